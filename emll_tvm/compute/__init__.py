@@ -1,0 +1,1 @@
+"""What is computed: te definitions, free of any schedule or instruction set."""

@@ -1,0 +1,31 @@
+"""The matrix product, over operands in their packed layouts."""
+
+from tvm import te
+from tvm.ir import Expr
+
+from emll_tvm.compute.arithmetic import wide
+
+
+def multiply(a: te.Tensor, b: te.Tensor, start: te.Tensor) -> te.Tensor:
+    """sums = start + a * b.
+
+    K is cut into steps of `depth` values, the rows into strips, and the columns into panels:
+
+        a            [strip, row // group, step, row % group, depth]
+        b            [panel, step, column, depth]
+        start, sums  [strip, row, panel, column]
+
+    Because a sum continues from `start`, that one operand carries the bias, the zero points'
+    terms, and the result of the previous block of K.
+    """
+    group, depth = a.shape[-2:]
+    step = te.reduce_axis((wide(0), b.shape[1]), "step")
+    within = te.reduce_axis((wide(0), depth), "depth")
+
+    def element(strip: Expr, row: Expr, panel: Expr, column: Expr) -> Expr:
+        total = te.comm_reducer(lambda x, y: x + y, lambda _: start[strip, row, panel, column])
+        left = a[strip, row // group, step, row % group, within]
+        right = b[panel, step, column, within]
+        return total(left.astype(start.dtype) * right.astype(start.dtype), axis=[step, within])
+
+    return te.compute(start.shape, element, "sums")

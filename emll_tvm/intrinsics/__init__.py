@@ -1,0 +1,1 @@
+"""Tensor intrinsics, by instruction, and their ordering for in-order cores."""

@@ -1,0 +1,45 @@
+"""The intrinsic that adds a strip of a times a panel of weights to a tile of sums."""
+
+from tvm import tirx
+from tvm.ir import Expr
+from tvm.script.ir_builder import tirx as T
+
+from emll_tvm.compute.arithmetic import wide
+from emll_tvm.intrinsics import neon, x86
+from emll_tvm.intrinsics.paths import Path
+from emll_tvm.intrinsics.registry import Tile, described_block, register
+from emll_tvm.intrinsics.tuning import Tuning
+
+
+def register_multiply(path: Path, tuning: Tuning, rows: int, steps: Expr) -> str:
+    """`steps` is the kernel's own variable: a symbolic extent matches no other."""
+    group, sum_type = path.row_group, path.product.sums
+
+    def describe(start: tirx.Buffer, a: tirx.Buffer, b: tirx.Buffer, sums: tirx.Buffer) -> None:
+        with described_block("SSRR", (rows, path.columns, steps, path.depth)) as axes:
+            row, column, step, within = axes
+            outer, inner = (
+                (row // wide(group), row % wide(group)) if rows > group else (wide(0), row)
+            )
+            left, right = a[outer, step, inner, within], b[step, column, within]
+            total = sums[row, wide(0), column]
+            T.reads(total, start[row, wide(0), column], left, right)
+            T.writes(total)
+            product = left.astype(sum_type) * right.astype(sum_type)
+            T.buffer_store(sums, total + product, [row, wide(0), column])
+
+    operands = [
+        # Unused: TVM leaves what initialized the sums among the reads of their update.
+        Tile("start", (rows, 1, path.columns), sum_type),
+        Tile("a", (path.row_groups(rows), steps, min(group, rows), path.depth), path.a_type),
+        Tile("b", (steps, path.columns, path.depth), path.product.weights),
+    ]
+    implement = neon.multiply_tile if path.multiply else x86.multiply_tile
+    return register(
+        f"emll_{path.name}_{rows}_{tuning.name}",
+        operands,
+        Tile("sums", (rows, 1, path.columns), sum_type),
+        describe,
+        lambda _, *buffers: implement(path, tuning, rows, steps, *buffers),
+        accumulates=True,
+    )

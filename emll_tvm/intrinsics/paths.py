@@ -1,0 +1,101 @@
+"""The ways to compute each product. A path is an instruction, and fixes the packed layouts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+def size_of(dtype: str) -> int:
+    return np.dtype(dtype).itemsize
+
+
+@dataclass(frozen=True)
+class Product:
+    name: str
+    weights: str
+    sums: str
+    fused_result: str  # what the fused output stage stores
+
+
+F32 = Product("f32", "float32", "float32", "float32")
+F16_F32 = Product("f16_f32", "float16", "float32", "float16")
+F16 = Product("f16", "float16", "float16", "float16")
+S8 = Product("s8", "int8", "int32", "int8")
+U8 = Product("u8", "uint8", "int32", "int8")
+
+
+@dataclass(frozen=True)
+class Path:
+    product: Product
+    instruction: str
+    a_type: str  # a is widened to this while it is packed; the weights are widened in registers
+    features: tuple[str, ...] = ()
+    columns: int = 16  # of a panel of weights
+    depth: int = 1  # values of K that one instruction consumes
+    row_group: int = 1  # rows of a that one instruction consumes
+    vector_bytes: int = 16
+    # NEON only. `multiply` is what one vector of weights does to one group of rows.
+    multiply: tuple[str, ...] = ()
+    widen: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.product.name}_{self.instruction}"
+
+    @property
+    def a_step_bytes(self) -> int:
+        return self.row_group * self.depth * size_of(self.a_type)
+
+    @property
+    def b_step_bytes(self) -> int:
+        return self.columns * self.depth * size_of(self.product.weights)
+
+    @property
+    def input_types(self) -> tuple[str, ...]:
+        """The types of a. An 8-bit one of the other signedness is converted while it is packed."""
+        return ("int8", "uint8") if self.product.sums == "int32" else (self.product.weights,)
+
+    def row_groups(self, rows: int) -> int:
+        return -(-rows // self.row_group)
+
+
+def _neon_paths() -> list[Path]:
+    fmla = ("fmla {sum}.4s, {b}.4s, {a}.s[{lane}]",)
+    half_fmla = ("fmla {sum}.8h, {b}.8h, {a}.h[{lane}]",)
+    paths = [
+        Path(F32, "fmla", "float32", multiply=fmla),
+        Path(F16_F32, "fmla", "float32", multiply=fmla, widen="fcvtl {b}.4s, {b}.4h"),
+        Path(F16, "fmla", "float16", ("fp16",), columns=32, multiply=half_fmla),
+    ]
+    for product, sign, halfword in ((S8, "s", "int16"), (U8, "u", "uint16")):
+        byte = product.weights
+        # Widening first keeps -128 * -128 exact, which two products in one 16-bit lane do not.
+        widen = sign + "xtl {b}.8h, {b}.8b"
+        mlal = (
+            sign + "mlal {sum}.4s, {b}.4h, {a}.h[{lane}]",
+            sign + "mlal2 {sum}.4s, {b}.8h, {a}.h[{lane}]",
+        )
+        dot = (sign + "dot {sum}.4s, {b}.16b, {a}.4b[{lane}]",)
+        mmla = (sign + "mmla {sum}.4s, {a}.16b, {b}.16b",)
+        paths += [
+            Path(product, f"{sign}mlal", halfword, multiply=mlal, widen=widen),
+            Path(product, f"{sign}dot", byte, ("dotprod",), depth=4, multiply=dot),
+            Path(product, f"{sign}mmla", byte, ("i8mm",), depth=8, row_group=2, multiply=mmla),
+        ]
+    return paths
+
+
+def _x86_paths(feature: str, vector_bytes: int, columns: int) -> list[Path]:
+    operands = [(F32, "float32", 1), (F16_F32, "float32", 1), (F16, "float16", 1)]
+    operands += [(S8, "int16", 2), (U8, "int16", 2)]
+    return [
+        Path(product, feature, a_type, (feature,), columns, depth, vector_bytes=vector_bytes)
+        for product, a_type, depth in operands
+    ]
+
+
+# Of two paths for a product, the runtime prefers the later.
+PATHS = {
+    path.name: path
+    for path in (*_neon_paths(), *_x86_paths("avx2", 32, 16), *_x86_paths("avx512", 64, 64))
+}

@@ -1,0 +1,47 @@
+"""The choices that a recipe makes for one path. None of them changes a layout or a result."""
+
+from dataclasses import dataclass
+
+from emll_tvm.intrinsics.paths import Path, size_of
+
+MAX_ROWS = 8  # EMLL_MAX_ROWS in kernel_table.h
+VECTOR_REGISTERS = 32
+ORDERS = ("plain", "a53", "a55")
+# whole: one 128-bit load. half: one 64-bit load, twice as often.
+# split: a 64-bit load, a load into a general register and an insert, which in-order cores can pair.
+LOAD_BYTES = {"whole": 16, "half": 8, "split": 16}
+
+
+@dataclass(frozen=True)
+class Tuning:
+    rows: int  # of the tallest tile
+    unroll: int  # steps of K in the loop's body
+    order: str = "plain"
+    a_load: str = "whole"
+    b_load: str = "whole"
+    prefetch: int = 0  # bytes ahead in the weights, or 0 for none
+
+    @property
+    def name(self) -> str:
+        """Leaves out `rows`: a kernel is named after its own tile."""
+        return f"{self.order}_u{self.unroll}{self.a_load[0]}{self.b_load[0]}_p{self.prefetch}"
+
+    def validate(self, path: Path) -> None:
+        if self.order not in ORDERS:
+            raise ValueError(f"order is {self.order!r}; it can be {', '.join(ORDERS)}")
+        if self.a_load not in LOAD_BYTES or self.b_load not in ("whole", "split"):
+            raise ValueError("a_load can be whole, half or split, and b_load whole or split")
+        if not 1 <= self.rows <= MAX_ROWS or self.rows % path.row_group:
+            raise ValueError(f"rows must be a multiple of {path.row_group}, from 1 to {MAX_ROWS}")
+        if not 1 <= self.unroll <= 16:
+            raise ValueError("unroll must be from 1 to 16")
+        if not 0 <= self.prefetch <= 4096 or self.prefetch % 64:
+            raise ValueError("prefetch must be a multiple of 64, from 0 to 4096")
+        if not path.multiply:
+            return
+        steps_in_load = LOAD_BYTES[self.a_load] // path.a_step_bytes
+        if not steps_in_load or self.unroll % steps_in_load:
+            raise ValueError(f"unroll = {self.unroll} does not use up {self.a_load} loads of a")
+        sums = self.rows * path.columns * size_of(path.product.sums) // 16
+        if sums + path.row_groups(self.rows) + 2 > VECTOR_REGISTERS:
+            raise ValueError(f"{self.rows} rows need more than {VECTOR_REGISTERS} registers")

@@ -1,0 +1,1 @@
+"""Applies schedules and intrinsics to the compute definitions, giving plain C functions."""

@@ -1,0 +1,71 @@
+"""The GEMM kernel: for every strip of rows and panel of weights, one tile in registers."""
+
+from emll_tvm.compute import output_stages
+from emll_tvm.compute.gemm import multiply
+from emll_tvm.intrinsics.multiply import register_multiply
+from emll_tvm.intrinsics.paths import Path, size_of
+from emll_tvm.intrinsics.tuning import Tuning
+from emll_tvm.scheduling.function import CFunction, View
+from emll_tvm.scheduling.vectors import (
+    arithmetic_for,
+    register_lanes,
+    stages_of,
+    vectorize_last_axis,
+)
+
+
+def gemm(f: CFunction, path: Path, tuning: Tuning, rows: int, *, fused: bool) -> None:
+    """emll_gemm_kernel. It stores the sums, or if `fused` clamps or requantizes them first."""
+    product, columns, depth, group = path.product, path.columns, path.depth, path.row_group
+    quantized = product.sums == "int32"
+    a, a_stride = f.pointer("a", path.a_type), f.integer("a_stride")
+    b, b_stride = f.pointer("b", product.weights), f.integer("b_stride")
+    steps, strips, panels = (f.integer(name) for name in ("steps", "strips", "panels"))
+    c = f.pointer("c", product.fused_result if fused else product.sums, written=True)
+    c_stride = f.integer("c_stride")
+    start, start_stride = f.pointer("start", product.sums), f.integer("start_stride")
+    start_step = f.integer("start_step")
+    limits = f.pointer("limits", "int32" if quantized else "float32")
+    multipliers, shifts = f.pointer("multipliers", "int32"), f.pointer("shifts", "int32")
+    channel_step = f.integer("channel_step")
+
+    groups = path.row_groups(rows)
+    sums = multiply(
+        f.tensor(
+            (strips, groups, steps, group, depth),
+            View(a, (groups * a_stride, a_stride, group * depth, depth, 1)),
+        ),
+        f.tensor((panels, steps, columns, depth), View(b, (b_stride, columns * depth, depth, 1))),
+        f.tensor(
+            (strips, rows, panels, columns),
+            View(start, (rows * start_stride, start_stride, start_step * columns, 1)),
+        ),
+    )
+    ops = arithmetic_for(f.architecture)
+    if not fused:
+        result = output_stages.unchanged(sums)
+    elif quantized:
+        scale = (
+            f.tensor((panels, columns), View(pointer, (channel_step * columns, 1)))
+            for pointer in (multipliers, shifts)
+        )
+        scaled = output_stages.scale_down(ops, sums, *scale)
+        result = output_stages.narrow(scaled, f.tensor((3,), View(limits, (1,))), c.dtype)
+    else:
+        result = output_stages.clamp(ops, sums, f.tensor((2,), View(limits, (1,))), c.dtype)
+
+    schedule = f.part(result, View(c, (rows * c_stride, c_stride, columns, 1)))
+    _, row, panel, column, *_ = schedule.get_loops("sums")
+    schedule.reorder(panel, row, column)
+    stages = stages_of(result)
+    for stage in stages:
+        schedule.reverse_compute_at(stage.op.name, panel, preserve_unit_loops=True)
+    first = schedule.decompose_reduction("sums", row)
+    schedule.tensorize(row, register_multiply(path, tuning, rows, steps), preserve_unit_iters=False)
+
+    lanes = {first: path.vector_bytes // size_of(product.sums)}
+    lanes |= {stage.op.name: register_lanes(stage, path.vector_bytes) for stage in stages}
+    for block, count in lanes.items():
+        for loop in schedule.get_loops(block)[2:-1]:
+            schedule.unroll(loop)
+        vectorize_last_axis(schedule, block, count)
