@@ -1,0 +1,115 @@
+#include "context.h"
+
+#include <stdlib.h>
+
+#include "status.h"
+#include "types.h"
+
+static int recipe_of_part(const emll_table *table, uint32_t part) {
+  for (int recipe = 0; recipe < table->recipe_count; recipe++)
+    for (const uint32_t *known = table->recipes[recipe].parts; *known; known++)
+      if (*known == part) return recipe;
+  return table->recipe_count == 1 ? 0 : EMLL_UNKNOWN_CORE;
+}
+
+static emll_status recipe_of_name(const emll_table *table, const char *name, int *recipe) {
+  char known[256] = "";
+  for (*recipe = 0; *recipe < table->recipe_count; ++*recipe) {
+    if (!strcmp(table->recipes[*recipe].name, name)) return EMLL_OK;
+    emll_append_name(known, sizeof known, table->recipes[*recipe].name);
+  }
+  return emll_fail(EMLL_INVALID_ARGUMENT, "this pack has no recipe '%s', only %s", name, known);
+}
+
+static emll_status choose_recipes(emll_context *context, const emll_cpu *cpu, const char *name) {
+  const emll_table *table = context->kernels.table;
+  int named = 0;
+  if (name) EMLL_TRY(recipe_of_name(table, name, &named));
+  context->cpu_count = cpu->count;
+  for (int n = 0; n < cpu->count; n++) {
+    context->recipe_of_cpu[n] = (uint8_t)(name ? named : recipe_of_part(table, cpu->parts[n]));
+    context->mixed_cores |= context->recipe_of_cpu[n] != context->recipe_of_cpu[0];
+  }
+  return EMLL_OK;
+}
+
+static void choose_variants(emll_context *context) {
+  const emll_table *table = context->kernels.table;
+  const emll_path *best[EMLL_PRODUCTS] = {0};
+  for (const emll_path *path = table->paths; path < table->paths + table->path_count; path++)
+    if (!(path->features & ~context->features)) best[path->product] = path;
+  for (int n = 0; n < table->variant_count; n++) {
+    const emll_variant *variant = &table->variants[n];
+    emll_product product = variant->path->product;
+    for (int recipe = 0; variant->path == best[product] && recipe <= EMLL_UNKNOWN_CORE; recipe++)
+      if (!context->variants[recipe][product] || variant->recipe == recipe)
+        context->variants[recipe][product] = variant;
+  }
+}
+
+static emll_status require_features(const emll_table *table, uint32_t features, const char *why) {
+  char missing[64];
+  emll_name_features(table->features & ~features, missing, sizeof missing);
+  if (!missing[0]) return EMLL_OK;
+  return emll_fail(EMLL_WRONG_CPU, "this pack was built for %s and needs %s, which %s",
+                   table->device, missing, why);
+}
+
+static emll_status set_up(emll_context *context, const emll_options *options) {
+  emll_cpu cpu;
+  emll_detect_cpu(&cpu);
+  uint32_t disabled = 0;
+  EMLL_TRY(emll_parse_features("disable", options->disable, &disabled));
+  EMLL_TRY(emll_parse_features("EMLL_DISABLE", getenv("EMLL_DISABLE"), &disabled));
+  context->features = cpu.features & ~disabled;
+  EMLL_TRY(require_features(context->kernels.table, cpu.features, "this CPU lacks"));
+  EMLL_TRY(require_features(context->kernels.table, context->features, "you have disabled"));
+  EMLL_TRY(choose_recipes(context, &cpu, options->recipe));
+  choose_variants(context);
+  context->workers.threads =
+      options->threads ? options->threads : (int)smaller(emll_permitted_cpus(), EMLL_MAX_THREADS);
+  return EMLL_OK;
+}
+
+emll_status emll_create(const emll_options *options, emll_context **created) {
+  emll_options defaults;
+  emll_options_init(&defaults);
+  if (!options) options = &defaults;
+  EMLL_TRY(emll_check_struct("options", options, sizeof *options));
+  EMLL_REQUIRE(created, "context is NULL");
+  EMLL_REQUIRE(options->threads >= 0 && options->threads <= EMLL_MAX_THREADS,
+               "threads is %d; it can be 1 to %d, or 0 for every CPU", options->threads,
+               EMLL_MAX_THREADS);
+  emll_kernels kernels;
+  EMLL_TRY(emll_open_kernels(options->kernels, &kernels));
+  emll_context *context = calloc(1, sizeof *context);
+  if (!context) {
+    emll_close_kernels(&kernels);
+    return emll_fail(EMLL_OUT_OF_RESOURCES, "out of memory for a context");
+  }
+  context->kernels = kernels;
+  emll_status status = set_up(context, options);
+  if (status == EMLL_OK) *created = context;
+  else emll_destroy(context);
+  return status;
+}
+
+void emll_destroy(emll_context *context) {
+  if (!context) return;
+  emll_stop_workers(&context->workers);
+  emll_close_kernels(&context->kernels);
+  free(context);
+}
+
+emll_status emll_get_info(emll_context *context, emll_info *target) {
+  EMLL_REQUIRE(context, "context is NULL");
+  emll_info info = {.threads = context->workers.threads};
+  emll_name_features(context->features, info.features, sizeof info.features);
+  for (int recipe = 0; recipe <= EMLL_UNKNOWN_CORE; recipe++) {
+    if (!memchr(context->recipe_of_cpu, recipe, (size_t)context->cpu_count)) continue;
+    bool known = recipe != EMLL_UNKNOWN_CORE;
+    emll_append_name(info.recipes, sizeof info.recipes,
+                     known ? context->kernels.table->recipes[recipe].name : "generic");
+  }
+  return emll_write_struct("info", target, &info, sizeof info);
+}

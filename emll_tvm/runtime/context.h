@@ -1,0 +1,37 @@
+/* A context: the kernels chosen for each core, and the workers that run them. */
+#ifndef EMLL_CONTEXT_H
+#define EMLL_CONTEXT_H
+
+#include <stdbool.h>
+
+#include "cpu.h"
+#include "loader.h"
+#include "workers.h"
+
+enum { EMLL_UNKNOWN_CORE = EMLL_MAX_RECIPES };
+
+struct emll_context {
+  emll_kernels kernels;
+  emll_workers workers;
+  uint32_t features;
+  bool mixed_cores;
+  int cpu_count;
+  uint8_t recipe_of_cpu[EMLL_MAX_CPUS];
+  /* All of a product's variants share one path, and so one layout. NULL if it has no path. */
+  const emll_variant *variants[EMLL_MAX_RECIPES + 1][EMLL_PRODUCTS];
+};
+
+/* Plans follow the first CPU: on a phone it is a little core, whose blocks fit every cache. */
+static inline const emll_variant *planning_variant(const emll_context *context,
+                                                   emll_product product) {
+  return context->variants[context->recipe_of_cpu[0]][product];
+}
+
+/* The variant for the core that the calling thread is on now. */
+static inline const emll_variant *local_variant(const emll_context *context, emll_product product) {
+  int cpu = context->mixed_cores ? emll_current_cpu() : 0;
+  bool known = cpu >= 0 && cpu < context->cpu_count;
+  return context->variants[known ? context->recipe_of_cpu[cpu] : EMLL_UNKNOWN_CORE][product];
+}
+
+#endif

@@ -1,0 +1,296 @@
+/* Threads claim blocks of the result from a counter. Each block has one writer, which packs what
+ * it needs into its own scratch, so threads never wait for each other.
+ */
+#include "gemm.h"
+
+typedef struct {
+  const emll_context *context;
+  const emll_problem *problem;
+  const emll_plan *plan;
+  _Atomic(int64_t) next;
+} job;
+
+/* Memory as a kernel takes it. The stride is in elements. */
+typedef struct {
+  char *data;
+  int64_t stride;
+} region;
+
+/* The operand that a part of the scratch was last filled from. */
+typedef struct {
+  const char *source;
+  int64_t rows, columns;
+} held;
+
+/* A thread, and the block that it is working on. */
+typedef struct {
+  const emll_problem *p;
+  const emll_plan *plan;
+  const emll_table *table;
+  const emll_path *path;
+  const emll_variant *variant;
+  emll_gemm_scratch *scratch;
+  held packed_a, packed_b;
+  int64_t batch, row, column, rows, columns;
+  int64_t steps;
+  region a, b, start;
+  int64_t start_step;
+} block;
+
+static const int32_t zeros[EMLL_MAX_COLUMNS];
+
+static bool replace(held *kept, const char *source, int64_t rows, int64_t columns) {
+  bool same = kept->source == source && kept->rows == rows && kept->columns == columns;
+  *kept = (held){source, rows, columns};
+  return !same;
+}
+
+static void copy_rows(region from, region to, int64_t rows, int64_t columns, int64_t size) {
+  for (int64_t row = 0; row < rows; row++)
+    memcpy(to.data + row * to.stride * size, from.data + row * from.stride * size,
+           (size_t)(columns * size));
+}
+
+static region sums_of(const block *w) {
+  return (region){w->scratch->sums, round_up(w->columns, w->path->columns)};
+}
+
+static void fetch_a(block *w, int64_t k, int64_t depth) {
+  const emll_matrix *a = &w->p->a;
+  w->a = (region){element_at(a, w->batch, w->row, k), a->stride};
+  bool changed = replace(&w->packed_a, w->a.data, w->rows, depth);
+  if (a->order == EMLL_COLUMN_MAJOR) {
+    region rows = {w->scratch->transposed_a, depth};
+    emll_move_kernel *transpose = w->table->transpose[size_of(a->type)];
+    if (changed) transpose(w->a.data, w->a.stride, rows.data, rows.stride, depth, w->rows);
+    w->a = rows;
+  }
+  if (w->plan->pack_a) {
+    region packed = {w->scratch->packed_a, packed_a_stride(w->path, depth)};
+    emll_move_kernel *pack = w->path->pack_rows[a->type];
+    if (changed && pack) pack(w->a.data, w->a.stride, packed.data, packed.stride, w->rows, depth);
+    /* What follows a copied row meets only the zeros that pad the weights. */
+    if (changed && !pack) copy_rows(w->a, packed, w->rows, depth, size_of(a->type));
+    w->a = packed;
+  }
+}
+
+static void fetch_b(block *w, int64_t k, int64_t depth) {
+  const emll_matrix *b = &w->p->b;
+  const emll_weights *weights = w->p->weights;
+  int64_t width = w->path->columns;
+  if (weights) {
+    int64_t offset = in_units(w->column, width) * weights->panel_stride + k * width;
+    w->b = (region){weights->panels + offset * size_of(b->type), weights->panel_stride};
+    return;
+  }
+  const char *source = element_at(b, w->batch, k, w->column);
+  w->b = (region){w->scratch->packed_b, w->steps * w->path->depth * width};
+  if (replace(&w->packed_b, source, depth, w->columns))
+    w->path->pack_weights[b->order](source, b->stride, w->b.data, w->b.stride, depth, w->columns);
+}
+
+static const int32_t *column_sums(block *w) {
+  const emll_problem *p = w->p;
+  if (p->weights) return p->weights->column_sums + w->column;
+  emll_matrix columns = transposed(p->b);
+  sum_rows(w->table, &columns, element_at(&p->b, w->batch, 0, w->column), w->columns, p->k, 0,
+           w->scratch->column_sums);
+  return w->scratch->column_sums;
+}
+
+static void start_from_columns(block *w, const void *values) {
+  w->start = (region){(char *)values, 0};
+  w->start_step = 1;
+}
+
+/* Folds the zero points' terms into the start of the sums; see compute/zero_points.py. */
+static void subtract_zero_points(block *w) {
+  const emll_problem *p = w->p;
+  emll_outer_product_kernel *subtract = w->table->subtract_outer_product;
+  /* Packing gives a the weights' signedness, which moves its values, and so its zero point. */
+  int32_t moved = emll_types[p->b.type].lowest - emll_types[p->a.type].lowest;
+  uint32_t a_zero_point = (uint32_t)p->a.zero_point + (uint32_t)moved;
+  if (a_zero_point) {
+    int32_t *start = w->scratch->column_start;
+    subtract(start, 0, 1, w->columns, w->start.data, w->start_step, column_sums(w), 1,
+             &a_zero_point);
+    start_from_columns(w, start);
+  }
+  if (has_b_zero_point(p)) {
+    int32_t same[EMLL_MAX_COLUMNS], *row_sums = w->scratch->row_sums;
+    repeat(same, p->b.zero_point, w->path->columns);
+    sum_rows(w->table, &p->a, element_at(&p->a, w->batch, w->row, 0), w->rows, p->k,
+             -p->k * p->a.zero_point, row_sums);
+    region sums = sums_of(w);
+    subtract(sums.data, sums.stride, w->rows, w->columns, w->start.data, w->start_step,
+             p->b_zero_points ? p->b_zero_points + w->column : same, p->b_zero_points != NULL,
+             row_sums);
+    w->start = sums, w->start_step = 1;
+  }
+}
+
+static void start_sums(block *w) {
+  const emll_problem *p = w->p;
+  int64_t bias_size = size_of(is_float(p->c.type) ? p->c.type : EMLL_S32);
+  const char *bias =
+      p->bias && p->stage != EMLL_STAGE_BLEND ? p->bias + w->column * bias_size : NULL;
+  if (bias) start_from_columns(w, bias);
+  else w->start = (region){(char *)zeros, 0}, w->start_step = 0;
+  if (p->sum_type == EMLL_S32 && p->k) subtract_zero_points(w);
+  if (w->start.data != bias) return;
+
+  int32_t *copy = w->scratch->column_start;
+  if (bias_size != size_of(p->sum_type)) {
+    w->path->pack_rows[p->c.type](bias, 0, copy, 0, 1, w->columns); /* widens it, as it would a */
+    start_from_columns(w, copy);
+  } else if (w->columns & (w->path->columns - 1)) { /* kernels read whole panels */
+    start_from_columns(w, memcpy(copy, bias, (size_t)(w->columns * bias_size)));
+  }
+}
+
+typedef struct {
+  const int32_t *multipliers, *shifts;
+  int64_t step;
+} channels;
+
+static channels channels_from(const block *w, int64_t column) {
+  if (is_float(w->p->c.type) || w->p->c.type == EMLL_S32) return (channels){zeros, zeros, 0};
+  const emll_channels *all = &w->p->channels;
+  int64_t first = (w->column + column) * all->step;
+  return (channels){all->multipliers + first, all->shifts + first, all->step};
+}
+
+/* Runs every strip of the block over `panels` panels, from the block's `column` on. */
+static void multiply(const block *w, int64_t column, int64_t panels, bool fused, region c,
+                     channels factors) {
+  const emll_problem *p = w->p;
+  const emll_path *path = w->path;
+  int64_t sum_size = size_of(p->sum_type), c_size = fused ? size_of(p->c.type) : sum_size;
+  const char *a = w->a.data, *start = w->start.data + column * w->start_step * sum_size;
+  const char *b = w->b.data + in_units(column, path->columns) * w->b.stride * size_of(p->b.type);
+  emll_strips strips = strips_of(w->variant, w->rows);
+  for (int64_t left = w->rows, tall = strips.tall; left; tall = 0) {
+    int64_t groups = strips.groups + (tall > 0), height = smaller(groups * path->row_group, left);
+    int64_t count = tall ? tall : strips.count;
+    if (count * height > left) count--; /* the last strip has half a group */
+    w->variant->kernels[fused][height - 1](a, w->a.stride, b, w->b.stride, w->steps, count, panels,
+                                           c.data, c.stride, start, w->start.stride, w->start_step,
+                                           &p->limits, factors.multipliers, factors.shifts,
+                                           factors.step);
+    a += count * groups * w->a.stride * path->a_size;
+    start += count * height * w->start.stride * sum_size;
+    c.data += count * height * c.stride * c_size;
+    strips.count -= count;
+    left -= count * height;
+  }
+}
+
+static void multiply_into_sums(block *w) {
+  region sums = sums_of(w);
+  multiply(w, 0, in_units(sums.stride, w->path->columns), false, sums, (channels){zeros, zeros, 0});
+  w->start = sums, w->start_step = 1;
+}
+
+/* Kernels store whole panels, so a last, narrower one goes through the scratch. */
+static void multiply_into(block *w, region c) {
+  int64_t width = w->path->columns, size = size_of(w->p->c.type);
+  int64_t whole = w->columns & -width, rest = w->columns - whole;
+  bool fused = w->p->stage == EMLL_STAGE_FUSED;
+  if (whole) multiply(w, 0, in_units(whole, width), fused, c, channels_from(w, 0));
+  if (!rest) return;
+
+  channels factors = channels_from(w, whole);
+  if (factors.step) {
+    size_t bytes = (size_t)rest * sizeof(int32_t);
+    factors.multipliers = memcpy(w->scratch->edge_multipliers, factors.multipliers, bytes);
+    factors.shifts = memcpy(w->scratch->edge_shifts, factors.shifts, bytes);
+  }
+  bool has_room = c.data == w->scratch->staged_c;
+  c.data += whole * size;
+  region edge = has_room ? c : (region){w->scratch->staged_c, width};
+  multiply(w, whole, 1, fused, edge, factors);
+  if (!has_room) copy_rows(edge, c, w->rows, rest, size);
+}
+
+static void apply_stage(const block *w, region c) {
+  const emll_problem *p = w->p;
+  region sums = sums_of(w);
+  if (p->stage == EMLL_STAGE_REQUANTIZE) {
+    channels factors = channels_from(w, 0);
+    w->table->requantize[p->rounding][size_of(p->c.type)](
+        sums.data, sums.stride, c.data, c.stride, w->rows, w->columns, &p->limits,
+        factors.multipliers, factors.shifts, factors.step);
+    return;
+  }
+  region old = p->reads_c ? c : (region){(char *)zeros, 0};
+  const void *bias = p->bias ? p->bias + w->column * size_of(p->c.type) : (const char *)zeros;
+  w->table->blend[p->sum_type][p->c.type](sums.data, sums.stride, c.data, c.stride, w->rows,
+                                          w->columns, &p->limits, &p->factors, old.data, old.stride,
+                                          p->reads_c, bias, p->bias != NULL);
+}
+
+/* Multiplies the last block of K, and writes the result. */
+static void finish(block *w) {
+  const emll_problem *p = w->p;
+  region c = {element_at(&p->c, w->batch, w->row, w->column), p->c.stride};
+  bool by_columns = p->c.order == EMLL_COLUMN_MAJOR;
+  region rows = by_columns ? (region){w->scratch->staged_c, sums_of(w).stride} : c;
+  emll_move_kernel *transpose = w->table->transpose[size_of(p->c.type)];
+  if (p->stage <= EMLL_STAGE_FUSED) {
+    multiply_into(w, rows);
+  } else {
+    multiply_into_sums(w);
+    if (by_columns && p->reads_c)
+      transpose(c.data, c.stride, rows.data, rows.stride, w->columns, w->rows);
+    apply_stage(w, rows);
+  }
+  if (by_columns) transpose(rows.data, rows.stride, c.data, c.stride, w->rows, w->columns);
+}
+
+static void run_block(block *w) {
+  const emll_problem *p = w->p;
+  w->rows = smaller(w->plan->rows, p->m - w->row);
+  w->columns = smaller(w->plan->columns, p->n - w->column);
+  start_sums(w);
+  for (int64_t k = 0; k < p->k; k += w->plan->depth) {
+    if (k) multiply_into_sums(w);
+    int64_t depth = smaller(w->plan->depth, p->k - k);
+    w->steps = units_for(depth, w->path->depth);
+    fetch_a(w, k, depth);
+    fetch_b(w, k, depth);
+  }
+  finish(w);
+}
+
+static void work(void *argument, void *scratch) {
+  job *shared = argument;
+  const emll_plan *plan = shared->plan;
+  const emll_problem *p = shared->problem;
+  region none = {(char *)zeros, 0}; /* what the kernels are given when K is 0 */
+  block w = {
+      p,         plan,     shared->context->kernels.table, p->variant->path, .scratch = scratch,
+      .a = none, .b = none};
+  if (plan->threads == 1) {
+    w.variant = local_variant(shared->context, w.path->product);
+    for (w.batch = 0; w.batch < p->batch; w.batch++)
+      for (w.column = 0; w.column < p->n; w.column += plan->columns)
+        for (w.row = 0; w.row < p->m; w.row += plan->rows) run_block(&w);
+    return;
+  }
+  /* Blocks are numbered downwards first, so that a thread's next one often has the same weights. */
+  int64_t down = ceil_div(p->m, plan->rows), across = ceil_div(p->n, plan->columns), next;
+  while ((next = atomic_fetch_add(&shared->next, 1)) < p->batch * down * across) {
+    w.variant = local_variant(shared->context, w.path->product);
+    w.row = next % down * plan->rows;
+    w.column = next / down % across * plan->columns;
+    w.batch = next / down / across;
+    run_block(&w);
+  }
+}
+
+emll_status emll_run_blocks(emll_context *context, const emll_problem *problem,
+                            const emll_plan *plan) {
+  job shared = {context, problem, plan, 0};
+  return emll_run(&context->workers, plan->threads, work, &shared);
+}

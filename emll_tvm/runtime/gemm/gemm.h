@@ -1,0 +1,111 @@
+/* One GEMM call passes through three steps:
+ *
+ *   problem.c  checks the descriptor and reduces it to an emll_problem
+ *   plan.c     chooses block sizes and threads
+ *   blocks.c   walks the blocks, calling the kernels
+ */
+#ifndef EMLL_GEMM_H
+#define EMLL_GEMM_H
+
+#include "context.h"
+#include "matrix.h"
+#include "requantization.h"
+
+struct emll_weights {
+  char layout[32]; /* the path's name, so that weights can outlive their context */
+  emll_type type;
+  emll_product product;
+  int64_t k, n, panel_stride;
+  char *panels;
+  int32_t *column_sums; /* for 8-bit weights */
+};
+
+/* What turns finished sums into the result. */
+typedef enum {
+  EMLL_STAGE_NONE,
+  EMLL_STAGE_FUSED, /* the GEMM kernel's own clamp or requantization */
+  EMLL_STAGE_REQUANTIZE,
+  EMLL_STAGE_BLEND,
+} emll_stage;
+
+typedef union {
+  float real[3];
+  int32_t whole[3];
+} emll_constants;
+
+typedef struct {
+  int64_t m, n, k, batch;
+  emll_matrix a, b, c;
+  const emll_weights *weights;
+  const emll_variant *variant;
+  emll_type sum_type;
+  const char *bias;
+  const int32_t *b_zero_points;
+  emll_stage stage;
+  bool reads_c;
+  emll_constants limits, factors; /* as in kernel_table.h */
+  emll_rounding rounding;
+  emll_channels channels;
+} emll_problem;
+
+typedef struct {
+  int64_t rows, columns, depth; /* of a block */
+  int threads;
+  bool pack_a;
+} emll_plan;
+
+/* Blocks are planned to fit here. */
+enum { EMLL_BLOCK_SIDE = 4096 };
+typedef struct {
+  char packed_b[512 << 10];
+  char packed_a[384 << 10];
+  char transposed_a[256 << 10];
+  char sums[512 << 10];
+  char staged_c[256 << 10]; /* results on their way to a column-major c, or to c's last columns */
+  int32_t column_sums[EMLL_BLOCK_SIDE], column_start[EMLL_BLOCK_SIDE], row_sums[EMLL_BLOCK_SIDE];
+  int32_t edge_multipliers[EMLL_MAX_COLUMNS], edge_shifts[EMLL_MAX_COLUMNS];
+} emll_gemm_scratch;
+_Static_assert(sizeof(emll_gemm_scratch) <= EMLL_SCRATCH_BYTES, "the scratch is too large");
+
+emll_status emll_find_variant(const emll_context *context, emll_type weights, emll_type sums,
+                              const emll_variant **variant);
+emll_status emll_read_problem(const emll_context *context, const emll_gemm_desc *gemm,
+                              emll_problem *problem);
+emll_plan emll_make_plan(const emll_problem *problem, int threads);
+emll_status emll_run_blocks(emll_context *context, const emll_problem *problem,
+                            const emll_plan *plan);
+
+/* Sums each row of `matrix`, from `first` on, onto `initial`. */
+static inline void sum_rows(const emll_table *table, const emll_matrix *matrix, const void *first,
+                            int64_t rows, int64_t columns, int64_t initial, int32_t *sums) {
+  if (matrix->order == EMLL_ROW_MAJOR)
+    table->sum_rows[matrix->type](first, matrix->stride, sums, rows, columns, initial);
+  else table->sum_columns[matrix->type](first, matrix->stride, sums, columns, rows, initial);
+}
+
+static inline bool has_b_zero_point(const emll_problem *problem) {
+  return problem->b.zero_point || problem->b_zero_points;
+}
+
+/* Elements from one group of packed rows to the next. An odd number of cache lines keeps the rows
+ * of a tile in different sets of the cache. */
+static inline int64_t packed_a_stride(const emll_path *path, int64_t depth) {
+  int64_t bytes = round_up(depth, path->depth) * path->row_group * path->a_size;
+  return in_units((units_for(bytes, EMLL_CACHE_LINE) | 1) * EMLL_CACHE_LINE, path->a_size);
+}
+
+/* Rows are cut into strips whose heights differ by at most one group, since a tile of one or two
+ * rows spends its time loading. */
+typedef struct {
+  int64_t count, tall; /* the first `tall` strips have one group more */
+  int64_t groups;      /* in the others */
+} emll_strips;
+
+static inline emll_strips strips_of(const emll_variant *variant, int64_t rows) {
+  int64_t groups = units_for(rows, variant->path->row_group);
+  if (rows <= variant->rows) return (emll_strips){1, 0, groups};
+  uint32_t count = ((uint32_t)rows + (uint32_t)variant->rows - 1) / (uint32_t)variant->rows;
+  return (emll_strips){count, (uint32_t)groups % count, (uint32_t)groups / count};
+}
+
+#endif

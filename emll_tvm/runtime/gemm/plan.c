@@ -1,0 +1,100 @@
+/* Chooses blocks and threads for a shape, from the recipe's two cache budgets.
+ *
+ * A kernel holds a strip of a in L1 while the block's weights stream past it from L2. Sums continue
+ * from block to block in the order of K, so no choice made here changes a result.
+ */
+#include "gemm.h"
+
+enum {
+  DEPTH_UNIT = 64,      /* blocks of K end where every path's steps and loads do */
+  CACHE_WAY = 4096,     /* rows this far apart compete for one set of L1 */
+  BLOCKS_PER_THREAD = 4 /* so that fast cores can take work from slow ones */
+};
+/* Multiply-accumulates, times the bytes of a weight, that repay waking a thread. */
+static const double WORK_PER_THREAD = 8 << 20;
+
+#define ROOM(field) ((int64_t)sizeof((emll_gemm_scratch *)0)->field)
+
+/* The size of equal blocks of at most `limit` that cover `extent`, in whole units. */
+static int64_t even_blocks(int64_t extent, int64_t limit, int64_t unit) {
+  limit = larger(limit & -unit, unit);
+  return round_up(extent <= limit ? extent : ceil_div(extent, ceil_div(extent, limit)), unit);
+}
+
+static bool must_pack_a(const emll_problem *p) {
+  const emll_path *path = p->variant->path;
+  if (path->row_group > 1 || p->a.type != p->b.type || path->a_size != size_of(p->a.type))
+    return true;
+  if (p->k & (path->depth - 1)) return true;
+  bool collides = p->a.order == EMLL_ROW_MAJOR && !(p->a.stride * path->a_size & (CACHE_WAY - 1));
+  return collides && p->m > 3 && p->n > 4 * path->columns;
+}
+
+static int64_t plan_depth(const emll_problem *p) {
+  const emll_variant *variant = p->variant;
+  const emll_path *path = variant->path;
+  int64_t bytes_per_k = variant->rows * path->a_size + path->columns * size_of(p->b.type);
+  /* A single strip reads packed weights once, so it may as well read them in one stream. */
+  int64_t budget = p->weights && p->m <= variant->rows ? ROOM(transposed_a) : variant->tile_bytes;
+  if (p->k * bytes_per_k <= budget) return p->k;
+  return smaller(p->k, even_blocks(p->k, budget / bytes_per_k, DEPTH_UNIT));
+}
+
+static int64_t plan_columns(const emll_problem *p, int64_t depth) {
+  const emll_variant *variant = p->variant;
+  int64_t unit = variant->path->columns, all = round_up(p->n, unit);
+  int64_t column_bytes = round_up(larger(depth, 1), variant->path->depth) * size_of(p->b.type);
+  int64_t budget = smaller(variant->weights_bytes, ROOM(packed_b));
+  if (all <= EMLL_BLOCK_SIDE && all * column_bytes <= budget) return all;
+  return even_blocks(p->n, smaller(budget / column_bytes, EMLL_BLOCK_SIDE), unit);
+}
+
+static int64_t rows_that_fit(int64_t rows, int64_t room, int64_t row_bytes) {
+  return rows * row_bytes <= room ? rows : room / row_bytes;
+}
+
+static int64_t plan_rows(const emll_problem *p, const emll_plan *plan) {
+  const emll_path *path = p->variant->path;
+  int64_t all = round_up(p->m, path->row_group), rows = smaller(all, EMLL_BLOCK_SIDE);
+  if (plan->pack_a) {
+    int64_t group_bytes = packed_a_stride(path, plan->depth) * path->a_size;
+    rows = rows_that_fit(rows, ROOM(packed_a), in_units(group_bytes, path->row_group));
+  }
+  if (p->a.order == EMLL_COLUMN_MAJOR)
+    rows = rows_that_fit(rows, ROOM(transposed_a), plan->depth * size_of(p->a.type));
+  if (plan->depth < p->k || p->stage > EMLL_STAGE_FUSED || has_b_zero_point(p))
+    rows = rows_that_fit(rows, ROOM(sums), plan->columns * size_of(p->sum_type));
+  int64_t staged = p->c.order == EMLL_COLUMN_MAJOR ? plan->columns
+                   : p->n & (path->columns - 1)    ? path->columns
+                                                   : 0;
+  rows = rows_that_fit(rows, ROOM(staged_c), staged * size_of(p->c.type));
+  return rows == all ? p->m : even_blocks(p->m, rows, path->row_group);
+}
+
+/* Columns are split first, since threads then share no weights to pack. */
+static void split_among_threads(const emll_problem *p, emll_plan *plan) {
+  const emll_variant *variant = p->variant;
+  int64_t unit = variant->path->columns,
+          wanted = ceil_div(plan->threads * BLOCKS_PER_THREAD, p->batch);
+  int64_t across = ceil_div(wanted, ceil_div(p->m, plan->rows));
+  int64_t narrowest = p->m > 4 * variant->rows ? 4 * unit : unit;
+  plan->columns = smaller(plan->columns, even_blocks(p->n, larger(p->n / across, narrowest), unit));
+  across = ceil_div(p->n, plan->columns);
+  int64_t rows = larger(p->m / ceil_div(wanted, across), 4 * variant->rows);
+  plan->rows = smaller(plan->rows, even_blocks(p->m, rows, variant->path->row_group));
+  plan->threads = (int)smaller(plan->threads, p->batch * across * ceil_div(p->m, plan->rows));
+}
+
+emll_plan emll_make_plan(const emll_problem *p, int threads) {
+  emll_plan plan = {.threads = 1, .pack_a = must_pack_a(p), .depth = plan_depth(p)};
+  plan.columns = plan_columns(p, plan.depth);
+  plan.rows = plan_rows(p, &plan);
+  /* With fewer rows than a tile, reading the weights takes as long as a tile would. */
+  double work = (double)larger(p->m, p->variant->rows) * (double)p->batch * (double)(p->n * p->k) *
+                (double)size_of(p->b.type);
+  if (threads > 1 && work >= 2 * WORK_PER_THREAD) {
+    plan.threads = work < threads * WORK_PER_THREAD ? (int)(work / WORK_PER_THREAD) : threads;
+    split_among_threads(p, &plan);
+  }
+  return plan;
+}

@@ -1,0 +1,178 @@
+/* The C interface of an emll-tvm kernel pack.
+ *
+ * Every function that can fail returns a status, and then has changed none of its outputs.
+ * Structs that begin with `struct_size` grow at their end in later releases: fill them through
+ * their `_init` function, then set what you need.
+ */
+#ifndef EMLL_H
+#define EMLL_H
+
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define EMLL_API __attribute__((visibility("default")))
+
+typedef enum emll_status {
+  EMLL_OK = 0,
+  EMLL_INVALID_ARGUMENT = 1,
+  EMLL_UNSUPPORTED = 2,      /* the pack, or this CPU, has no kernel for the call */
+  EMLL_OUT_OF_RESOURCES = 3, /* memory or threads */
+  EMLL_BAD_PACK = 4,         /* the kernels are missing, damaged or of another version */
+  EMLL_WRONG_CPU = 5
+} emll_status;
+
+/* Why the calling thread's last failed call failed. Valid until its next failure. */
+EMLL_API const char *emll_last_error(void);
+
+/* ---- Contexts ---- */
+
+/* The kernels chosen for this CPU, a thread pool and scratch memory. Threads may share one. */
+typedef struct emll_context emll_context;
+
+typedef struct emll_options {
+  uint32_t struct_size;
+  int32_t threads;     /* the most that one call uses; 0 for every CPU that the caller may use */
+  const char *kernels; /* the path of libemll_kernels.so; NULL for the one beside libemll.so.
+                          libemll.a holds its own kernels, and needs NULL */
+  const char *recipe;  /* use this recipe on every core; NULL to identify the cores */
+  const char *disable; /* CPU features to leave unused, such as "dotprod,i8mm" */
+} emll_options;
+
+static inline void emll_options_init(emll_options *options) {
+  memset(options, 0, sizeof *options);
+  options->struct_size = sizeof *options;
+}
+
+/* `options` may be NULL. */
+EMLL_API emll_status emll_create(const emll_options *options, emll_context **context);
+EMLL_API void emll_destroy(emll_context *context);
+
+typedef struct emll_info {
+  uint32_t struct_size;
+  int32_t threads;
+  char features[64]; /* those in use, separated by commas */
+  char recipes[128]; /* those in use, separated by commas; "generic" for an unknown core */
+} emll_info;
+
+/* Set `info->struct_size` first. */
+EMLL_API emll_status emll_get_info(emll_context *context, emll_info *info);
+
+/* ---- GEMM ---- */
+
+typedef enum emll_type {
+  EMLL_DEFAULT_TYPE = 0,
+  EMLL_F32 = 1,
+  EMLL_F16 = 2,
+  EMLL_S8 = 3,
+  EMLL_U8 = 4,
+  EMLL_S16 = 5,
+  EMLL_S32 = 6
+} emll_type;
+
+typedef enum emll_order { EMLL_ROW_MAJOR = 0, EMLL_COLUMN_MAJOR = 1 } emll_order;
+
+typedef struct emll_layout {
+  emll_type type;
+  emll_order order;
+  int64_t stride;       /* elements from a row, or column, to the next; 0 for a dense matrix */
+  int64_t batch_stride; /* elements from a matrix to the next; 0 shares an input among all */
+  int32_t zero_point;   /* subtracted from an input, added to a requantized result */
+  int32_t reserved[3];
+} emll_layout;
+
+typedef enum emll_rounding {
+  EMLL_ROUND_SINGLE = 0, /* once, ties up: ruy */
+  EMLL_ROUND_DOUBLE = 1, /* twice: gemmlowp, and TFLite's reference kernels */
+  EMLL_ROUND_FLOAT = 2   /* a float32 product, ties to even: ONNX, XNNPACK */
+} emll_rounding;
+
+/* The factor from int32 sums to an 8-bit or 16-bit result. EMLL_ROUND_FLOAT uses `scale`. The
+ * others use multiplier * 2^(shift - 31), with multiplier >= 0 and shift from -31 to 30. */
+typedef struct emll_requantization {
+  emll_rounding rounding;
+  int32_t multiplier;
+  int32_t shift;
+  float scale;
+  /* One value for each column of c, in place of the above. */
+  const int32_t *multipliers;
+  const int32_t *shifts;
+  const float *scales;
+  int64_t reserved[2];
+} emll_requantization;
+
+/* The multiplier and shift nearest to a factor from 0 to 2^30, as TFLite computes them. */
+EMLL_API emll_status emll_quantize_multiplier(double factor, int32_t *multiplier, int32_t *shift);
+
+typedef struct emll_weights emll_weights;
+
+enum {
+  EMLL_WRAP_AROUND = 1 /* accept any K and zero points, and let int32 sums wrap modulo 2^32 */
+};
+
+/* c[m, n] = clamp(alpha * a[m, k] * b[k, n] + beta * c + bias[n])
+ *
+ *   a, b        sums         c             bias
+ *   f32         f32          f32           f32
+ *   f16         f32          f16 or f32    c's type
+ *   f16         f16          f16           f16
+ *   s8 or u8    s32          s32           s32       alpha and beta are whole numbers
+ *   s8 or u8    s32          s8, u8, s16   s32       requantized; alpha is 1 and beta 0
+ *
+ * c must not overlap an input. It is not read when beta is 0.
+ */
+typedef struct emll_gemm_desc {
+  uint32_t struct_size;
+  uint32_t flags;
+  int64_t m, n, k, batch;
+  const void *a;
+  const void *b;
+  void *c;
+  const emll_weights *packed_b; /* in place of b; of b_layout, only the zero point is read */
+  const void *bias;             /* may be NULL */
+  const int32_t *b_zero_points; /* one for each column, in place of b_layout.zero_point */
+  emll_layout a_layout, b_layout, c_layout;
+  double alpha, beta;
+  double clamp_min, clamp_max; /* as stored in c, so after its zero point. NaN passes through */
+  emll_requantization requantization;
+  emll_type sum_type; /* EMLL_F16 makes an f16 product sum in f16: faster, and less accurate */
+  int32_t reserved;
+} emll_gemm_desc;
+
+static inline void emll_gemm_desc_init(emll_gemm_desc *gemm) {
+  memset(gemm, 0, sizeof *gemm);
+  gemm->struct_size = sizeof *gemm;
+  gemm->batch = 1;
+  gemm->alpha = 1;
+  gemm->clamp_min = -HUGE_VAL;
+  gemm->clamp_max = HUGE_VAL;
+}
+
+EMLL_API emll_status emll_gemm(emll_context *context, const emll_gemm_desc *gemm);
+
+/* Copies b into the kernels' layout. It reads n, k, b, b_layout and sum_type. */
+EMLL_API emll_status emll_pack_weights(emll_context *context, const emll_gemm_desc *gemm,
+                                       emll_weights **weights);
+EMLL_API void emll_free_weights(emll_weights *weights);
+
+typedef struct emll_gemm_plan {
+  uint32_t struct_size;
+  int32_t threads;
+  int64_t block_rows, block_columns, block_depth;
+  int32_t packs_a, packs_b;
+  char kernel[96]; /* that of the first tile */
+  char origin[64]; /* where the plan came from */
+} emll_gemm_plan;
+
+/* How `gemm` would run. Its a, b and c may be NULL. Set `plan->struct_size` first. */
+EMLL_API emll_status emll_plan_gemm(emll_context *context, const emll_gemm_desc *gemm,
+                                    emll_gemm_plan *plan);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,109 @@
+/* What a kernel library offers the runtime. The compiler generates the table, and declares each
+ * kernel from its TVM signature, so the C compiler checks it against these types.
+ *
+ * Strides count elements. A `step` is 1 for an array with a value per column, or 0 for one
+ * of EMLL_MAX_COLUMNS equal values that serves every column.
+ */
+#ifndef EMLL_KERNEL_TABLE_H
+#define EMLL_KERNEL_TABLE_H
+
+#include "emll.h"
+
+/* Raise it with any change to this file: a runtime loads only a table of its own version. */
+#define EMLL_TABLE_VERSION 1
+
+enum { EMLL_MAX_ROWS = 8, EMLL_MAX_COLUMNS = 64, EMLL_MAX_RECIPES = 32 };
+enum { EMLL_TYPES = EMLL_S32 + 1, EMLL_ROUNDINGS = EMLL_ROUND_FLOAT + 1 };
+
+enum {
+  EMLL_FEATURE_FP16 = 1 << 0,
+  EMLL_FEATURE_DOTPROD = 1 << 1,
+  EMLL_FEATURE_I8MM = 1 << 2,
+  EMLL_FEATURE_AVX2 = 1 << 3,
+  EMLL_FEATURE_AVX512 = 1 << 4,
+};
+
+typedef enum {
+  EMLL_PRODUCT_F32,
+  EMLL_PRODUCT_F16_F32,
+  EMLL_PRODUCT_F16,
+  EMLL_PRODUCT_S8,
+  EMLL_PRODUCT_U8,
+  EMLL_PRODUCTS
+} emll_product;
+
+/* c = start + a * b over `strips` tiles down and `panels` across. A fused kernel then clamps to
+ * float limits {min, max}, or requantizes as below, with single rounding and negative shifts. */
+typedef void emll_gemm_kernel(const void *a, int64_t a_stride, const void *b, int64_t b_stride,
+                              int64_t steps, int64_t strips, int64_t panels, void *c,
+                              int64_t c_stride, const void *start, int64_t start_stride,
+                              int64_t start_step, const void *limits, const void *multipliers,
+                              const void *shifts, int64_t channel_step);
+
+typedef void emll_move_kernel(const void *source, int64_t source_stride, void *target,
+                              int64_t target_stride, int64_t rows, int64_t columns);
+
+typedef void emll_sum_kernel(const void *source, int64_t source_stride, void *sums, int64_t rows,
+                             int64_t columns, int64_t initial);
+
+/* limits: int32 {min - zero point, max - zero point, zero point}. */
+typedef void emll_requantize_kernel(const void *sums, int64_t sums_stride, void *c,
+                                    int64_t c_stride, int64_t rows, int64_t columns,
+                                    const void *limits, const void *multipliers, const void *shifts,
+                                    int64_t channel_step);
+
+/* c = clamp(factors[0] * sums + factors[1] * old + bias). Limits and factors are float or int32. */
+typedef void emll_blend_kernel(const void *sums, int64_t sums_stride, void *c, int64_t c_stride,
+                               int64_t rows, int64_t columns, const void *limits,
+                               const void *factors, const void *old, int64_t old_stride,
+                               int64_t old_step, const void *bias, int64_t bias_step);
+
+/* start[i, j] = base[j] - per_column[j] * per_row[i] */
+typedef void emll_outer_product_kernel(void *start, int64_t start_stride, int64_t rows,
+                                       int64_t columns, const void *base, int64_t base_step,
+                                       const void *per_column, int64_t column_step,
+                                       const void *per_row);
+
+/* An instruction, and the layouts that it fixes. */
+typedef struct {
+  const char *name;
+  emll_product product;
+  uint32_t features;
+  int32_t columns, depth, row_group;
+  int32_t a_size;                          /* bytes in an element of a, as the kernels read it */
+  emll_move_kernel *pack_weights[2];       /* by b's order */
+  emll_move_kernel *pack_rows[EMLL_TYPES]; /* by a's type; NULL if it needs no change */
+} emll_path;
+
+/* One recipe's kernels for a path. */
+typedef struct {
+  const emll_path *path;
+  const char *tuning;
+  int32_t recipe; /* an index into the table's recipes */
+  int32_t rows;
+  int32_t tile_bytes, weights_bytes;
+  emll_gemm_kernel *kernels[2][EMLL_MAX_ROWS]; /* [fused][rows - 1] */
+} emll_variant;
+
+typedef struct {
+  const char *name;
+  const uint32_t *parts; /* implementer << 12 | part number, of each core; ends with 0 */
+} emll_recipe;
+
+typedef struct {
+  uint32_t version;  /* first in every version */
+  uint32_t features; /* that the CPU must have */
+  const char *device;
+  int32_t path_count, recipe_count, variant_count;
+  const emll_path *paths; /* of two for one product, the later is faster */
+  const emll_recipe *recipes;
+  const emll_variant *variants; /* of those for one path, the first suits an unknown core */
+
+  emll_move_kernel *transpose[5]; /* by bytes in an element */
+  emll_sum_kernel *sum_rows[EMLL_TYPES], *sum_columns[EMLL_TYPES];
+  emll_outer_product_kernel *subtract_outer_product;
+  emll_requantize_kernel *requantize[EMLL_ROUNDINGS][3]; /* by bytes in a result */
+  emll_blend_kernel *blend[EMLL_TYPES][EMLL_TYPES];      /* [sums][result] */
+} emll_table;
+
+#endif

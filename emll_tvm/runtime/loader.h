@@ -1,0 +1,15 @@
+/* Finds the kernel table: loader_shared.c for libemll.so, loader_static.c for libemll.a. */
+#ifndef EMLL_LOADER_H
+#define EMLL_LOADER_H
+
+#include "kernel_table.h"
+
+typedef struct {
+  const emll_table *table;
+  void *library;
+} emll_kernels;
+
+emll_status emll_open_kernels(const char *path, emll_kernels *kernels);
+void emll_close_kernels(emll_kernels *kernels);
+
+#endif

@@ -1,0 +1,76 @@
+#include "requantization.h"
+
+#include <float.h>
+
+#include "status.h"
+
+enum { LOWEST_SHIFT = -31, HIGHEST_SHIFT = 30 };
+
+static emll_status read_scales(const emll_requantization *given, int64_t columns, int width,
+                               emll_channels *channels) {
+  EMLL_REQUIRE(!given->multipliers && !given->shifts && !given->multiplier,
+               "EMLL_ROUND_FLOAT takes a scale, not a multiplier");
+  const float *scales = given->scales ? given->scales : &given->scale;
+  for (int64_t n = 0; n < (given->scales ? columns : 1); n++)
+    EMLL_REQUIRE(scales[n] >= 0 && scales[n] <= FLT_MAX,
+                 "a requantization scale is %g; it must be finite and not negative", scales[n]);
+  channels->step = given->scales != NULL;
+  channels->all_shifts_negative = false;
+  int32_t bits;
+  memcpy(&bits, &given->scale, sizeof bits);
+  repeat(channels->same_multiplier, bits, width);
+  channels->multipliers =
+      given->scales ? (const int32_t *)given->scales : channels->same_multiplier;
+  channels->shifts = channels->multipliers; /* not read */
+  return EMLL_OK;
+}
+
+emll_status emll_read_requantization(const emll_requantization *given, int64_t columns, int width,
+                                     emll_channels *channels) {
+  EMLL_REQUIRE((unsigned)given->rounding < EMLL_ROUNDINGS, "rounding is %d, which names none",
+               given->rounding);
+  if (given->rounding == EMLL_ROUND_FLOAT) return read_scales(given, columns, width, channels);
+  EMLL_REQUIRE(!given->scales && given->scale == 0,
+               "only EMLL_ROUND_FLOAT takes a scale: see emll_quantize_multiplier");
+  EMLL_REQUIRE(!given->multipliers == !given->shifts, "multipliers and shifts go together");
+
+  bool per_column = given->multipliers;
+  const int32_t *multipliers = per_column ? given->multipliers : &given->multiplier;
+  const int32_t *shifts = per_column ? given->shifts : &given->shift;
+  int32_t signs = 0, lowest = 0, highest = LOWEST_SHIFT;
+  for (int64_t n = 0; n < (per_column ? columns : 1); n++) {
+    signs |= multipliers[n];
+    lowest = shifts[n] < lowest ? shifts[n] : lowest;
+    highest = shifts[n] > highest ? shifts[n] : highest;
+  }
+  EMLL_REQUIRE(signs >= 0, "a requantization multiplier is negative");
+  EMLL_REQUIRE(lowest >= LOWEST_SHIFT && highest <= HIGHEST_SHIFT,
+               "a requantization shift is %d; it can be %d to %d",
+               lowest < LOWEST_SHIFT ? lowest : highest, LOWEST_SHIFT, HIGHEST_SHIFT);
+  if (!per_column) {
+    repeat(channels->same_multiplier, given->multiplier, width);
+    repeat(channels->same_shift, given->shift, width);
+  }
+  channels->multipliers = per_column ? multipliers : channels->same_multiplier;
+  channels->shifts = per_column ? shifts : channels->same_shift;
+  channels->step = per_column;
+  channels->all_shifts_negative = highest < 0;
+  return EMLL_OK;
+}
+
+emll_status emll_quantize_multiplier(double factor, int32_t *multiplier, int32_t *shift) {
+  EMLL_REQUIRE(multiplier && shift, "multiplier or shift is NULL");
+  EMLL_REQUIRE(factor >= 0 && factor <= 0x1p30, "the factor is %g; it can be 0 to 2^30", factor);
+  /* frexp and round, on the bits, since the runtime does not link libm. */
+  uint64_t bits;
+  memcpy(&bits, &factor, sizeof bits);
+  int exponent = (int)(bits >> 52 & 0x7ff) - 1022;
+  uint64_t fraction = (bits & ((1ull << 52) - 1)) | 1ull << 52;
+  uint64_t rounded = (fraction + (1u << 21)) >> 22;
+  if (rounded == 1ull << 31) rounded /= 2, exponent++;
+  if (exponent < LOWEST_SHIFT) rounded = 0, exponent = 0;
+  if (exponent > HIGHEST_SHIFT) rounded = INT32_MAX, exponent = HIGHEST_SHIFT;
+  *multiplier = (int32_t)rounded;
+  *shift = exponent;
+  return EMLL_OK;
+}

@@ -1,0 +1,31 @@
+/* Failing with a message, and reading the caller's structs. */
+#ifndef EMLL_STATUS_H
+#define EMLL_STATUS_H
+
+#include <stddef.h>
+
+#include "emll.h"
+
+/* Sets the calling thread's message, and returns `status`. */
+__attribute__((format(printf, 2, 3), cold)) emll_status emll_fail(emll_status status,
+                                                                  const char *format, ...);
+
+#define EMLL_TRY(call)                  \
+  do {                                  \
+    emll_status tried = (call);         \
+    if (tried != EMLL_OK) return tried; \
+  } while (0)
+
+#define EMLL_REQUIRE(condition, ...)                                        \
+  do {                                                                      \
+    if (!(condition)) return emll_fail(EMLL_INVALID_ARGUMENT, __VA_ARGS__); \
+  } while (0)
+
+/* Checks a struct that begins with `struct_size` against this release's `size`. One from a later
+ * release passes if it leaves its further fields 0. */
+emll_status emll_check_struct(const char *name, const void *given, size_t size);
+
+/* Fills a caller's struct that begins with `struct_size`, as far as both releases know it. */
+emll_status emll_write_struct(const char *name, void *target, const void *source, size_t size);
+
+#endif
