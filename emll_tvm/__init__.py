@@ -1,0 +1,38 @@
+"""GEMM kernels for Arm, compiled by TVM into a pack that C and Python can call."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from emll_tvm.api.pack import Linear, Pack, PackedWeights, load
+from emll_tvm.api.requantize import Requantize
+from emll_tvm.errors import BuildError, Error, PackError, PlaceError, UnsupportedError
+
+__version__ = "0.1.0"
+__all__ = [
+    "BuildError",
+    "Error",
+    "Linear",
+    "Pack",
+    "PackError",
+    "PackedWeights",
+    "PlaceError",
+    "Requantize",
+    "UnsupportedError",
+    "build",
+    "load",
+]
+
+
+def build(
+    device: str | Sequence[str], out: str | os.PathLike[str], *, cc: str | None = None
+) -> Path:
+    """Compiles a pack for a device, or several, into the folder `out`, and returns its path.
+
+    `cc` is a C compiler for the device, with any options, to use in place of zig.
+    """
+    try:
+        from emll_tvm.compiler.build import build_pack
+    except ModuleNotFoundError as error:
+        raise BuildError("this is a pack's loader; install emll-tvm to build packs") from error
+    return build_pack(device, out, cc)

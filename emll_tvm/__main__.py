@@ -1,0 +1,3 @@
+from emll_tvm.cli.main import main
+
+main(prog_name="emll-tvm")

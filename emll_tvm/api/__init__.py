@@ -1,0 +1,1 @@
+"""The Python interface to a pack. It imports numpy and nothing else."""

@@ -1,0 +1,93 @@
+"""Describes numpy arrays to the C interface, copying only those that it cannot read in place."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emll_tvm.api.structs import COLUMN_MAJOR, ROW_MAJOR, TYPES, Layout
+
+Array = NDArray[Any]
+
+
+def as_array(name: str, value: object, dtypes: Iterable[np.dtype[Any]]) -> Array:
+    """Nothing is converted: that would hide a copy, and perhaps a loss of precision."""
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not an array: {error}") from None
+    if array.dtype not in dtypes:
+        raise TypeError(f"{name} is {array.dtype}; it must be {' or '.join(map(str, dtypes))}")
+    return array
+
+
+def matrix_layout(array: Array) -> Layout | None:
+    """Of the last two axes, or None if their strides are not those of a row or column order."""
+    (rows, columns), size = array.shape[-2:], array.itemsize
+    if not array.size:
+        return Layout(TYPES[array.dtype])
+    if not array.flags.aligned:
+        return None
+    down, across = array.strides[-2:]
+    for order, lines, length, stride, step in (
+        (ROW_MAJOR, rows, columns, down, across),
+        (COLUMN_MAJOR, columns, rows, across, down),
+    ):
+        if (length == 1 or step == size) and (lines == 1 or stride >= length * size):
+            return Layout(TYPES[array.dtype], order, stride // size if lines > 1 else length)
+    return None
+
+
+def readable(array: Array) -> tuple[Array, Layout]:
+    layout = matrix_layout(array)
+    return (array, layout) if layout else readable(array.copy())
+
+
+def per_column(name: str, value: object, dtype: np.dtype[Any], columns: int) -> Array:
+    """A parameter with a value for each column. A list of numbers is converted; an array is not."""
+    if isinstance(value, list | tuple):
+        value = _from_list(name, value, dtype)
+    array = as_array(name, value, [dtype])
+    if array.shape != (columns,):
+        raise ValueError(
+            f"{name} has the shape {array.shape}, but the result has {columns} columns"
+        )
+    return np.require(array, requirements=["C", "A"])
+
+
+def whole_numbers(name: str, value: object) -> Array:
+    """A number or an array of any integer type, as int32."""
+    array = np.asarray(value)
+    if array.dtype.kind not in "iu" and array.size:
+        raise TypeError(f"{name} must hold integers, not {array.dtype}")
+    converted = array.astype(np.int32, copy=False)
+    if converted is not array and not np.array_equal(converted, array):
+        raise ValueError(f"{name} does not fit in int32")
+    return converted
+
+
+def _from_list(name: str, values: object, dtype: np.dtype[Any]) -> Array:
+    if dtype.kind != "f":
+        return whole_numbers(name, values)
+    try:
+        return np.array(values, dtype)
+    except (TypeError, ValueError):
+        raise TypeError(f"{name} must hold numbers") from None
+
+
+def check_out(out: object, shape: tuple[int, ...], inputs: dict[str, Array]) -> None:
+    assert isinstance(out, np.ndarray)
+    if out.shape != shape:
+        raise ValueError(f"out has the shape {out.shape}, but the result has {shape}")
+    if not out.flags.writeable:
+        raise ValueError("out is read-only")
+    reach = out.itemsize
+    axes = [(abs(stride), n) for stride, n in zip(out.strides, shape, strict=True) if n > 1]
+    for stride, extent in sorted(axes) if out.size else ():
+        if stride < reach:
+            raise ValueError("out overlaps itself")
+        reach += stride * (extent - 1)
+    for name, array in inputs.items():
+        if np.may_share_memory(out, array) and np.shares_memory(out, array):
+            raise ValueError(f"out overlaps {name}")

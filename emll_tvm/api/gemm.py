@@ -1,0 +1,275 @@
+"""Turns the arguments of a product into emll_gemm_desc, and walks the batch axes."""
+
+import math
+import numbers
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from emll_tvm.api.arrays import (
+    Array,
+    as_array,
+    check_out,
+    matrix_layout,
+    per_column,
+    readable,
+    whole_numbers,
+)
+from emll_tvm.api.requantize import RESULT_TYPES, Requantize
+from emll_tvm.api.session import Session
+from emll_tvm.api.structs import ROUNDINGS, TYPES, WRAP_AROUND, GemmDesc, Requantization
+from emll_tvm.devices.place import Descriptor, Link
+
+F32, F16, S8, U8, S32 = map(np.dtype, ("float32", "float16", "int8", "uint8", "int32"))
+WEIGHT_TYPES = (F32, F16, S8, U8)
+
+
+@dataclass(frozen=True)
+class Weights:
+    """What a product needs to know of b."""
+
+    dtype: np.dtype[Any]
+    sum_type: np.dtype[Any]
+    k: int
+    n: int
+    handle: int = 0  # of emll_weights, if b is packed
+
+
+def sum_type_of(weights: np.dtype[Any], sums: DTypeLike | None) -> np.dtype[Any]:
+    choices = [S32] if weights.kind != "f" else [F32, F16] if weights == F16 else [F32]
+    if sums is not None and np.dtype(sums) not in choices:
+        raise TypeError(
+            f"sums is {np.dtype(sums)}; {weights} sums in {' or '.join(map(str, choices))}"
+        )
+    return choices[0] if sums is None else np.dtype(sums)
+
+
+class Product:
+    """Everything about a product but the data of a, b and c, checked once."""
+
+    def __init__(
+        self,
+        b: Weights,
+        *,
+        bias: ArrayLike | None = None,
+        alpha: float = 1,
+        beta: float = 0,
+        a_zero_point: int = 0,
+        b_zero_point: ArrayLike = 0,
+        requantize: Requantize | None = None,
+        clamp: tuple[float | None, float | None] | None = None,
+        dtype: DTypeLike | None = None,
+        wrap_around: bool = False,
+        names: tuple[str, str] = ("a", "b"),  # as the caller knows the operands
+    ) -> None:
+        self._b, self._names = b, names
+        self._integer = b.sum_type == S32
+        self._template = gemm = GemmDesc(
+            n=b.n, k=b.k, packed_b=b.handle, sum_type=TYPES[b.sum_type]
+        )
+        self._parameters: dict[str, Link] = {}
+        gemm.flags = WRAP_AROUND if wrap_around else 0
+        gemm.alpha, gemm.beta = _number("alpha", alpha), _number("beta", beta)
+        gemm.clamp_min, gemm.clamp_max = _bounds(clamp)
+        gemm.a_layout.zero_point = self._zero_point(f"{names[0]}_zero_point", a_zero_point)
+        self._set_b_zero_point(f"{names[1]}_zero_point", b_zero_point)
+
+        self._result_types = [S32] if self._integer else list(dict.fromkeys([b.dtype, b.sum_type]))
+        if requantize is not None:
+            self._set_requantization(requantize)
+        if dtype is not None:
+            if np.dtype(dtype) not in self._result_types:
+                raise TypeError(f"dtype is {np.dtype(dtype)}; {self._can_give()}")
+            self._result_types = [np.dtype(dtype)]
+        if bias is not None:
+            self._set_bias(bias)
+
+    def _zero_point(self, name: str, value: object) -> int:
+        array = whole_numbers(name, value)
+        if array.ndim:
+            raise ValueError(f"{name} must be one number")
+        if array and not self._integer:
+            raise ValueError(f"{name} is given, but a product of floats takes no zero points")
+        return int(array)
+
+    def _set_b_zero_point(self, name: str, value: ArrayLike) -> None:
+        if np.ndim(value) == 0:
+            self._template.b_layout.zero_point = self._zero_point(name, value)
+        else:
+            zero_points = per_column(name, whole_numbers(name, value), S32, self._b.n)
+            if zero_points.any():  # zeros, as symmetric weights have, would cost a pass over a
+                self._parameters[name] = Link(GemmDesc.b_zero_points.offset, zero_points)
+
+    def _set_requantization(self, requantize: Requantize) -> None:
+        if not isinstance(requantize, Requantize):
+            raise TypeError("requantize must be an emll_tvm.Requantize")
+        if not self._integer:
+            raise TypeError(
+                f"requantize needs 8-bit operands, but {self._names[1]} is {self._b.dtype}"
+            )
+        dtype = requantize.dtype
+        self._result_types = list(RESULT_TYPES) if dtype is None else [np.dtype(dtype)]
+        self._template.c_layout.zero_point = self._zero_point("zero_point", requantize.zero_point)
+        self._template.requantization.rounding = ROUNDINGS[requantize.rounding]
+        for name, values in requantize._factors.items():
+            if values.ndim == 0:
+                setattr(self._template.requantization, name, values.item())
+                continue
+            label = "requantize.scale" if requantize.scale is not None else f"requantize.{name}"
+            offset = GemmDesc.requantization.offset + getattr(Requantization, f"{name}s").offset
+            self._parameters[name] = Link(
+                offset, per_column(label, values, values.dtype, self._b.n)
+            )
+
+    def _set_bias(self, bias: ArrayLike) -> None:
+        """A float bias has the result's type, so it settles a choice of two."""
+        dtype = S32 if self._integer else self._result_types[0]
+        if not self._integer and getattr(bias, "dtype", None) in self._result_types:
+            dtype = np.asarray(bias).dtype
+        self._parameters["bias"] = Link(
+            GemmDesc.bias.offset, per_column("bias", bias, dtype, self._b.n)
+        )
+        if not self._integer:
+            self._result_types = [dtype]
+
+    def _can_give(self) -> str:
+        hint = ", or pass requantize" if self._result_types == [S32] else ""
+        return f"this product gives {' or '.join(map(str, self._result_types))}{hint}"
+
+    def run(
+        self,
+        session: Session,
+        a: ArrayLike,
+        b: Array | None,
+        out: Array | None,
+        a_zero_point: int | None = None,
+    ) -> Array:
+        """`b` is [..., k, n], or None if it is packed. `out` has the shape of numpy's a @ b."""
+        name = self._names[0]
+        a = as_array(name, a, (S8, U8) if self._integer else (self._b.dtype,))
+        shape = self._result_shape(a, b)
+        out = self._output(out, shape, a, b)
+        gemm = GemmDesc.from_buffer_copy(self._template)
+        if a_zero_point is not None:
+            gemm.a_layout.zero_point = self._zero_point(f"{name}_zero_point", a_zero_point)
+
+        c = out
+        if b is not None and b.ndim == 1:
+            b, c = b[:, None], c[..., None]
+        if a.ndim == 1:
+            a, c = a[None], c[..., None, :]
+        target = c if matrix_layout(c) else c.copy()
+        operands = {"a": a, "c": target} if b is None else {"a": a, "b": b, "c": target}
+        for field, array in operands.items():
+            operands[field], layout = readable(array)
+            layout.zero_point = getattr(gemm, f"{field}_layout").zero_point
+            setattr(gemm, f"{field}_layout", layout)
+        gemm.m = a.shape[-2]
+        for batch in _batches(operands, c.shape[:-2]):
+            links = list(self._parameters.values())
+            for field, array in batch.items():
+                getattr(gemm, f"{field}_layout").batch_stride = _batch_stride(array)
+                links.append(Link(getattr(GemmDesc, field).offset, array, written=field == "c"))
+            gemm.batch = len(batch["c"])
+            session.call("emll_gemm", Descriptor(gemm, links))
+        if target is not c:
+            c[...] = target
+        return out
+
+    def _result_shape(self, a: Array, b: Array | None) -> tuple[int, ...]:
+        a_name, b_name = self._names
+        if a.ndim == 0 or a.shape[-1] != self._b.k:
+            raise ValueError(
+                f"{a_name} has the shape {a.shape}, "
+                f"but its last axis must be {self._b.k} to match {b_name}"
+            )
+        if b is None or b.ndim == 2:
+            return (*a.shape[:-1], self._b.n)
+        if b.ndim == 1:
+            return a.shape[:-1]
+        try:
+            return (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], self._b.n)
+        except ValueError:
+            raise ValueError(
+                f"the batch axes of a {a.shape} and b {b.shape} do not broadcast"
+            ) from None
+
+    def _output(
+        self, out: Array | None, shape: tuple[int, ...], a: Array, b: Array | None
+    ) -> Array:
+        if out is None:
+            if self._template.beta:
+                raise ValueError("beta scales what is in out, so out must be given")
+            return np.empty(
+                shape, a.dtype if a.dtype in self._result_types else self._result_types[0]
+            )
+        if not isinstance(out, np.ndarray):
+            raise TypeError(f"out must be a numpy array, not {type(out).__name__}")
+        if out.dtype not in self._result_types:
+            raise TypeError(f"out is {out.dtype}; {self._can_give()}")
+        inputs = {name: link.array for name, link in self._parameters.items()} | {self._names[0]: a}
+        check_out(out, shape, inputs if b is None else inputs | {"b": b})
+        return out
+
+
+def _batches(operands: dict[str, Array], batch: tuple[int, ...]) -> Iterator[dict[str, Array]]:
+    """Views with one batch axis, as the C interface has. Axes that do not merge are looped over."""
+    if not batch or 0 in batch:
+        count = 0 if batch else 1
+        yield {
+            name: array[None] if count else np.empty((0, *array.shape[-2:]), array.dtype)
+            for name, array in operands.items()
+        }
+        return
+    full = {
+        name: array if name == "c" else np.broadcast_to(array, (*batch, *array.shape[-2:]))
+        for name, array in operands.items()
+    }
+    split = next(
+        n for n in range(len(batch) + 1) if all(_merges(full[x], n, x == "c") for x in full)
+    )
+    for index in np.ndindex(batch[:split]):
+        count = math.prod(batch[split:])
+        yield {name: array[index].reshape(count, *array.shape[-2:]) for name, array in full.items()}
+
+
+def _merges(array: Array, first: int, written: bool) -> bool:
+    """Whether the batch axes from `first` on are one axis that the C interface can step along."""
+    axes = [
+        (n, stride)
+        for n, stride in zip(array.shape[first:-2], array.strides[first:-2], strict=True)
+        if n > 1
+    ]
+    if not axes or not array.size:
+        return True
+    evenly = all(outer == n * stride for (_, outer), (n, stride) in pairwise(axes))
+    step = axes[-1][1]
+    finest = min(
+        (s for n, s in zip(array.shape[-2:], array.strides[-2:], strict=True) if n > 1), default=0
+    )
+    return evenly and step >= (finest if written else 0)
+
+
+def _batch_stride(array: Array) -> int:
+    return array.strides[0] // array.itemsize if len(array) > 1 and array.size else 0
+
+
+def _number(name: str, value: object) -> float:
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
+    return float(value)
+
+
+def _bounds(clamp: tuple[float | None, float | None] | None) -> tuple[float, float]:
+    try:
+        low, high = (None, None) if clamp is None else clamp
+    except (TypeError, ValueError):
+        raise TypeError("clamp must be (lowest, highest), where either may be None") from None
+    return (
+        -math.inf if low is None else _number("clamp", low),
+        math.inf if high is None else _number("clamp", high),
+    )

@@ -1,0 +1,198 @@
+"""A loaded pack, and the objects that it makes."""
+
+import operator
+import os
+import weakref
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from emll_tvm.api.arrays import Array, as_array, readable
+from emll_tvm.api.gemm import WEIGHT_TYPES, Product, Weights, sum_type_of
+from emll_tvm.api.manifest import read_manifest
+from emll_tvm.api.requantize import Requantize
+from emll_tvm.api.session import Session
+from emll_tvm.api.structs import TYPES, GemmDesc, Info
+from emll_tvm.devices.place import Descriptor, Link
+from emll_tvm.devices.places import open_place
+
+Clamp = tuple[float | None, float | None]
+MAX_THREADS = 256
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    threads: int | None = None,
+    on: str = "local",
+    recipe: str | None = None,
+    disable: str | Iterable[str] = (),
+) -> "Pack":
+    """Opens the pack in the folder `path`.
+
+    threads: the most that one call uses; left out, every CPU that this process may use.
+    on:      "local", or "qemu:CPU" to run an Arm pack on another computer.
+    recipe:  use this recipe of the pack on every core, instead of identifying the cores.
+    disable: CPU features to leave unused, such as "dotprod".
+    """
+    if threads is not None and not hasattr(threads, "__index__"):
+        raise TypeError(f"threads must be an integer, not {type(threads).__name__}")
+    if threads is not None and not 1 <= threads <= MAX_THREADS:
+        raise ValueError(
+            f"threads is {threads}; it can be 1 to {MAX_THREADS}, or None for every CPU"
+        )
+    features = [disable] if isinstance(disable, str) else list(disable)
+    place = open_place(read_manifest(Path(path)), "local" if on is None else on)
+    return Pack(Session(place, operator.index(threads or 0), recipe, features))
+
+
+class Pack:
+    """Made by `load`. Threads may share one."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        weakref.finalize(self, session.close)
+        info = Info()
+        session.call("emll_get_info", info)
+        self.threads: int = info.threads
+        self.features: tuple[str, ...] = tuple(filter(None, info.features.decode().split(",")))
+        self.recipes: tuple[str, ...] = tuple(info.recipes.decode().split(","))
+
+    def gemm(
+        self,
+        a: ArrayLike,
+        b: "ArrayLike | PackedWeights",
+        *,
+        out: Array | None = None,
+        alpha: float = 1,
+        beta: float = 0,
+        bias: ArrayLike | None = None,
+        a_zero_point: int = 0,
+        b_zero_point: ArrayLike = 0,
+        requantize: Requantize | None = None,
+        clamp: Clamp | None = None,
+        dtype: DTypeLike | None = None,
+        sums: DTypeLike | None = None,
+        wrap_around: bool = False,
+    ) -> Array:
+        """clamp(alpha * (a - a_zero_point) @ (b - b_zero_point) + beta * out + bias)
+
+        Shapes and batches follow numpy's matmul. float32 and float16 give their own type, and
+        8-bit integers give int32, or what `requantize` makes of that. float16 sums in float32
+        unless `sums` is float16, and can keep those sums with `dtype=float32`.
+        `wrap_around` lets int32 sums overflow, where a K that long would be refused.
+        """
+        array = None
+        if isinstance(b, PackedWeights):
+            weights = b._weights_for(self, sums)
+        else:
+            array = as_array("b", b, WEIGHT_TYPES)
+            if array.ndim == 0:
+                raise ValueError("b is a single number; it must have at least one axis")
+            k, n = array.shape[-2:] if array.ndim > 1 else (len(array), 1)
+            weights = Weights(array.dtype, sum_type_of(array.dtype, sums), k, n)
+        product = Product(
+            weights,
+            bias=bias,
+            alpha=alpha,
+            beta=beta,
+            a_zero_point=a_zero_point,
+            b_zero_point=b_zero_point,
+            requantize=requantize,
+            clamp=clamp,
+            dtype=dtype,
+            wrap_around=wrap_around,
+        )
+        return product.run(self._session, a, array, out)
+
+    def pack_weights(self, b: ArrayLike, *, sums: DTypeLike | None = None) -> "PackedWeights":
+        """Copies b [K, N] into the kernels' layout, so that `gemm` need not do so in each call."""
+        return PackedWeights(self, _weight_matrix("b", b), sums)
+
+    def linear(
+        self,
+        weight: ArrayLike,
+        bias: ArrayLike | None = None,
+        *,
+        x_zero_point: int = 0,
+        weight_zero_point: ArrayLike = 0,
+        requantize: Requantize | None = None,
+        clamp: Clamp | None = None,
+        dtype: DTypeLike | None = None,
+        sums: DTypeLike | None = None,
+    ) -> "Linear":
+        """The layer x @ weight.T + bias. `weight` is [N, K], as in PyTorch.
+
+        The layer keeps copies of its arguments. The options are those of `gemm`.
+        """
+        packed = PackedWeights(self, _weight_matrix("weight", weight).T, sums)
+        product = Product(
+            packed._weights,
+            bias=bias if bias is None or isinstance(bias, list | tuple) else np.array(bias),
+            a_zero_point=x_zero_point,
+            b_zero_point=np.array(weight_zero_point),
+            requantize=requantize,
+            clamp=clamp,
+            dtype=dtype,
+            names=("x", "weight"),
+        )
+        return Linear(packed, product)
+
+    def close(self) -> None:
+        """Frees the threads and all packed weights now, rather than when the pack is collected."""
+        self._session.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class PackedWeights:
+    """Made by `Pack.pack_weights`."""
+
+    def __init__(self, pack: Pack, b: Array, sums: DTypeLike | None) -> None:
+        (k, n), sum_type = b.shape, sum_type_of(b.dtype, sums)
+        b, layout = readable(b)
+        gemm = GemmDesc(n=n, k=k, b_layout=layout, sum_type=TYPES[sum_type])
+        handle = pack._session.pack_weights(Descriptor(gemm, [Link(GemmDesc.b.offset, b)]))
+        weakref.finalize(self, pack._session.free, handle)
+        self._pack, self._weights = pack, Weights(b.dtype, sum_type, k, n, handle)
+        self.shape: tuple[int, int] = (k, n)
+        self.dtype = b.dtype
+
+    def _weights_for(self, pack: Pack, sums: DTypeLike | None) -> Weights:
+        if pack is not self._pack:
+            raise ValueError("b was packed by another pack")
+        if sums is not None and np.dtype(sums) != self._weights.sum_type:
+            raise TypeError(
+                f"sums is {np.dtype(sums)}, but b was packed for {self._weights.sum_type}"
+            )
+        return self._weights
+
+    def __reduce__(self) -> str:
+        raise TypeError("packed weights belong to a loaded pack, and cannot be copied or pickled")
+
+
+class Linear:
+    """Made by `Pack.linear`."""
+
+    def __init__(self, weights: PackedWeights, product: Product) -> None:
+        self._weights, self._product = weights, product
+
+    def __call__(
+        self, x: ArrayLike, *, out: Array | None = None, x_zero_point: int | None = None
+    ) -> Array:
+        """[..., K] to [..., N]. `x_zero_point` replaces the layer's for this call."""
+        return self._product.run(self._weights._pack._session, x, None, out, x_zero_point)
+
+
+def _weight_matrix(name: str, value: ArrayLike) -> Array:
+    array = as_array(name, value, WEIGHT_TYPES)
+    if array.ndim != 2:
+        raise ValueError(f"{name} has the shape {array.shape}; it must have two axes")
+    return array

@@ -1,0 +1,75 @@
+"""How int32 sums become a quantized result."""
+
+from dataclasses import KW_ONLY, dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from emll_tvm.api.arrays import Array, whole_numbers
+from emll_tvm.api.structs import ROUNDINGS
+
+RESULT_TYPES = (np.dtype("int8"), np.dtype("uint8"), np.dtype("int16"))
+LOWEST_SHIFT, HIGHEST_SHIFT = -31, 30
+
+
+@dataclass(frozen=True, eq=False)
+class Requantize:
+    """result = round(sums * scale) + zero_point, saturated to `dtype`.
+
+    `scale` is input scale * weight scale / output scale: one number, or one for each column.
+    Give `multiplier` and `shift` instead if you have the scale as multiplier * 2**(shift - 31).
+    `rounding` is "single" (ruy), "double" (gemmlowp, TFLite's reference) or "float" (ONNX).
+    `dtype` is int8, uint8 or int16; left out, it is that of `out`, or else of `a`.
+    """
+
+    scale: ArrayLike | None = None
+    _: KW_ONLY
+    zero_point: int = 0
+    dtype: DTypeLike | None = None
+    rounding: str = "single"
+    multiplier: ArrayLike | None = None
+    shift: ArrayLike | None = None
+    _factors: dict[str, Array] = field(init=False, repr=False)  # by their names in emll.h
+
+    def __post_init__(self) -> None:
+        if self.rounding not in ROUNDINGS:
+            raise ValueError(f"rounding is {self.rounding!r}; it can be {', '.join(ROUNDINGS)}")
+        if self.dtype is not None and np.dtype(self.dtype) not in RESULT_TYPES:
+            raise TypeError(f"dtype is {np.dtype(self.dtype)}; it must be int8, uint8 or int16")
+        factors = {name: np.array(value) for name, value in self._read_factors().items()}
+        object.__setattr__(self, "_factors", factors)
+
+    def _read_factors(self) -> dict[str, Array]:
+        given = (self.scale is not None, self.multiplier is not None, self.shift is not None)
+        if given == (False, True, True) and self.rounding != "float":
+            multiplier = whole_numbers("multiplier", self.multiplier)
+            shift = whole_numbers("shift", self.shift)
+            if multiplier.ndim and shift.ndim and multiplier.shape != shift.shape:
+                raise ValueError(
+                    f"multiplier has the shape {multiplier.shape}, but shift {shift.shape}"
+                )
+            multiplier, shift = np.broadcast_arrays(multiplier, shift)
+        elif given == (True, False, False):
+            scale = np.asarray(self.scale, np.float64)
+            if not np.all((scale >= 0) & (scale <= 2.0**HIGHEST_SHIFT)):
+                raise ValueError("scale must be from 0 to 2**30")
+            if self.rounding == "float":
+                return {"scale": scale.astype(np.float32)}
+            multiplier, shift = quantize_multiplier(scale)
+        else:
+            raise TypeError("give scale, or multiplier and shift; float rounding takes only scale")
+        return {"multiplier": multiplier, "shift": shift}
+
+
+def quantize_multiplier(scale: Array) -> tuple[Array, Array]:
+    """The multiplier and shift nearest to each scale, as emll_quantize_multiplier gives them."""
+    fraction, shift = np.frexp(scale)
+    multiplier = np.floor(fraction * 2.0**31 + 0.5)
+    carried = multiplier == 2.0**31
+    multiplier, shift = np.where(carried, 2.0**30, multiplier), shift + carried
+    multiplier = np.where(shift > HIGHEST_SHIFT, 2.0**31 - 1, multiplier)
+    vanishes = shift < LOWEST_SHIFT
+    return (
+        np.where(vanishes, 0, multiplier).astype(np.int32),
+        np.where(vanishes, 0, np.minimum(shift, HIGHEST_SHIFT)).astype(np.int32),
+    )

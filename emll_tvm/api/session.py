@@ -1,0 +1,84 @@
+"""An emll_context at a place, and the lifetime of what is allocated there."""
+
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+from ctypes import c_void_p
+
+import numpy as np
+
+from emll_tvm.api.structs import Options
+from emll_tvm.devices.place import Argument, Descriptor, Link, Place
+from emll_tvm.errors import PlaceError
+
+
+class Session:
+    def __init__(
+        self, place: Place, threads: int, recipe: str | None, disable: Iterable[str]
+    ) -> None:
+        texts = {
+            Options.kernels: place.kernels,
+            Options.recipe: recipe and recipe.encode(),
+            Options.disable: ",".join(disable).encode(),
+        }
+        links = [
+            Link(f.offset, np.frombuffer(text + b"\0", "u1")) for f, text in texts.items() if text
+        ]
+        context = c_void_p()
+        try:
+            place.call("emll_create", Descriptor(Options(threads=threads), links), context)
+        except BaseException:
+            place.close()
+            raise
+        self._place, self._context = place, context.value or 0
+        self._lock = threading.RLock()  # the garbage collector may call `free` from inside it
+        self._calls, self._closed = 0, False
+        self._weights: set[int] = set()
+        self._unwanted: list[int] = []
+
+    def call(self, function: str, *arguments: Argument) -> None:
+        """Passes the context first. `close` waits for no call, but frees nothing under one."""
+        with self._lock:
+            if self._closed:
+                raise ValueError("the pack is closed")
+            self._calls += 1
+        try:
+            self._place.call(function, self._context, *arguments)
+        finally:
+            with self._lock:
+                self._calls -= 1
+                self._tidy()
+
+    def pack_weights(self, descriptor: Descriptor) -> int:
+        handle = c_void_p()
+        self.call("emll_pack_weights", descriptor, handle)
+        self._weights.add(handle.value or 0)
+        return handle.value or 0
+
+    def free(self, weights: int) -> None:
+        with self._lock:
+            self._unwanted.append(weights)
+            self._tidy()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._unwanted.extend(self._weights)
+            self._tidy()
+
+    def _tidy(self) -> None:
+        """Waits until no call is running, since an agent takes one request at a time."""
+        if self._calls or not self._context or not (self._unwanted or self._closed):
+            return
+        self._calls += 1
+        with suppress(PlaceError):  # a stopped agent has freed everything
+            while self._unwanted:
+                if (weights := self._unwanted.pop()) in self._weights:
+                    self._weights.remove(weights)
+                    self._place.call("emll_free_weights", weights)
+            if self._closed:
+                self._place.call("emll_destroy", self._context)
+        self._calls -= 1
+        if self._closed:
+            self._context = 0
+            self._place.close()

@@ -1,0 +1,1 @@
+"""`emll-tvm check`: every kernel that a place can run, against the reference."""

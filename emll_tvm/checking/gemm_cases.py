@@ -1,0 +1,91 @@
+"""Small products that between them reach every kernel of a variant, and every shared kernel."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from emll_tvm.api.arrays import Array
+from emll_tvm.api.manifest import Variant
+from emll_tvm.api.pack import Pack
+from emll_tvm.api.requantize import Requantize
+from emll_tvm.reference.gemm import gemm
+
+OPERANDS = {
+    "f32": ("float32", None),
+    "f16_f32": ("float16", None),
+    "f16": ("float16", "float16"),
+    "s8": ("int8", None),
+    "u8": ("uint8", None),
+}
+# Too short for a kernel's unrolled loop; then enough for several passes of it and a remainder.
+DEPTHS = (3, 93)
+
+
+@dataclass
+class GemmCase:
+    label: str
+    a: Array
+    b: Array
+    options: dict[str, Any] = field(default_factory=dict)
+    packed: bool = False
+
+    def mismatch(self, pack: Pack) -> str | None:
+        expected = gemm(self.a, self.b, **self.options)
+        b = pack.pack_weights(self.b, sums=self.options.get("sums")) if self.packed else self.b
+        found = pack.gemm(self.a, b, **self.options)
+        wrong = np.argwhere(expected.mismatches(found))
+        if not len(wrong):
+            return None
+        at = tuple(map(int, wrong[0]))
+        shape = "x".join(map(str, (*found.shape, len(self.b))))
+        return f"{self.label}, {shape}: c{list(at)} is {found[at]}, not {expected.values[at]}"
+
+
+def random_array(rng: np.random.Generator, dtype: Any, *shape: int) -> Array:
+    if np.dtype(dtype).kind == "f":
+        return rng.uniform(-1, 1, shape).astype(dtype)
+    limits = np.iinfo(dtype)
+    return rng.integers(
+        max(limits.min, -(2**15)), min(limits.max, 2**15), shape, dtype, endpoint=True
+    )
+
+
+def gemm_cases(variant: Variant) -> Iterator[GemmCase]:
+    rng = np.random.default_rng(0)
+    dtype, sums = OPERANDS[variant.product]
+    n, integer = 2 * variant.columns + 3, "int" in dtype
+    bias = random_array(rng, "int32" if integer else dtype, n)
+
+    def case(
+        label: str, m: int, k: int, order: Any = "C", a_type: str = dtype, **options: Any
+    ) -> GemmCase:
+        a, b = random_array(rng, a_type, m, k), random_array(rng, dtype, k, n)
+        packed = options.pop("packed", False)
+        a, b = np.asarray(a, order=order), np.asarray(b, order=order)
+        return GemmCase(label, a, b, options | {"sums": sums}, packed)
+
+    scales = rng.uniform(1e-4, 1e-3, n)
+    fused: dict[str, Any] = {"bias": bias, "clamp": (-1.5, 2)}
+    if integer:
+        fused = {"bias": bias, "requantize": Requantize(scales, zero_point=5), "a_zero_point": 100}
+    for rows in range(1, variant.rows + 1):
+        for k in DEPTHS:
+            yield case("sums", rows, k, dtype="int32" if integer else sums or "float32")
+            yield case("fused stage", rows, k, packed=True, **fused)
+
+    m, k = 4 * variant.rows + 1, DEPTHS[-1]
+    for result in ["int32"] if integer else dict.fromkeys([dtype, sums or "float32"]):
+        out = np.asfortranarray(random_array(rng, result, m, n))
+        yield case("alpha and beta", m, k, "F", alpha=3, beta=-2, bias=bias.astype(result), out=out)
+    if not integer:
+        return
+    for a_type, order in (("int8", "C"), ("uint8", "F"), ("int8", "F"), ("uint8", "C")):
+        zero_points = {"a_zero_point": 7, "b_zero_point": rng.integers(0, 128, n)}
+        yield case("zero points", m, k, order, a_type, **zero_points)
+    for rounding in ("single", "double", "float"):
+        for result, gain in (("int8", 1), ("int16", 300)):
+            scale = np.append(scales[1:] * gain, 1.25)  # above 1, which the fused stage leaves out
+            requantize = Requantize(scale, zero_point=-3, dtype=result, rounding=rounding)
+            yield case(f"{rounding} rounding to {result}", m, k, requantize=requantize)

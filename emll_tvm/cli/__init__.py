@@ -1,0 +1,1 @@
+"""The emll-tvm command."""

@@ -1,0 +1,30 @@
+import click
+from rich.console import Console
+from rich.progress import Progress
+
+from emll_tvm.api.manifest import read_manifest
+from emll_tvm.compiler.build import build_pack
+
+
+@click.command()
+@click.option(
+    "--device",
+    required=True,
+    metavar="DEVICE[,DEVICE]",
+    help="A core such as cortex-a55, arm64 for every Arm core, or host for this computer.",
+)
+@click.option(
+    "--out", required=True, metavar="PACK", help="The folder to write. A pack there is replaced."
+)
+@click.option("--cc", metavar="COMPILER", help="A C compiler for the device, in place of zig.")
+def build(device: str, out: str, cc: str | None) -> None:
+    """Compile a kernel pack."""
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Starting", total=None)
+
+        def report(activity: str, done: int, total: int) -> None:
+            bar.update(task, description=activity, completed=done, total=total)
+
+        manifest = read_manifest(build_pack(device, out, cc, report))
+    click.echo(f"Built {out} for {manifest.device}: {len(manifest.kernels)} kernels")

@@ -1,0 +1,111 @@
+import difflib
+import re
+
+import click
+
+from emll_tvm import PackError, __version__, load
+from emll_tvm.api.manifest import Manifest
+from emll_tvm.api.plans import KINDS, plan_for
+from emll_tvm.cli.options import pack_argument, place_option
+from emll_tvm.compiler.catalogue import Catalogue
+from emll_tvm.compiler.recipes import parse_recipe
+from emll_tvm.devices.places import default_place
+
+
+@click.command()
+@pack_argument
+@click.option("--kernels", "list_kernels", is_flag=True, help="List the name of every kernel.")
+@click.option("--shape", metavar="MxNxK", help="Show the plan for a layer of this shape.")
+@click.option(
+    "--type",
+    "kind",
+    type=click.Choice(list(KINDS), case_sensitive=False),
+    default="f32",
+    show_default=True,
+    help="The layer's type. A final p means packed weights.",
+)
+@click.option("--threads", default=1, show_default=True, help="The most that the plan may use.")
+@place_option
+@click.option("--tir", metavar="KERNEL", help="Show a kernel's scheduled TIR.")
+@click.option("--asm", metavar="KERNEL", help="Show a kernel's assembly.")
+def inspect(
+    manifest: Manifest,
+    list_kernels: bool,
+    shape: str | None,
+    kind: str,
+    threads: int,
+    place: str | None,
+    tir: str | None,
+    asm: str | None,
+) -> None:
+    """Show a pack's contents, the plan for a shape, or a kernel's code."""
+    if list_kernels:
+        click.echo("\n".join(manifest.kernels))
+    if shape is not None:
+        _show_plan(manifest, kind, shape, threads, place or default_place(manifest))
+    if tir is not None:
+        click.echo(_code(manifest, tir, assembly=False))
+    if asm is not None:
+        click.echo(_code(manifest, asm, assembly=True))
+    if not list_kernels and shape is tir is asm is None:
+        _show_contents(manifest)
+
+
+def _show_fields(**fields: object) -> None:
+    for name, value in fields.items():
+        click.echo(f"{name.replace('_', ' '):10}{value}")
+
+
+def _show_contents(manifest: Manifest) -> None:
+    libraries = sorted((manifest.folder / "lib").glob("*.so"))
+    _show_fields(
+        device=f"{manifest.device} ({manifest.architecture})",
+        needs=", ".join(manifest.features) or "no CPU feature",
+        built_by=f"emll-tvm {manifest.built_by}",
+        kernels=len(manifest.kernels),
+        libraries=", ".join(
+            f"{file.name} {file.stat().st_size / 1000:.0f} KB" for file in libraries
+        ),
+    )
+    click.echo(f"\n{'recipe':12}{'path':16}{'tile':7}{'tuning':18}needs")
+    for v in manifest.variants:
+        tile = f"{v.rows}x{v.columns}"
+        click.echo(f"{v.recipe:12}{v.path:16}{tile:7}{v.tuning:18}{', '.join(v.features)}".rstrip())
+
+
+def _show_plan(manifest: Manifest, kind: str, shape: str, threads: int, place: str) -> None:
+    extents = re.fullmatch(r"\s*(\d+)\s*[x,]\s*(\d+)\s*[x,]\s*(\d+)\s*", shape, re.IGNORECASE)
+    if not extents:
+        raise click.BadParameter(f"{shape!r} is not MxNxK, as in 23x1536x320", param_hint="--shape")
+    m, n, k = map(int, extents.groups())
+    with load(manifest.folder, on=place, threads=threads) as pack:
+        plan = plan_for(pack, KINDS[kind], m, n, k)
+    packed = [name for name, packs in (("a", plan.packs_a), ("b", plan.packs_b)) if packs]
+    _show_fields(
+        layer=f"{kind} {m}x{n}x{k} on {place}",
+        kernel=plan.kernel.decode(),
+        block=f"{plan.block_rows}x{plan.block_columns}x{plan.block_depth}",
+        packs=" and ".join(packed) or "nothing",
+        threads=plan.threads,
+        origin=plan.origin.decode(),
+    )
+
+
+def _code(manifest: Manifest, name: str, *, assembly: bool) -> str:
+    """Generated again from the recipes in the manifest, which only the same release does alike."""
+    if name not in manifest.kernels:
+        nearest = difflib.get_close_matches(name, manifest.kernels, n=1)
+        hint = f"; the nearest is {nearest[0]}" if nearest else ""
+        raise PackError(f"the pack has no kernel {name!r}{hint}. --kernels lists them")
+    if manifest.built_by != __version__:
+        raise PackError(
+            f"emll-tvm {manifest.built_by} built this pack: use it to see a kernel's code"
+        )
+    from emll_tvm.compiler.lowering import define, machine_code
+
+    catalogue = Catalogue([parse_recipe(*recipe) for recipe in manifest.recipes.items()])
+    kernel = catalogue.kernels[name]
+    function = define(kernel, manifest.architecture)
+    if assembly:
+        return str(machine_code(function, kernel).inspect_source("asm"))
+    return str(function.prim_func().script())

@@ -1,0 +1,28 @@
+"""The commands, and how their errors reach the user."""
+
+from typing import Any
+
+import click
+
+from emll_tvm import Error, __version__
+from emll_tvm.cli.build import build
+from emll_tvm.cli.check import check
+from emll_tvm.cli.inspect import inspect
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (Error, ValueError, MemoryError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(
+    cls=_Commands,
+    commands=[build, check, inspect],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(__version__)
+def main() -> None:
+    """Compiles GEMM kernels for Arm into a pack that C and Python can call."""

@@ -1,0 +1,1 @@
+"""From recipes to a pack: the catalogue, lowering, linking and the manifest."""

@@ -1,0 +1,132 @@
+"""Builds a pack."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from itertools import count
+from pathlib import Path
+
+from emll_tvm import __version__
+from emll_tvm.api.manifest import FORMAT, FORMAT_VERSION, is_pack
+from emll_tvm.compiler.catalogue import Catalogue
+from emll_tvm.compiler.linking import RUNTIME, Linker
+from emll_tvm.compiler.objects import compile_kernels
+from emll_tvm.compiler.recipes import recipes_for
+from emll_tvm.compiler.table import table_source
+from emll_tvm.compiler.targets import ARCHITECTURES
+from emll_tvm.errors import BuildError
+
+PACKAGE = Path(__file__).parents[1]
+LOADER = ("__init__.py", "errors.py", "py.typed", "api/*.py", "devices/*.py")
+
+# Called with what is going on, the steps done, and the steps in all.
+Progress = Callable[[str, int, int], None]
+
+
+def build_pack(
+    device: str | Sequence[str],
+    out: str | os.PathLike[str],
+    cc: str | None = None,
+    progress: Progress = lambda *_: None,
+) -> Path:
+    names = device.split(",") if isinstance(device, str) else device
+    devices = list(dict.fromkeys(name.strip().lower() for name in names if name.strip())) or [""]
+    catalogue = Catalogue(recipes_for(devices))
+    pack = Path(out).resolve()
+    try:
+        _require_replaceable(pack)
+        pack.parent.mkdir(parents=True, exist_ok=True)
+        # Beside the destination, so that the finished pack arrives by a rename.
+        with tempfile.TemporaryDirectory(prefix=f".{pack.name}.", dir=pack.parent) as folder:
+            staged = Path(folder, "pack")
+            _assemble(catalogue, ",".join(devices), cc, Path(folder), staged, progress)
+            _require_replaceable(pack)
+            _replace(pack, staged, Path(folder, "replaced"))
+    except OSError as error:
+        raise BuildError(f"cannot write the pack {pack}: {error.strerror}") from error
+    return pack
+
+
+def _assemble(
+    catalogue: Catalogue, device: str, cc: str | None, folder: Path, pack: Path, progress: Progress
+) -> None:
+    kernels, done = catalogue.kernels, count(1)
+    steps = len(kernels) + 1
+    linker = Linker(ARCHITECTURES[catalogue.architecture], cc, folder)
+    linker.check_compiler()
+    progress("Compiling kernels", 0, steps)
+    signatures = compile_kernels(
+        list(kernels.values()),
+        catalogue.architecture,
+        folder,
+        lambda: progress("Compiling kernels", next(done), steps),
+    )
+    (folder / "table.c").write_text(table_source(catalogue, device, signatures))
+
+    progress("Linking (a minute more the first time)", steps - 1, steps)
+    pack.mkdir()
+    linker.link(list(kernels), pack)
+    _copy(RUNTIME, ["include/*.h"], pack)
+    _copy(PACKAGE, LOADER, pack / "python/emll_tvm")
+    (pack / "manifest.json").write_text(json.dumps(_manifest(catalogue, device), indent=1) + "\n")
+    progress("Done", steps, steps)
+
+
+def _manifest(catalogue: Catalogue, device: str) -> dict[str, object]:
+    return {
+        "format": FORMAT,
+        "version": FORMAT_VERSION,
+        "built_by": __version__,
+        "device": device,
+        "architecture": catalogue.architecture,
+        "features": catalogue.required_features,
+        "recipes": {recipe.name: recipe.text for recipe in catalogue.recipes},
+        "variants": [
+            {
+                "recipe": variant.recipe.name,
+                "path": variant.path.name,
+                "product": variant.path.product.name,
+                "features": variant.path.features,
+                "rows": variant.tuning.rows,
+                "columns": variant.path.columns,
+                "tuning": variant.tuning.name,
+            }
+            for variant in catalogue.variants
+        ],
+        "kernels": list(catalogue.kernels),
+    }
+
+
+def _copy(source: Path, patterns: Sequence[str], target: Path) -> None:
+    for file in (file for pattern in patterns for file in source.glob(pattern)):
+        copy = target / file.relative_to(source)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
+
+
+def _require_replaceable(pack: Path) -> None:
+    if not pack.exists():
+        return
+    if not pack.is_dir() or (any(pack.iterdir()) and not is_pack(pack)):
+        raise BuildError(
+            f"{pack} exists and is not a pack, so it is left alone: name another folder"
+        )
+    if Path.cwd().is_relative_to(pack):
+        raise BuildError(
+            f"{pack} holds the working directory, and a build replaces the whole folder"
+        )
+    ours = {"manifest.json", "lib", "include", "bin", "python"}
+    if foreign := sorted(set(os.listdir(pack)) - ours):
+        raise BuildError(f"replacing the pack {pack} would delete {foreign[0]}: move it out first")
+
+
+def _replace(pack: Path, staged: Path, aside: Path) -> None:
+    try:
+        if pack.exists():
+            pack.rename(aside)
+        staged.rename(pack)
+    finally:
+        if aside.exists() and not pack.exists():
+            aside.rename(pack)

@@ -1,0 +1,121 @@
+"""The list of a pack's kernels. It drives the build, the kernel table, `inspect` and the tests."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from emll_tvm.compiler.recipes import Recipe
+from emll_tvm.intrinsics.paths import PATHS, Path, size_of
+from emll_tvm.intrinsics.tuning import Tuning
+
+SHORT_NAMES = {
+    "float32": "f32",
+    "float16": "f16",
+    "int8": "s8",
+    "uint8": "u8",
+    "int16": "s16",
+    "int32": "s32",
+}
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    schedule: str  # "module.function" in emll_tvm.scheduling, named so that TVM need not be loaded
+    arguments: Mapping[str, object] = field(default_factory=dict)
+    features: tuple[str, ...] = ()  # beyond the architecture's baseline
+
+
+# Kernels by their place in a struct of kernel_table.h, written as a C designator.
+Slots = dict[str, Kernel]
+
+
+@dataclass(frozen=True)
+class Variant:
+    recipe: Recipe
+    path: Path
+    tuning: Tuning
+    slots: Slots
+
+
+class Catalogue:
+    def __init__(self, recipes: list[Recipe]) -> None:
+        self.recipes = recipes
+        self.architecture = recipes[0].architecture
+        self.required_features = [
+            feature
+            for feature in recipes[0].features
+            if all(feature in r.features for r in recipes)
+        ]
+        self.paths = {
+            path: dict(_packing_kernels(path))
+            for path in PATHS.values()
+            if any(path.name in recipe.tunings for recipe in recipes)
+        }
+        self.variants = [
+            Variant(recipe, PATHS[name], tuning, dict(_gemm_kernels(PATHS[name], tuning)))
+            for recipe in recipes
+            for name, tuning in recipe.tunings.items()
+        ]
+        self.shared = dict(_shared_kernels())
+
+    @property
+    def kernels(self) -> dict[str, Kernel]:
+        """Each once: recipes that make the same choices share their kernels."""
+        groups = [*(variant.slots for variant in self.variants), *self.paths.values(), self.shared]
+        return {kernel.name: kernel for slots in groups for kernel in slots.values()}
+
+
+def c_type(dtype: str) -> str:
+    return f"EMLL_{SHORT_NAMES[dtype].upper()}"
+
+
+def _gemm_kernels(path: Path, tuning: Tuning) -> Iterator[tuple[str, Kernel]]:
+    for fused, stage in enumerate(("sums", "fused")):
+        for rows in range(1, tuning.rows + 1):
+            name = f"emll_gemm_{path.name}_{rows}x{path.columns}_{stage}_{tuning.name}"
+            arguments = {"path": path, "tuning": tuning, "rows": rows, "fused": bool(fused)}
+            yield (
+                f"kernels[{fused}][{rows - 1}]",
+                Kernel(name, "gemm.gemm", arguments, path.features),
+            )
+
+
+def _packing_kernels(path: Path) -> Iterator[tuple[str, Kernel]]:
+    for order in ("row", "column"):
+        name = f"emll_pack_weights_{path.name}_{order}_major"
+        arguments = {"path": path, "k_contiguous": order == "column"}
+        yield (
+            f"pack_weights[EMLL_{order.upper()}_MAJOR]",
+            Kernel(name, "packing.pack_weights", arguments),
+        )
+    for dtype in path.input_types:
+        if dtype != path.a_type or path.row_group > 1:
+            name = f"emll_pack_rows_{path.name}_from_{SHORT_NAMES[dtype]}"
+            arguments = {"path": path, "source_type": dtype}
+            yield f"pack_rows[{c_type(dtype)}]", Kernel(name, "packing.pack_rows", arguments)
+
+
+def _shared_kernels() -> Iterator[tuple[str, Kernel]]:
+    for size in (1, 2, 4):
+        name, dtype = f"emll_transpose_{8 * size}", f"uint{8 * size}"
+        yield f"transpose[{size}]", Kernel(name, "packing.transpose", {"dtype": dtype})
+    for function in ("sum_rows", "sum_columns"):
+        for dtype in ("int8", "uint8"):
+            name = f"emll_{function}_{SHORT_NAMES[dtype]}"
+            yield f"{function}[{c_type(dtype)}]", Kernel(name, f"sums.{function}", {"dtype": dtype})
+    function = "subtract_outer_product"
+    yield function, Kernel(f"emll_{function}", f"elementwise.{function}")
+    for rounding in ("single", "double", "float"):
+        for dtype in ("int8", "int16"):
+            name = f"emll_requantize_{rounding}_{8 * size_of(dtype)}"
+            kernel = Kernel(name, "elementwise.requantize", {"rounding": rounding, "dtype": dtype})
+            yield f"requantize[EMLL_ROUND_{rounding.upper()}][{size_of(dtype)}]", kernel
+    for sums, dtype in (
+        ("float32", "float32"),
+        ("float32", "float16"),
+        ("float16", "float16"),
+        ("int32", "int32"),
+    ):
+        name = f"emll_blend_{SHORT_NAMES[sums]}_to_{SHORT_NAMES[dtype]}"
+        kernel = Kernel(name, "elementwise.blend", {"sum_type": sums, "dtype": dtype})
+        yield f"blend[{c_type(sums)}][{c_type(dtype)}]", kernel

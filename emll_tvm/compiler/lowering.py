@@ -1,0 +1,50 @@
+"""From an entry of the catalogue to machine code."""
+
+from importlib import import_module
+
+import tvm
+from tvm import s_tir, tirx
+from tvm.target import Target
+
+from emll_tvm.compiler.catalogue import Kernel
+from emll_tvm.compiler.targets import ARCHITECTURES
+from emll_tvm.scheduling.function import CFunction
+
+
+def define(kernel: Kernel, architecture: str) -> CFunction:
+    module, schedule = kernel.schedule.split(".")
+    function = CFunction(kernel.name, architecture)
+    getattr(import_module(f"emll_tvm.scheduling.{module}"), schedule)(function, **kernel.arguments)
+    return function
+
+
+def _passes() -> tvm.transform.Pass:
+    """TVM's pipeline for a CPU, less what ties a kernel to its runtime or to 32-bit offsets."""
+    return tvm.transform.Sequential(
+        [
+            s_tir.transform.LowerInitBlock(),
+            s_tir.transform.PlanAndUpdateBufferAllocationLocation(),
+            s_tir.transform.ConvertBlocksToOpaque(),
+            s_tir.transform.CompactBufferAllocation(),
+            s_tir.transform.LowerMatchBuffer(),
+            s_tir.transform.StmtSimplify(),
+            s_tir.transform.LowerOpaqueBlock(),
+            tirx.transform.FlattenBuffer(),
+            tirx.transform.VectorizeLoop(),
+            tirx.transform.UnrollLoop(),
+            tirx.transform.StmtSimplify(),
+            tirx.transform.RemoveNoOp(),
+            tirx.transform.LowerIntrin(),
+        ]
+    )
+
+
+def machine_code(function: CFunction, kernel: Kernel) -> tvm.runtime.Module:
+    """A loop that only copies or zeroes becomes a call of libc, which then fails to link."""
+    architecture = ARCHITECTURES[function.architecture]
+    features = architecture.llvm_features(kernel.features)
+    target = Target({"kind": "llvm", "mtriple": architecture.llvm_triple, "mattr": features})
+    target = target.with_host(target)
+    module = tirx.transform.BindTarget(target)(tvm.IRModule.from_expr(function.prim_func()))
+    with target:
+        return tvm.target.codegen.build_module(_passes()(module), target)

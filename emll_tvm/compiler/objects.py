@@ -1,0 +1,84 @@
+"""Compiles kernels to object files, on every core.
+
+The workers are programs of their own: multiprocessing would import the caller's script again, or
+fork its threads. It also keeps TVM, and an abort inside LLVM, out of the caller's process.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from emll_tvm.compiler.catalogue import Kernel
+from emll_tvm.errors import BuildError
+
+KERNELS_PER_WORKER = 16  # fewer do not repay importing TVM
+
+
+def compile_kernels(
+    kernels: list[Kernel], architecture: str, folder: Path, on_done: Callable[[], None]
+) -> dict[str, str]:
+    """Writes NAME.o for each kernel, and returns the C parameter types of each."""
+    count = max(1, min(os.cpu_count() or 1, len(kernels) // KERNELS_PER_WORKER))
+    waiting, signatures = iter(kernels), {}
+
+    def feed(worker: _Worker) -> None:
+        for kernel in waiting:
+            signatures[kernel.name] = worker.compile(kernel, architecture, folder)
+            on_done()
+
+    with ThreadPoolExecutor(count) as threads, ExitStack() as running:
+        workers = [running.enter_context(_Worker()) for _ in range(count)]
+        list(threads.map(feed, workers))
+    return signatures
+
+
+class _Worker:
+    def __enter__(self) -> "_Worker":
+        self._errors = tempfile.TemporaryFile()
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._errors,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+        )
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._errors, self._process:
+            self._process.kill()
+
+    def compile(self, kernel: Kernel, architecture: str, folder: Path) -> str:
+        requests, replies = self._process.stdin, self._process.stdout
+        assert requests and replies
+        os.write(requests.fileno(), pickle.dumps((kernel, architecture, folder)))
+        if signature := replies.readline().decode().strip():
+            return signature
+        self._errors.seek(0)
+        reason = self._errors.read().decode(errors="replace").strip()
+        raise BuildError(f"TVM could not compile {kernel.name}:\n{reason}")
+
+
+def _requests() -> Iterator[tuple[Kernel, str, Path]]:
+    with suppress(EOFError):
+        while True:
+            yield pickle.load(sys.stdin.buffer)
+
+
+def _serve() -> None:
+    from emll_tvm.compiler.lowering import define, machine_code
+
+    for kernel, architecture, folder in _requests():
+        function = define(kernel, architecture)
+        machine_code(function, kernel).write_to_file(str(folder / f"{kernel.name}.o"))
+        print(", ".join(function.c_types), flush=True)
+
+
+if __name__ == "__main__":
+    _serve()

@@ -1,0 +1,121 @@
+"""Reads the recipes in schedules/, and finds those that a device needs."""
+
+import platform
+import tomllib
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+
+from emll_tvm.errors import BuildError
+from emll_tvm.intrinsics.paths import PATHS
+from emll_tvm.intrinsics.tuning import Tuning
+
+RECIPE_VERSION = 1
+MAX_BUDGET_KIB = 512  # the scratch that the runtime has for a block of weights
+# What each feature asks of LLVM; the runtime's cpu.c tests the CPU for the same.
+FEATURES = {
+    "fp16": ["+fullfp16"],
+    "dotprod": ["+dotprod"],
+    "i8mm": ["+i8mm"],
+    "avx2": ["+avx2", "+fma", "+f16c"],
+    "avx512": ["+avx512f", "+avx512dq", "+avx512bw", "+avx512vl"],
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    architecture: str
+    features: tuple[str, ...]
+    cores: dict[str, list[int]]  # each device that it serves, with the IDs that such cores report
+    tile_kib: int
+    weights_kib: int
+    tunings: dict[str, Tuning]  # by the name of the path
+    text: str
+
+    @property
+    def in_order(self) -> bool:
+        return any(tuning.order != "plain" for tuning in self.tunings.values())
+
+
+def parse_recipe(name: str, text: str) -> Recipe:
+    try:
+        table = tomllib.loads(text)
+        if table["version"] != RECIPE_VERSION:
+            raise ValueError(f"it has version {table['version']}, and we read {RECIPE_VERSION}")
+        recipe = Recipe(
+            name,
+            table["architecture"],
+            tuple(table["features"]),
+            table.get("cores", {}),
+            tunings={path: Tuning(**choices) for path, choices in table["kernels"].items()},
+            text=text,
+            **table["blocks"],
+        )
+        _validate(recipe)
+    except KeyError as missing:
+        raise BuildError(f"the recipe {name} has no {missing}") from None
+    except (TypeError, ValueError) as problem:
+        raise BuildError(f"the recipe {name} is wrong: {problem}") from None
+    return recipe
+
+
+def _validate(recipe: Recipe) -> None:
+    if unknown := set(recipe.features) - FEATURES.keys():
+        raise ValueError(f"{min(unknown)} is no feature; there are {', '.join(FEATURES)}")
+    if not all(16 <= kib <= MAX_BUDGET_KIB for kib in (recipe.tile_kib, recipe.weights_kib)):
+        raise ValueError(f"tile_kib and weights_kib must be from 16 to {MAX_BUDGET_KIB}")
+    for name, tuning in recipe.tunings.items():
+        if name not in PATHS:
+            raise ValueError(f"{name} is no path; there are {', '.join(PATHS)}")
+        if missing := set(PATHS[name].features) - set(recipe.features):
+            raise ValueError(f"{name} needs the feature {min(missing)}")
+        try:
+            tuning.validate(PATHS[name])
+        except ValueError as problem:
+            raise ValueError(f"in {name}, {problem}") from None
+
+
+def data_folder(name: str) -> Path:
+    """schedules/ or tuning_logs/: inside the package in a wheel, and beside it in a checkout."""
+    package = Path(__file__).parents[1]
+    return package / name if (package / name).is_dir() else package.parent / name
+
+
+@cache
+def shipped_recipes() -> dict[str, Recipe]:
+    files = sorted(data_folder("schedules").glob("*.toml"))
+    return {file.stem: parse_recipe(file.stem, file.read_text(encoding="utf-8")) for file in files}
+
+
+def recipes_for(devices: list[str]) -> list[Recipe]:
+    """In the order of the kernel table, where the first that fits serves an unknown core."""
+    recipes = {recipe.name: recipe for device in devices for recipe in _recipes_of(device)}
+    if len({recipe.architecture for recipe in recipes.values()}) > 1:
+        raise BuildError(f"{' and '.join(devices)} differ in architecture: build a pack for each")
+    return sorted(recipes.values(), key=lambda r: (r.in_order, len(r.features), r.name))
+
+
+def _recipes_of(device: str) -> list[Recipe]:
+    recipes = shipped_recipes().values()
+    if device == "host":
+        return _recipes_of(_host_device())
+    if device == "arm64":
+        return [recipe for recipe in recipes if recipe.architecture == "arm64"]
+    if found := [recipe for recipe in recipes if device == recipe.name or device in recipe.cores]:
+        return found
+    known = sorted({name for recipe in recipes for name in (recipe.name, *recipe.cores)})
+    raise BuildError(f"unknown device {device!r}; the devices are arm64, host, {', '.join(known)}")
+
+
+def _host_device() -> str:
+    if platform.machine() in ("aarch64", "arm64"):
+        return "arm64"
+    # numpy asks the processor and the operating system; LLVM would go by the model's name.
+    has = import_module("numpy._core._multiarray_umath").__cpu_features__
+    if has.get("AVX512_SKX"):
+        return "x86-64-v4"
+    if has.get("AVX2") and has.get("FMA3") and has.get("F16C"):
+        return "x86-64-v3"
+    raise BuildError("a host pack needs 64-bit Arm, or x86-64 with AVX2; this computer has neither")

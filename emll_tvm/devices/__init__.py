@@ -1,0 +1,1 @@
+"""Places where a pack runs. Each can call a function of emll.h, and nothing more."""

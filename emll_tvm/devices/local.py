@@ -1,0 +1,63 @@
+"""This process. ctypes passes the arrays' own memory, and releases the GIL during a call."""
+
+import ctypes
+import os
+import platform
+from ctypes import byref, c_char_p, c_void_p
+from pathlib import Path
+
+from emll_tvm.api.manifest import Manifest
+from emll_tvm.devices.place import Argument, Descriptor, failure
+from emll_tvm.errors import PackError
+
+_RETURN_NOTHING = ("emll_destroy", "emll_free_weights")
+_loaded_files: dict[Path, list[int]] = {}
+
+
+def host_architecture() -> str:
+    machine = platform.machine()
+    return {"aarch64": "arm64", "x86_64": "x86-64"}.get(machine, machine)
+
+
+class Local:
+    def __init__(self, manifest: Manifest) -> None:
+        if manifest.architecture != host_architecture():
+            raise PackError(
+                f"{manifest.folder} was built for {manifest.device}, and this computer is "
+                f"{host_architecture()}: run it on qemu:max, or build for the device host"
+            )
+        self.kernels: bytes | None = os.fsencode(
+            _unique_name(manifest.file("lib/libemll_kernels.so"))
+        )
+        try:
+            self._library = ctypes.CDLL(_unique_name(manifest.file("lib/libemll.so")))
+            self._library.emll_last_error.restype = c_char_p
+            for name in _RETURN_NOTHING:
+                getattr(self._library, name).restype = None
+        except (OSError, AttributeError) as error:
+            raise PackError(f"cannot load the pack {manifest.folder}: {error}") from None
+
+    def call(self, function: str, *arguments: Argument) -> None:
+        if status := getattr(self._library, function)(*map(_pointer, arguments)):
+            raise failure(status, self._library.emll_last_error())
+
+    def close(self) -> None:
+        pass
+
+
+def _pointer(argument: Argument) -> object:
+    if isinstance(argument, int):
+        return c_void_p(argument)
+    if not isinstance(argument, Descriptor):
+        return byref(argument)
+    for offset, array, _ in argument.links:
+        c_void_p.from_buffer(argument.struct, offset).value = array.ctypes.data
+    return byref(argument.struct)
+
+
+def _unique_name(library: Path) -> str:
+    """dlopen knows a library by its name, so a rebuilt one needs another spelling of its path."""
+    files, inode = _loaded_files.setdefault(library, []), library.stat().st_ino
+    if inode not in files:
+        files.append(inode)
+    return f"{library.parent}/{'./' * files.index(inode)}{library.name}"

@@ -1,0 +1,42 @@
+"""What every place offers."""
+
+from ctypes import Structure, c_void_p
+from typing import Any, NamedTuple, Protocol
+
+from numpy.typing import NDArray
+
+from emll_tvm.errors import PackError, UnsupportedError
+
+_EXCEPTIONS = {1: ValueError, 2: UnsupportedError, 3: MemoryError, 4: PackError, 5: PackError}
+
+
+class Link(NamedTuple):
+    """A pointer field of a struct, and the array that it points to. No stride is negative."""
+
+    offset: int
+    array: NDArray[Any]
+    written: bool = False
+
+
+class Descriptor(NamedTuple):
+    """A struct that the function reads. The place fills in the linked pointers."""
+
+    struct: Structure
+    links: list[Link]
+
+
+# A handle, a descriptor, or something that the function writes.
+Argument = int | Descriptor | Structure | c_void_p
+
+
+class Place(Protocol):
+    kernels: bytes | None  # for emll_options.kernels
+
+    def call(self, function: str, *arguments: Argument) -> None:
+        """Raises the exception that stands for the function's status, if it fails."""
+
+    def close(self) -> None: ...
+
+
+def failure(status: int, message: bytes) -> Exception:
+    return _EXCEPTIONS.get(status, PackError)(message.decode(errors="replace"))

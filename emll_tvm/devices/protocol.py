@@ -1,0 +1,90 @@
+"""The messages that runtime/agent/agent.c answers. Numbers are little-endian, of 64 bits.
+
+    request  the function's name in 48 bytes; the number of buffers
+             for each buffer: its size, its flags, and its bytes if it is SENT
+             to the end, links: a buffer, an offset in it, and the buffer whose address goes there
+    reply    the status, and then the message, or else the bytes of each RETURNED buffer
+
+Buffer 0 holds the function's arguments.
+"""
+
+import ctypes
+import struct
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emll_tvm.devices.place import Argument, Descriptor, failure
+
+GREETING = b"emll-agent 1\n"
+SENT, RETURNED = 1, 2
+MAX_ARGUMENTS = 3
+POINTER_BYTES = 8
+
+
+class Request:
+    def __init__(self, function: str, arguments: Sequence[Argument]) -> None:
+        self._buffers: list[bytes] = []
+        self._links: list[bytes] = []
+        self._receivers: list[tuple[int, Callable[[bytes], object]]] = []
+        handles = [argument if isinstance(argument, int) else 0 for argument in arguments]
+        self._add(
+            struct.pack(f"<{len(handles)}Q", *handles).ljust(MAX_ARGUMENTS * POINTER_BYTES, b"\0")
+        )
+        for number, argument in enumerate(arguments):
+            if not isinstance(argument, int):
+                self._link(0, number * POINTER_BYTES, self._add_argument(argument))
+        header = struct.pack("<48sQ", function.encode(), len(self._buffers))
+        self.message = b"".join([header, *self._buffers, *self._links])
+
+    def receive(self, reply: bytes) -> None:
+        """Copies the results to where the caller wanted them, or raises."""
+        if status := int.from_bytes(reply[:8], "little"):
+            raise failure(status, reply[8:])
+        at = 8
+        for size, receiver in self._receivers:
+            receiver(reply[at : at + size])
+            at += size
+
+    def _add_argument(self, argument: Descriptor | ctypes.Structure | ctypes.c_void_p) -> int:
+        if not isinstance(argument, Descriptor):
+            address = ctypes.addressof(argument)
+            return self._add(bytes(argument), lambda data: ctypes.memmove(address, data, len(data)))
+        holder = self._add(bytes(argument.struct))
+        for offset, array, written in argument.links:
+            self._link(
+                holder, offset, self._add(_span(array), partial(_fill, array) if written else None)
+            )
+        return holder
+
+    def _add(self, data: bytes, receiver: Callable[[bytes], object] | None = None) -> int:
+        self._buffers.append(
+            struct.pack("<QQ", len(data), SENT | (RETURNED if receiver else 0)) + data
+        )
+        if receiver:
+            self._receivers.append((len(data), receiver))
+        return len(self._buffers) - 1
+
+    def _link(self, holder: int, offset: int, target: int) -> None:
+        self._links.append(struct.pack("<QQQ", holder, offset, target))
+
+
+def _span(array: NDArray[Any]) -> bytes:
+    """From the first element to the last, gaps included, so that the strides hold over there."""
+    if not array.size:
+        return b""
+    last = sum(
+        (extent - 1) * stride for extent, stride in zip(array.shape, array.strides, strict=True)
+    )
+    bytes_ = np.lib.stride_tricks.as_strided(
+        array, (last // array.itemsize + 1,), (array.itemsize,)
+    )
+    return bytes_.tobytes()
+
+
+def _fill(array: NDArray[Any], span: bytes) -> None:
+    if array.size:
+        array[...] = np.ndarray(array.shape, array.dtype, span, strides=array.strides)

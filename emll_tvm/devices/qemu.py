@@ -1,0 +1,33 @@
+"""qemu-user, which gives an Arm pack's results on any computer, but says nothing of its speed."""
+
+import os
+import re
+import shutil
+
+from emll_tvm.api.manifest import Manifest
+from emll_tvm.devices.agent import Agent
+from emll_tvm.errors import PackError, PlaceError
+
+# Cores that qemu 7 lacks: one with the same features that we use, and the real core's ID.
+STAND_INS = {
+    "cortex-a55": "cortex-a76,midr=0x411fd050",
+    "cortex-x2": "max,midr=0x412fd480",
+}
+
+
+def qemu_command(cpu: str) -> list[str]:
+    if not re.fullmatch(r"\w[\w.,=-]*", cpu):
+        raise ValueError(f"on names the CPU {cpu!r}; write it as in qemu:cortex-a55 or qemu:max")
+    program = shutil.which("qemu-aarch64") or shutil.which("qemu-aarch64-static")
+    if not program:
+        raise PlaceError("qemu-aarch64 is not installed; Debian and Ubuntu have it in qemu-user")
+    return [program, "-cpu", STAND_INS.get(cpu, cpu)]
+
+
+def open_qemu(manifest: Manifest, cpu: str) -> Agent:
+    if manifest.architecture != "arm64":
+        raise PackError(f"{manifest.folder} is not an Arm pack, so it does not run on qemu:{cpu}")
+    agent = manifest.file("bin/emll-agent")
+    if not os.access(agent, os.X_OK):
+        raise PackError(f"{agent} has lost its permission to run: chmod +x it")
+    return Agent(f"qemu:{cpu}", [*qemu_command(cpu), str(agent)])

@@ -1,0 +1,31 @@
+"""The three ways to scale int32 sums. They work in int64, where nothing overflows."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from emll_tvm.api.arrays import Array
+
+
+def wrap32(x: ArrayLike) -> Array:
+    return np.asarray(x).astype(np.int32).astype(np.int64)
+
+
+def shift_rounding_up(x: Array, places: ArrayLike) -> Array:
+    """x / 2**places to nearest, with ties towards +infinity."""
+    places = np.asarray(places, np.int64)
+    return np.asarray((x + ((1 << places) >> 1)) >> places)
+
+
+def single(sums: Array, multiplier: ArrayLike, shift: ArrayLike) -> Array:
+    return shift_rounding_up(sums * np.asarray(multiplier, np.int64), 31 - np.asarray(shift))
+
+
+def double(sums: Array, multiplier: ArrayLike, shift: ArrayLike) -> Array:
+    shift = np.asarray(shift, np.int64)
+    high = shift_rounding_up(wrap32(sums << np.maximum(shift, 0)) * np.asarray(multiplier), 31)
+    return np.asarray(np.sign(high) * shift_rounding_up(np.abs(high), np.maximum(-shift, 0)))
+
+
+def through_float(sums: Array, scale: ArrayLike) -> Array:
+    scaled = np.rint(sums.astype(np.float32) * np.asarray(scale, np.float32))
+    return np.asarray(np.clip(scaled, -(2.0**31), 2.0**31), np.int64)
