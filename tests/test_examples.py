@@ -1,0 +1,81 @@
+"""The examples, run as their documentation says."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from huggingface_hub import hf_hub_download
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+LEAST_COSINES = {"fp32": 0.9999, "fp16": 0.999, "int8": 0.98}
+
+
+def run_example(name: str, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
+    command = [sys.executable, EXAMPLES / name, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, timeout=600)
+
+
+def minilm_table(*arguments: str | Path) -> list[tuple[float, float]]:
+    """Each sentence's cosine with onnxruntime's embedding, and with the first sentence's."""
+    result = run_example("minilm.py", *arguments)
+    assert result.returncode == 0, result.stdout + result.stderr
+    rows = re.findall(r"^ +(-?\d\.\d+) +(-?\d\.\d+)  ", result.stdout, re.MULTILINE)
+    return [(float(agreement), float(similarity)) for agreement, similarity in rows]
+
+
+@pytest.mark.parametrize("precision", LEAST_COSINES)
+def test_minilm_on_host(host_pack: Path, precision: str) -> None:
+    table = minilm_table(host_pack, "--precision", precision)
+    assert min(agreement for agreement, _ in table) >= LEAST_COSINES[precision]
+    _, paraphrase, unrelated = (similarity for _, similarity in table)
+    assert paraphrase > unrelated + 0.3
+
+
+@pytest.mark.parametrize("precision", LEAST_COSINES)
+def test_minilm_in_an_arm_pack(arm64_pack: Path, precision: str) -> None:
+    options = ["--on", "qemu:cortex-a55", "--precision", precision]
+    [(agreement, _)] = minilm_table(arm64_pack, *options, "A cat sleeps on the sofa.")
+    assert agreement >= LEAST_COSINES[precision]
+
+
+def test_minilm_from_a_folder_with_empty_and_overlong_sentences(
+    host_pack: Path, tmp_path: Path
+) -> None:
+    for name in ("config.json", "model.safetensors", "tokenizer.json"):
+        file = hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", name)
+        (tmp_path / name).symlink_to(file)
+    table = minilm_table(host_pack, "--model", tmp_path, "", "More than the model holds. " * 100)
+    assert [agreement >= LEAST_COSINES["fp32"] for agreement, _ in table] == [True, True]
+
+
+def test_minilm_names_what_is_missing(host_pack: Path, tmp_path: Path) -> None:
+    for arguments, message in (
+        ([tmp_path], "no pack at"),
+        ([host_pack, "--model", tmp_path], "has no tokenizer.json"),
+    ):
+        result = run_example("minilm.py", *arguments)
+        assert result.returncode == 1
+        assert message in result.stderr
+        assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("pack", "place"), [("host_pack", "local"), ("arm64_pack", "qemu:cortex-a55")]
+)
+def test_quickstart(request: pytest.FixtureRequest, pack: str, place: str) -> None:
+    result = run_example("quickstart.py", request.getfixturevalue(pack), place)
+    assert result.returncode == 0, result.stderr
+    assert f"on {place} matches numpy" in result.stdout
+
+
+@pytest.mark.parametrize("library", ["libemll.a", "libemll.so"])
+def test_linear_in_c(host_pack: Path, tmp_path: Path, library: str) -> None:
+    program = tmp_path / "linear"
+    flags = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pthread", f"-I{host_pack / 'include'}"]
+    inputs = [EXAMPLES / "linear.c", host_pack / "lib" / library]
+    subprocess.run(["cc", *flags, *inputs, "-o", program], check=True)
+    environment = os.environ | {"LD_LIBRARY_PATH": str(host_pack / "lib")}
+    assert subprocess.check_output([program], env=environment, text=True) == "20 0 2\n20 3 2.5\n"
