@@ -21,6 +21,7 @@ class Variant:
     features: list[str]
     rows: int
     columns: int
+    direct: bool
     tuning: str
 
 

@@ -20,7 +20,7 @@ OPERANDS = {
     "u8": ("uint8", None),
 }
 # Too short for a kernel's unrolled loop; then enough for several passes of it and a remainder.
-DEPTHS = (3, 93)
+DEPTHS = (3, 221)
 
 
 @dataclass
@@ -64,6 +64,7 @@ def gemm_cases(variant: Variant) -> Iterator[GemmCase]:
         a, b = random_array(rng, a_type, m, k), random_array(rng, dtype, k, n)
         packed = options.pop("packed", False)
         a, b = np.asarray(a, order=order), np.asarray(b, order=order)
+        b = np.asfortranarray(b) if variant.direct else b
         return GemmCase(label, a, b, options | {"sums": sums}, packed)
 
     scales = rng.uniform(1e-4, 1e-3, n)
@@ -73,9 +74,10 @@ def gemm_cases(variant: Variant) -> Iterator[GemmCase]:
     for rows in range(1, variant.rows + 1):
         for k in DEPTHS:
             yield case("sums", rows, k, dtype="int32" if integer else sums or "float32")
-            yield case("fused stage", rows, k, packed=True, **fused)
+            yield case("fused stage", rows, k, packed=not variant.direct, **fused)
 
-    m, k = 4 * variant.rows + 1, DEPTHS[-1]
+    m, k = variant.rows + 1 if variant.direct else 4 * variant.rows + 1, DEPTHS[-1]
+    yield case("packed weights", m, k, "F", packed=True)
     for result in ["int32"] if integer else dict.fromkeys([dtype, sums or "float32"]):
         out = np.asfortranarray(random_array(rng, result, m, n))
         yield case("alpha and beta", m, k, "F", alpha=3, beta=-2, bias=bias.astype(result), out=out)

@@ -91,6 +91,7 @@ def _manifest(catalogue: Catalogue, device: str) -> dict[str, object]:
                 "features": variant.path.features,
                 "rows": variant.tuning.rows,
                 "columns": variant.path.columns,
+                "direct": variant.path.direct,
                 "tuning": variant.tuning.name,
             }
             for variant in catalogue.variants

@@ -70,7 +70,7 @@ def c_type(dtype: str) -> str:
 
 
 def _gemm_kernels(path: Path, tuning: Tuning) -> Iterator[tuple[str, Kernel]]:
-    for fused, stage in enumerate(("sums", "fused")):
+    for fused, stage in enumerate(("sums",) if path.direct else ("sums", "fused")):
         for rows in range(1, tuning.rows + 1):
             name = f"emll_gemm_{path.name}_{rows}x{path.columns}_{stage}_{tuning.name}"
             arguments = {"path": path, "tuning": tuning, "rows": rows, "fused": bool(fused)}
@@ -81,7 +81,7 @@ def _gemm_kernels(path: Path, tuning: Tuning) -> Iterator[tuple[str, Kernel]]:
 
 
 def _packing_kernels(path: Path) -> Iterator[tuple[str, Kernel]]:
-    for order in ("row", "column"):
+    for order in () if path.direct else ("row", "column"):
         name = f"emll_pack_weights_{path.name}_{order}_major"
         arguments = {"path": path, "k_contiguous": order == "column"}
         yield (

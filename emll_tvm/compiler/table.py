@@ -23,6 +23,7 @@ def table_source(catalogue: Catalogue, device: str, signatures: Mapping[str, str
                 columns=path.columns,
                 depth=path.depth,
                 row_group=path.row_group,
+                direct=int(path.direct),
                 a_size=size_of(path.a_type),
             )
             for path, slots in catalogue.paths.items()
@@ -44,6 +45,8 @@ def table_source(catalogue: Catalogue, device: str, signatures: Mapping[str, str
                 tuning=json.dumps(variant.tuning.name),
                 recipe=recipes.index(variant.recipe),
                 rows=variant.tuning.rows,
+                up_to=variant.tuning.up_to,
+                steps_per_prefetch=variant.tuning.steps_per_prefetch(variant.path),
                 tile_bytes=variant.recipe.tile_kib << 10,
                 weights_bytes=variant.recipe.weights_kib << 10,
             )

@@ -1,4 +1,4 @@
-"""The matrix product, over operands in their packed layouts."""
+"""The matrix product, over packed weights or over weights as they lie."""
 
 from tvm import te
 from tvm.ir import Expr
@@ -29,3 +29,15 @@ def multiply(a: te.Tensor, b: te.Tensor, start: te.Tensor) -> te.Tensor:
         return total(left.astype(start.dtype) * right.astype(start.dtype), axis=[step, within])
 
     return te.compute(start.shape, element, "sums")
+
+
+def multiply_direct(a: te.Tensor, b: te.Tensor, start: te.Tensor) -> te.Tensor:
+    """The same, for a [strip, row, k] and b [panel, column, k]."""
+    k = te.reduce_axis((wide(0), a.shape[-1]), "k")
+
+    def element(strip: Expr, row: Expr, panel: Expr, column: Expr) -> Expr:
+        left, right = a[strip, row, k], b[panel, column, k]
+        return te.sum(left.astype(start.dtype) * right.astype(start.dtype), axis=k)
+
+    sums = te.compute(start.shape, element, "sums")
+    return te.compute(start.shape, lambda *at: start(*at) + sums(*at), "total")

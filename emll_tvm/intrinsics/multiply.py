@@ -1,4 +1,4 @@
-"""The intrinsic that adds a strip of a times a panel of weights to a tile of sums."""
+"""The intrinsics that add a strip of a times some columns of b to a tile of sums."""
 
 from tvm import tirx
 from tvm.ir import Expr
@@ -11,7 +11,7 @@ from emll_tvm.intrinsics.registry import Tile, described_block, register
 from emll_tvm.intrinsics.tuning import Tuning
 
 
-def register_multiply(path: Path, tuning: Tuning, rows: int, steps: Expr) -> str:
+def register_multiply(path: Path, tuning: Tuning, rows: int, steps: Expr, ahead: Expr) -> str:
     """`steps` is the kernel's own variable: a symbolic extent matches no other."""
     group, sum_type = path.row_group, path.product.sums
 
@@ -40,6 +40,28 @@ def register_multiply(path: Path, tuning: Tuning, rows: int, steps: Expr) -> str
         operands,
         Tile("sums", (rows, 1, path.columns), sum_type),
         describe,
-        lambda _, *buffers: implement(path, tuning, rows, steps, *buffers),
+        lambda _, *buffers: implement(path, tuning, rows, steps, ahead, *buffers),
+        accumulates=True,
+    )
+
+
+def register_direct(path: Path, tuning: Tuning, rows: int, k: Expr, ahead: Expr) -> str:
+    sum_type = path.product.sums
+
+    def describe(a: tirx.Buffer, b: tirx.Buffer, sums: tirx.Buffer) -> None:
+        with described_block("SSR", (rows, path.columns, k)) as (row, column, along):
+            total, left, right = sums[row, wide(0), column], a[row, along], b[column, along]
+            T.reads(total, left, right)
+            T.writes(total)
+            product = left.astype(sum_type) * right.astype(sum_type)
+            T.buffer_store(sums, total + product, [row, wide(0), column])
+
+    implement = neon.multiply_tile if path.multiply else x86.multiply_direct
+    return register(
+        f"emll_{path.name}_{rows}_{tuning.name}",
+        [Tile("a", (rows, k), path.a_type), Tile("b", (path.columns, k), path.product.weights)],
+        Tile("sums", (rows, 1, path.columns), sum_type),
+        describe,
+        lambda *buffers: implement(path, tuning, rows, k, ahead, *buffers),
         accumulates=True,
     )

@@ -1,39 +1,25 @@
-"""NEON behind the definitions: a tile's K loop as inline assembly, and single instructions."""
+"""Puts a generated K loop into a kernel, as inline assembly in an LLVM function.
+
+Once that function is inlined, the tile's sums stay in registers before the loop and after it.
+"""
+
+import re
+from collections.abc import Sequence
 
 from tvm import tirx
 from tvm.ir import Expr
 from tvm.script.ir_builder import tirx as T
 
-from emll_tvm.compute.arithmetic import Arithmetic, wide
-from emll_tvm.intrinsics.k_loop import STAGING, KLoop
+from emll_tvm.compute.arithmetic import wide
+from emll_tvm.intrinsics.direct_loop import DirectLoop
+from emll_tvm.intrinsics.k_loop import KLoop
+from emll_tvm.intrinsics.panel_loop import PanelLoop
 from emll_tvm.intrinsics.paths import Path, size_of
 from emll_tvm.intrinsics.tuning import Tuning
 
-_VECTOR = {"float32": "<4 x float>", "float16": "<8 x half>", "int32": "<4 x i32>"}
-
-
-class NeonArithmetic(Arithmetic):
-    """Vectorize these to exactly one register: LLVM cannot select them at any other width."""
-
-    def doubling_high_multiply(self, x: Expr, multiplier: Expr) -> Expr:
-        return _instruction("int32", "sqdmulh", x, multiplier)
-
-    def rounding_high_multiply(self, x: Expr, multiplier: Expr) -> Expr:
-        return _instruction("int32", "sqrdmulh", x, multiplier)
-
-    def rounding_shift(self, x: Expr, exponent: Expr) -> Expr:
-        return _instruction("int32", "srshl", x, exponent)
-
-    def round_to_even(self, x: Expr) -> Expr:
-        return _instruction("int32", "fcvtns", x)
-
-    def clamp_float(self, x: Expr, low: Expr, high: Expr) -> Expr:
-        dtype = str(x.ty.dtype)
-        return _instruction(dtype, "fmin", _instruction(dtype, "fmax", x, low), high)
-
-
-def _instruction(dtype: str, name: str, *operands: Expr) -> Expr:
-    return tirx.call_llvm_pure_intrin(dtype, f"llvm.aarch64.neon.{name}", *operands)
+_ELEMENT = {"float32": "float", "float16": "half", "int32": "i32"}
+_CHANGED = {"a0": "ptr", "b0": "ptr", "steps": "i64"}
+_UNCHANGED = {"a_stride": "i64", "b_stride": "i64", "ahead": "ptr"}
 
 
 def multiply_tile(
@@ -41,59 +27,90 @@ def multiply_tile(
     tuning: Tuning,
     rows: int,
     steps: Expr,
+    ahead: Expr,
     a: tirx.Buffer,
     b: tirx.Buffer,
     sums: tirx.Buffer,
 ) -> None:
-    a_stride = a.ty.strides[0] * wide(size_of(path.a_type))
-    with T.attr(0, "pragma_import_llvm", _llvm_function(KLoop(path, tuning, rows))):
-        pointers = a.access_ptr("r"), b.access_ptr("r"), sums.access_ptr("rw")
-        T.evaluate(tirx.call_extern("void", "k_loop", *pointers, steps, a_stride))
-
-
-def _llvm_function(loop: KLoop) -> str:
-    """Wraps the assembly. Once this is inlined the sums stay in registers, before and after."""
-    vector, count = _VECTOR[loop.path.product.sums], len(loop.sum_registers)
-    stored = loop.rows * count // (len(loop.row_pointers) * loop.path.row_group)
-    text = "\\0A".join(loop.assembly())
-    changed = {"a0": "ptr", "b": "ptr", "steps": "i64"}
-    scratch = [name for name in (*loop.row_pointers[1:], *STAGING) if f"{{{name}}}" in text]
-    outputs = [*changed, *scratch]
-    numbers = {name: f"${count + n}" for n, name in enumerate(outputs)}
-    numbers["a_stride"] = f"${count + len(outputs)}"
-
-    constraints = [f"=&{{v{n}}}" for n in loop.sum_registers] + ["=&r"] * len(outputs) + ["r"]
-    constraints += [str(n) for n in range(count + len(changed))]
-    constraints += [f"~{{v{n}}}" for n in loop.operand_registers] + ["~{cc}", "~{memory}"]
-    result = "{" + ", ".join([vector] * count + [*changed.values()] + ["i64"] * len(scratch)) + "}"
-    arguments = ["i64 %a_stride", *(f"{vector} %in{n}" for n in range(count))]
-    arguments += [f"{kind} %{name}" for name, kind in changed.items()]
-
-    before, after = [], []
-    for n in range(stored):
-        before.append(f"%at{n} = getelementptr {vector}, ptr %sums, i64 {n}")
-        before.append(f"%old{n} = load {vector}, ptr %at{n}, align 2")
-    for n in range(count):
-        after.append(f"%out{n} = extractvalue {result} %all, {n}")
-    into_registers, out_of_registers = _exchange(loop, vector, stored)
-    return "\n".join(
-        [
-            "define void @k_loop(ptr %a0, ptr %b, ptr %sums, i64 %steps, i64 %a_stride)"
-            " alwaysinline {",
-            *before,
-            *into_registers,
-            f'%all = call {result} asm sideeffect "{text.format(**numbers)}",'
-            f' "{",".join(constraints)}"({", ".join(arguments)})',
-            *after,
-            *out_of_registers,
-            *(f"store {vector} %new{n}, ptr %at{n}, align 2" for n in range(stored)),
-            "ret void",
-            "}",
-        ]
+    body = (
+        _direct_body(DirectLoop(path, tuning, rows))
+        if path.direct
+        else _panel_body(PanelLoop(path, tuning, rows))
     )
+    parameters = ", ".join(f"{kind} %{name}" for name, kind in (_CHANGED | _UNCHANGED).items())
+    function = [
+        f"define void @k_loop({parameters}, ptr %sums) alwaysinline {{",
+        *body,
+        "ret void",
+        "}",
+    ]
+    strides = [x.ty.strides[0] * wide(size_of(str(x.ty.dtype))) for x in (a, b)]
+    with T.attr(0, "pragma_import_llvm", "\n".join(function)):
+        arguments = (
+            a.access_ptr("r"),
+            b.access_ptr("r"),
+            steps,
+            *strides,
+            ahead,
+            sums.access_ptr("rw"),
+        )
+        T.evaluate(tirx.call_extern("void", "k_loop", *arguments))
 
 
-def _exchange(loop: KLoop, vector: str, stored: int) -> tuple[list[str], list[str]]:
+def _panel_body(loop: PanelLoop) -> list[str]:
+    sum_type = loop.path.product.sums
+    vector = f"<{16 // size_of(sum_type)} x {_ELEMENT[sum_type]}>"
+    stored = loop.rows * loop.sums_in_group // loop.path.row_group
+    into_registers, out_of_registers = _exchange(loop, vector, stored)
+    call = _call(loop, vector, loop.sum_registers, continues=True)
+    return _updating(vector, stored, [*into_registers, *call, *out_of_registers])
+
+
+def _direct_body(loop: DirectLoop) -> list[str]:
+    sum_type = loop.path.product.sums
+    vector = f"<{loop.path.columns} x {_ELEMENT[sum_type]}>"
+    add = "add" if sum_type == "int32" else "fadd nsz"  # so that adding to 0 folds away
+    call = _call(loop, vector, loop.sum_registers[:: loop.sums_in_group], continues=False)
+    adds = [f"%new{n} = {add} {vector} %old{n}, %out{n}" for n in range(loop.rows)]
+    return _updating(vector, loop.rows, [*call, *adds])
+
+
+def _updating(vector: str, count: int, lines: list[str]) -> list[str]:
+    """Loads the tile as %old0, %old1... before `lines`, and stores %new0, %new1... after them."""
+    return [
+        *(f"%at{n} = getelementptr {vector}, ptr %sums, i64 {n}" for n in range(count)),
+        *(f"%old{n} = load {vector}, ptr %at{n}, align 2" for n in range(count)),
+        *lines,
+        *(f"store {vector} %new{n}, ptr %at{n}, align 2" for n in range(count)),
+    ]
+
+
+def _call(loop: KLoop, vector: str, results: Sequence[int], *, continues: bool) -> list[str]:
+    """Defines %out0, %out1... as the registers `results`, which `continues` sets to %in0, %in1..."""
+    text = "\\0A".join(loop.assembly())
+    used = dict.fromkeys(re.findall(r"{(\w+)}", text))
+    written = _CHANGED | {name: "i64" for name in used if name not in _CHANGED | _UNCHANGED}
+    read = {name: kind for name, kind in _UNCHANGED.items() if name in used}
+    numbers = {name: f"${n}" for n, name in enumerate([*written, *read], start=len(results))}
+
+    constraints = [f"=&{{v{n}}}" for n in results] + ["=&r"] * len(written) + ["r"] * len(read)
+    constraints += [
+        str(n) for n in range(0 if continues else len(results), len(results) + len(_CHANGED))
+    ]
+    clobbered = [n for n in (*loop.operand_registers, *loop.sum_registers) if n not in results]
+    constraints += [*(f"~{{v{n}}}" for n in clobbered), "~{cc}", "~{memory}"]
+    arguments = [f"{kind} %{name}" for name, kind in read.items()]
+    arguments += [f"{vector} %in{n}" for n in range(len(results)) if continues]
+    arguments += [f"{kind} %{name}" for name, kind in _CHANGED.items()]
+    returned = "{" + ", ".join([vector] * len(results) + [*written.values()]) + "}"
+    return [
+        f'%all = call {returned} asm sideeffect "{text.format(**numbers)}",'
+        f' "{",".join(constraints)}"({", ".join(arguments)})',
+        *(f"%out{n} = extractvalue {returned} %all, {n}" for n in range(len(results))),
+    ]
+
+
+def _exchange(loop: PanelLoop, vector: str, stored: int) -> tuple[list[str], list[str]]:
     """Defines %in from the row-major %old, and %new from %out.
 
     The two orders agree, except that a register of smmla holds two columns of two rows.

@@ -1,6 +1,7 @@
 """The ways to compute each product. A path is an instruction, and fixes the packed layouts."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,13 +35,14 @@ class Path:
     depth: int = 1  # values of K that one instruction consumes
     row_group: int = 1  # rows of a that one instruction consumes
     vector_bytes: int = 16
+    direct: bool = False  # reads b where it lies, with K contiguous, instead of in panels
     # NEON only. `multiply` is what one vector of weights does to one group of rows.
     multiply: tuple[str, ...] = ()
     widen: str | None = None
 
     @property
     def name(self) -> str:
-        return f"{self.product.name}_{self.instruction}"
+        return f"{self.product.name}_{self.instruction}{'_direct' if self.direct else ''}"
 
     @property
     def a_step_bytes(self) -> int:
@@ -94,8 +96,12 @@ def _x86_paths(feature: str, vector_bytes: int, columns: int) -> list[Path]:
     ]
 
 
+def _direct(path: Path) -> Path:
+    """The same instruction, with all of a's lanes where it had one, shaped like the weights'."""
+    multiply = tuple(re.sub(r"{b}(\.\w+), {a}.*", r"{b}\1, {a}\1", text) for text in path.multiply)
+    return replace(path, columns=4, depth=1, direct=True, multiply=multiply)
+
+
+_PANELS = [*_neon_paths(), *_x86_paths("avx2", 32, 16), *_x86_paths("avx512", 64, 64)]
 # Of two paths for a product, the runtime prefers the later.
-PATHS = {
-    path.name: path
-    for path in (*_neon_paths(), *_x86_paths("avx2", 32, 16), *_x86_paths("avx512", 64, 64))
-}
+PATHS = {path.name: path for path in (*_PANELS, *(_direct(p) for p in _PANELS if p.row_group == 1))}

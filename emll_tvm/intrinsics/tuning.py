@@ -1,4 +1,4 @@
-"""The choices that a recipe makes for one path. None of them changes a layout or a result."""
+"""The choices that a recipe makes for one path. None of them changes a layout."""
 
 from dataclasses import dataclass
 
@@ -19,12 +19,19 @@ class Tuning:
     order: str = "plain"
     a_load: str = "whole"
     b_load: str = "whole"
-    prefetch: int = 0  # bytes ahead in the weights, or 0 for none
+    prefetch: int = 0  # bytes ahead in a panel of weights, into L1; 0 for none
+    lookahead: int = 0  # prefetches of the next block of weights, into L2, in the loop's body
+    up_to: int = 0  # of a direct path: the most rows for which it beats packing
 
     @property
     def name(self) -> str:
-        """Leaves out `rows`: a kernel is named after its own tile."""
-        return f"{self.order}_u{self.unroll}{self.a_load[0]}{self.b_load[0]}_p{self.prefetch}"
+        """What shapes a kernel's code, other than its own tile."""
+        loads = self.a_load[0] + self.b_load[0]
+        return f"{self.order}_u{self.unroll}{loads}_p{self.prefetch}l{self.lookahead}"
+
+    def steps_per_prefetch(self, path: Path) -> int:
+        steps = self.unroll * (16 // size_of(path.a_type) if path.direct else 1)
+        return steps // self.lookahead if self.lookahead else 0
 
     def validate(self, path: Path) -> None:
         if self.order not in ORDERS:
@@ -37,7 +44,13 @@ class Tuning:
             raise ValueError("unroll must be from 1 to 16")
         if not 0 <= self.prefetch <= 4096 or self.prefetch % 64:
             raise ValueError("prefetch must be a multiple of 64, from 0 to 4096")
-        if not path.multiply:
+        if self.lookahead < 0 or self.unroll % (self.lookahead or 1):
+            raise ValueError("lookahead must be 0, or divide unroll")
+        if path.direct != (self.up_to > 0):
+            raise ValueError("a direct path needs up_to, and no other takes it")
+        if path.direct and (self.rows > 6 or self.a_load == "half" or self.prefetch):
+            raise ValueError("a direct path takes at most 6 rows, no half loads and no prefetch")
+        if path.direct or not path.multiply:
             return
         steps_in_load = LOAD_BYTES[self.a_load] // path.a_step_bytes
         if not steps_in_load or self.unroll % steps_in_load:

@@ -35,15 +35,17 @@ static emll_status choose_recipes(emll_context *context, const emll_cpu *cpu, co
 
 static void choose_variants(emll_context *context) {
   const emll_table *table = context->kernels.table;
-  const emll_path *best[EMLL_PRODUCTS] = {0};
+  const emll_path *best[EMLL_PRODUCTS][2] = {0};
   for (const emll_path *path = table->paths; path < table->paths + table->path_count; path++)
-    if (!(path->features & ~context->features)) best[path->product] = path;
+    if (!(path->features & ~context->features)) best[path->product][path->direct] = path;
   for (int n = 0; n < table->variant_count; n++) {
     const emll_variant *variant = &table->variants[n];
-    emll_product product = variant->path->product;
-    for (int recipe = 0; variant->path == best[product] && recipe <= EMLL_UNKNOWN_CORE; recipe++)
-      if (!context->variants[recipe][product] || variant->recipe == recipe)
-        context->variants[recipe][product] = variant;
+    const emll_path *path = variant->path;
+    if (path != best[path->product][path->direct]) continue;
+    for (int recipe = 0; recipe <= EMLL_UNKNOWN_CORE; recipe++) {
+      const emll_variant **chosen = &context->variants[recipe][path->product][path->direct];
+      if (!*chosen || variant->recipe == recipe) *chosen = variant;
+    }
   }
 }
 

@@ -18,20 +18,22 @@ struct emll_context {
   int cpu_count;
   uint8_t recipe_of_cpu[EMLL_MAX_CPUS];
   /* All of a product's variants share one path, and so one layout. NULL if it has no path. */
-  const emll_variant *variants[EMLL_MAX_RECIPES + 1][EMLL_PRODUCTS];
+  const emll_variant *variants[EMLL_MAX_RECIPES + 1][EMLL_PRODUCTS][2]; /* [..][..][direct] */
 };
 
 /* Plans follow the first CPU: on a phone it is a little core, whose blocks fit every cache. */
 static inline const emll_variant *planning_variant(const emll_context *context,
-                                                   emll_product product) {
-  return context->variants[context->recipe_of_cpu[0]][product];
+                                                   emll_product product, bool direct) {
+  return context->variants[context->recipe_of_cpu[0]][product][direct];
 }
 
 /* The variant for the core that the calling thread is on now. */
-static inline const emll_variant *local_variant(const emll_context *context, emll_product product) {
+static inline const emll_variant *local_variant(const emll_context *context,
+                                                const emll_path *path) {
   int cpu = context->mixed_cores ? emll_current_cpu() : 0;
   bool known = cpu >= 0 && cpu < context->cpu_count;
-  return context->variants[known ? context->recipe_of_cpu[cpu] : EMLL_UNKNOWN_CORE][product];
+  return context->variants[known ? context->recipe_of_cpu[cpu] : EMLL_UNKNOWN_CORE][path->product]
+                          [path->direct];
 }
 
 #endif

@@ -32,13 +32,18 @@ typedef enum {
   EMLL_PRODUCTS
 } emll_product;
 
+/* Memory that a GEMM kernel prefetches while it multiplies, `pace` bytes further each time. */
+typedef struct {
+  uintptr_t next, pace;
+} emll_lookahead;
+
 /* c = start + a * b over `strips` tiles down and `panels` across. A fused kernel then clamps to
  * float limits {min, max}, or requantizes as below, with single rounding and negative shifts. */
 typedef void emll_gemm_kernel(const void *a, int64_t a_stride, const void *b, int64_t b_stride,
                               int64_t steps, int64_t strips, int64_t panels, void *c,
                               int64_t c_stride, const void *start, int64_t start_stride,
                               int64_t start_step, const void *limits, const void *multipliers,
-                              const void *shifts, int64_t channel_step);
+                              const void *shifts, int64_t channel_step, void *ahead);
 
 typedef void emll_move_kernel(const void *source, int64_t source_stride, void *target,
                               int64_t target_stride, int64_t rows, int64_t columns);
@@ -70,7 +75,8 @@ typedef struct {
   emll_product product;
   uint32_t features;
   int32_t columns, depth, row_group;
-  int32_t a_size;                          /* bytes in an element of a, as the kernels read it */
+  int32_t direct; /* reads a column-major b where it lies, and has no fused kernels */
+  int32_t a_size; /* bytes in an element of a, as the kernels read it */
   emll_move_kernel *pack_weights[2];       /* by b's order */
   emll_move_kernel *pack_rows[EMLL_TYPES]; /* by a's type; NULL if it needs no change */
 } emll_path;
@@ -81,6 +87,8 @@ typedef struct {
   const char *tuning;
   int32_t recipe; /* an index into the table's recipes */
   int32_t rows;
+  int32_t up_to;              /* of a direct path: the most rows for which it beats packing */
+  int32_t steps_per_prefetch; /* 0 if the kernels do not look ahead */
   int32_t tile_bytes, weights_bytes;
   emll_gemm_kernel *kernels[2][EMLL_MAX_ROWS]; /* [fused][rows - 1] */
 } emll_variant;

@@ -39,6 +39,7 @@ class CFunction:
         self.c_types: list[str] = []
         self._parameters: list[tirx.Var] = []
         self._integers: list[tirx.Var] = []
+        self._named: dict[str, tirx.Var] = {}  # what an intrinsic may refer to
         self._inputs: list[tuple[te.Tensor, View]] = []
         self._parts: list[tuple[s_tir.Schedule, list[View]]] = []
 
@@ -48,10 +49,16 @@ class CFunction:
         self.c_types.append("void *" if written else "const void *")
         return Pointer(variable, dtype)
 
+    def state(self, name: str) -> tirx.Var:
+        """A pointer to something that is no tensor, which only an intrinsic uses."""
+        self._named[name] = self.pointer(name, "uint8", written=True).variable
+        return self._named[name]
+
     def integer(self, name: str) -> tirx.Var:
         variable = te.var(name, "int64")
         self._parameters.append(variable)
         self._integers.append(variable)
+        self._named[name] = variable
         self.c_types.append("int64_t")
         return variable
 
@@ -93,11 +100,12 @@ class CFunction:
             )
             declarations.append(tirx.DeclBuffer(buffer, data=view.pointer.variable))
         # Tensorizing copies an intrinsic's variables, so ours are found again by name.
-        integers = {variable.name: variable for variable in self._integers}
 
         def bound(variable: tirx.Var) -> tirx.Var:
             return (
-                buffers[variable] if variable in buffers else integers.get(variable.name, variable)
+                buffers[variable]
+                if variable in buffers
+                else self._named.get(variable.name, variable)
             )
 
         body = tvm_ffi.structural_map(part.body, (tvm.ir.Var, bound))

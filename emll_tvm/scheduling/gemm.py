@@ -1,8 +1,8 @@
 """The GEMM kernel: for every strip of rows and panel of weights, one tile in registers."""
 
 from emll_tvm.compute import output_stages
-from emll_tvm.compute.gemm import multiply
-from emll_tvm.intrinsics.multiply import register_multiply
+from emll_tvm.compute.gemm import multiply, multiply_direct
+from emll_tvm.intrinsics.multiply import register_direct, register_multiply
 from emll_tvm.intrinsics.paths import Path, size_of
 from emll_tvm.intrinsics.tuning import Tuning
 from emll_tvm.scheduling.function import CFunction, View
@@ -28,19 +28,26 @@ def gemm(f: CFunction, path: Path, tuning: Tuning, rows: int, *, fused: bool) ->
     limits = f.pointer("limits", "int32" if quantized else "float32")
     multipliers, shifts = f.pointer("multipliers", "int32"), f.pointer("shifts", "int32")
     channel_step = f.integer("channel_step")
+    ahead = f.state("ahead")
 
-    groups = path.row_groups(rows)
-    sums = multiply(
-        f.tensor(
-            (strips, groups, steps, group, depth),
-            View(a, (groups * a_stride, a_stride, group * depth, depth, 1)),
-        ),
-        f.tensor((panels, steps, columns, depth), View(b, (b_stride, columns * depth, depth, 1))),
-        f.tensor(
-            (strips, rows, panels, columns),
-            View(start, (rows * start_stride, start_stride, start_step * columns, 1)),
-        ),
+    tile = (strips, rows, panels, columns)
+    first = f.tensor(
+        tile, View(start, (rows * start_stride, start_stride, start_step * columns, 1))
     )
+    if path.direct:
+        left = f.tensor((strips, rows, steps), View(a, (rows * a_stride, a_stride, 1)))
+        right = f.tensor((panels, columns, steps), View(b, (columns * b_stride, b_stride, 1)))
+        sums = multiply_direct(left, right, first)
+        intrinsic = register_direct(path, tuning, rows, steps, ahead)
+    else:
+        groups = path.row_groups(rows)
+        strides = (groups * a_stride, a_stride, group * depth, depth, 1)
+        left = f.tensor((strips, groups, steps, group, depth), View(a, strides))
+        strides_of_b = (b_stride, columns * depth, depth, 1)
+        right = f.tensor((panels, steps, columns, depth), View(b, strides_of_b))
+        sums = multiply(left, right, first)
+        intrinsic = register_multiply(path, tuning, rows, steps, ahead)
+
     ops = arithmetic_for(f.architecture)
     if not fused:
         result = output_stages.unchanged(sums)
@@ -60,10 +67,10 @@ def gemm(f: CFunction, path: Path, tuning: Tuning, rows: int, *, fused: bool) ->
     stages = stages_of(result)
     for stage in stages:
         schedule.reverse_compute_at(stage.op.name, panel, preserve_unit_loops=True)
-    first = schedule.decompose_reduction("sums", row)
-    schedule.tensorize(row, register_multiply(path, tuning, rows, steps), preserve_unit_iters=False)
+    starting = schedule.decompose_reduction("sums", row)
+    schedule.tensorize(row, intrinsic, preserve_unit_iters=False)
 
-    lanes = {first: path.vector_bytes // size_of(product.sums)}
+    lanes = {starting: path.vector_bytes // size_of(product.sums)}
     lanes |= {stage.op.name: register_lanes(stage, path.vector_bytes) for stage in stages}
     for block, count in lanes.items():
         for loop in schedule.get_loops(block)[2:-1]:

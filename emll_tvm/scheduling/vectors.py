@@ -3,7 +3,7 @@
 from tvm import s_tir, te
 
 from emll_tvm.compute.arithmetic import Arithmetic
-from emll_tvm.intrinsics.neon import NeonArithmetic
+from emll_tvm.intrinsics.neon_arithmetic import NeonArithmetic
 from emll_tvm.intrinsics.paths import size_of
 
 

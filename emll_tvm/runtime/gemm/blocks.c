@@ -35,6 +35,7 @@ typedef struct {
   int64_t steps;
   region a, b, start;
   int64_t start_step;
+  emll_lookahead ahead;
 } block;
 
 static const int32_t zeros[EMLL_MAX_COLUMNS];
@@ -75,16 +76,42 @@ static void fetch_a(block *w, int64_t k, int64_t depth) {
   }
 }
 
+/* Has the kernels prefetch the next block's weights, which follow these in memory, at a pace that
+ * lasts as long as this block. A single strip has no time to spare, and stays a little ahead. */
+static void look_ahead(block *w, int64_t bytes) {
+  enum { LEAD_BYTES = 1024 };
+  int64_t steps_per_prefetch = w->variant->steps_per_prefetch, width = w->path->columns;
+  int64_t strips = strips_of(w->variant, w->rows).count, panels = units_for(w->columns, width);
+  if (!steps_per_prefetch || (strips > 1 && w->column + w->columns == w->p->n)) return;
+  int64_t lead = strips > 1
+                     ? bytes
+                     : LEAD_BYTES + w->path->direct * width * w->b.stride * size_of(w->p->b.type);
+  int64_t prefetches = strips * panels * larger(w->steps / steps_per_prefetch, 1);
+  w->ahead.next = (uintptr_t)w->b.data + (uintptr_t)lead;
+  w->ahead.pace = (uintptr_t)smaller(ceil_div(bytes, prefetches), EMLL_CACHE_LINE);
+}
+
 static void fetch_b(block *w, int64_t k, int64_t depth) {
   const emll_matrix *b = &w->p->b;
   const emll_weights *weights = w->p->weights;
-  int64_t width = w->path->columns;
+  int64_t width = w->path->columns, size = size_of(b->type);
+  w->ahead = (emll_lookahead){(uintptr_t)zeros, 0};
   if (weights) {
     int64_t offset = in_units(w->column, width) * weights->panel_stride + k * width;
-    w->b = (region){weights->panels + offset * size_of(b->type), weights->panel_stride};
+    w->b = (region){weights->panels + offset * size, weights->panel_stride};
+    if (depth == weights->k) look_ahead(w, units_for(w->columns, width) * w->b.stride * size);
     return;
   }
-  const char *source = element_at(b, w->batch, k, w->column);
+  char *source = element_at(b, w->batch, k, w->column);
+  if (w->path->direct) {
+    w->b = (region){source, b->stride};
+    if (b->stride - depth <= depth / 4) look_ahead(w, w->columns * b->stride * size);
+    if (!(w->columns & (width - 1))) return;
+    region padded = {w->scratch->packed_b, depth}; /* kernels read whole panels */
+    copy_rows(w->b, padded, w->columns, depth, size);
+    w->b = padded;
+    return;
+  }
   w->b = (region){w->scratch->packed_b, w->steps * w->path->depth * width};
   if (replace(&w->packed_b, source, depth, w->columns))
     w->path->pack_weights[b->order](source, b->stride, w->b.data, w->b.stride, depth, w->columns);
@@ -119,7 +146,7 @@ static void subtract_zero_points(block *w) {
   }
   if (has_b_zero_point(p)) {
     int32_t same[EMLL_MAX_COLUMNS], *row_sums = w->scratch->row_sums;
-    repeat(same, p->b.zero_point, w->path->columns);
+    repeat(same, p->b.zero_point, EMLL_MAX_COLUMNS);
     sum_rows(w->table, &p->a, element_at(&p->a, w->batch, w->row, 0), w->rows, p->k,
              -p->k * p->a.zero_point, row_sums);
     region sums = sums_of(w);
@@ -162,13 +189,14 @@ static channels channels_from(const block *w, int64_t column) {
 }
 
 /* Runs every strip of the block over `panels` panels, from the block's `column` on. */
-static void multiply(const block *w, int64_t column, int64_t panels, bool fused, region c,
+static void multiply(block *w, int64_t column, int64_t panels, bool fused, region c,
                      channels factors) {
   const emll_problem *p = w->p;
   const emll_path *path = w->path;
   int64_t sum_size = size_of(p->sum_type), c_size = fused ? size_of(p->c.type) : sum_size;
   const char *a = w->a.data, *start = w->start.data + column * w->start_step * sum_size;
-  const char *b = w->b.data + in_units(column, path->columns) * w->b.stride * size_of(p->b.type);
+  int64_t skipped = path->direct ? column : in_units(column, path->columns);
+  const char *b = w->b.data + skipped * w->b.stride * size_of(p->b.type);
   emll_strips strips = strips_of(w->variant, w->rows);
   for (int64_t left = w->rows, tall = strips.tall; left; tall = 0) {
     int64_t groups = strips.groups + (tall > 0), height = smaller(groups * path->row_group, left);
@@ -177,7 +205,7 @@ static void multiply(const block *w, int64_t column, int64_t panels, bool fused,
     w->variant->kernels[fused][height - 1](a, w->a.stride, b, w->b.stride, w->steps, count, panels,
                                            c.data, c.stride, start, w->start.stride, w->start_step,
                                            &p->limits, factors.multipliers, factors.shifts,
-                                           factors.step);
+                                           factors.step, &w->ahead);
     a += count * groups * w->a.stride * path->a_size;
     start += count * height * w->start.stride * sum_size;
     c.data += count * height * c.stride * c_size;
@@ -272,7 +300,7 @@ static void work(void *argument, void *scratch) {
       p,         plan,     shared->context->kernels.table, p->variant->path, .scratch = scratch,
       .a = none, .b = none};
   if (plan->threads == 1) {
-    w.variant = local_variant(shared->context, w.path->product);
+    w.variant = local_variant(shared->context, w.path);
     for (w.batch = 0; w.batch < p->batch; w.batch++)
       for (w.column = 0; w.column < p->n; w.column += plan->columns)
         for (w.row = 0; w.row < p->m; w.row += plan->rows) run_block(&w);
@@ -281,7 +309,7 @@ static void work(void *argument, void *scratch) {
   /* Blocks are numbered downwards first, so that a thread's next one often has the same weights. */
   int64_t down = ceil_div(p->m, plan->rows), across = ceil_div(p->n, plan->columns), next;
   while ((next = atomic_fetch_add(&shared->next, 1)) < p->batch * down * across) {
-    w.variant = local_variant(shared->context, w.path->product);
+    w.variant = local_variant(shared->context, w.path);
     w.row = next % down * plan->rows;
     w.column = next / down % across * plan->columns;
     w.batch = next / down / across;

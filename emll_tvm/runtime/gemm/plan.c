@@ -6,8 +6,9 @@
 #include "gemm.h"
 
 enum {
-  DEPTH_UNIT = 64,      /* blocks of K end where every path's steps and loads do */
-  CACHE_WAY = 4096,     /* rows this far apart compete for one set of L1 */
+  DEPTH_UNIT = 64,  /* blocks of K end where every path's steps and loads do */
+  CACHE_WAY = 4096, /* rows this far apart compete for one set of L1 */
+  FEW_STRIPS = 8,
   BLOCKS_PER_THREAD = 4 /* so that fast cores can take work from slow ones */
 };
 /* Multiply-accumulates, times the bytes of a weight, that repay waking a thread. */
@@ -30,12 +31,17 @@ static bool must_pack_a(const emll_problem *p) {
   return collides && p->m > 3 && p->n > 4 * path->columns;
 }
 
+/* With few rows, fetching the weights from memory takes about as long as using them. Then they are
+ * best read in the order in which they lie, each block while the one before is in use. */
+static bool streams_weights(const emll_problem *p) {
+  return (p->weights || p->variant->path->direct) && p->m <= FEW_STRIPS * p->variant->rows;
+}
+
 static int64_t plan_depth(const emll_problem *p) {
   const emll_variant *variant = p->variant;
   const emll_path *path = variant->path;
   int64_t bytes_per_k = variant->rows * path->a_size + path->columns * size_of(p->b.type);
-  /* A single strip reads packed weights once, so it may as well read them in one stream. */
-  int64_t budget = p->weights && p->m <= variant->rows ? ROOM(transposed_a) : variant->tile_bytes;
+  int64_t budget = streams_weights(p) ? variant->weights_bytes / 2 : variant->tile_bytes;
   if (p->k * bytes_per_k <= budget) return p->k;
   return smaller(p->k, even_blocks(p->k, budget / bytes_per_k, DEPTH_UNIT));
 }
@@ -44,7 +50,10 @@ static int64_t plan_columns(const emll_problem *p, int64_t depth) {
   const emll_variant *variant = p->variant;
   int64_t unit = variant->path->columns, all = round_up(p->n, unit);
   int64_t column_bytes = round_up(larger(depth, 1), variant->path->depth) * size_of(p->b.type);
-  int64_t budget = smaller(variant->weights_bytes, ROOM(packed_b));
+  int64_t budget = variant->weights_bytes;
+  if (streams_weights(p) && p->m > variant->rows)
+    budget = variant->tile_bytes * (variant->path->direct ? 1 : 4) / 2;
+  budget = smaller(budget, ROOM(packed_b));
   if (all <= EMLL_BLOCK_SIDE && all * column_bytes <= budget) return all;
   return even_blocks(p->n, smaller(budget / column_bytes, EMLL_BLOCK_SIDE), unit);
 }

@@ -12,7 +12,7 @@ emll_status emll_find_variant(const emll_context *context, emll_type weights, em
                                                     [EMLL_F16] = EMLL_PRODUCT_F16_F32,
                                                     [EMLL_S8] = EMLL_PRODUCT_S8,
                                                     [EMLL_U8] = EMLL_PRODUCT_U8};
-  *variant = planning_variant(context, half_sums ? EMLL_PRODUCT_F16 : products[weights]);
+  *variant = planning_variant(context, half_sums ? EMLL_PRODUCT_F16 : products[weights], false);
   if (*variant) return EMLL_OK;
   return emll_fail(EMLL_UNSUPPORTED, "this pack has no kernel for %s%s that this CPU can run",
                    name_of(weights), half_sums ? " with f16 sums" : "");
@@ -30,7 +30,7 @@ static emll_status read_b(const emll_context *context, const emll_gemm_desc *gem
                "packed_b is %lld x %lld, but k is %lld and n is %lld", (long long)weights->k,
                (long long)weights->n, (long long)p->k, (long long)p->n);
   p->b = (emll_matrix){.type = weights->type, .zero_point = gemm->b_layout.zero_point};
-  p->variant = planning_variant(context, weights->product);
+  p->variant = planning_variant(context, weights->product, false);
   EMLL_REQUIRE(p->variant && !strcmp(p->variant->path->name, weights->layout),
                "packed_b has the layout %s, which this context does not use: pack it again",
                weights->layout);
@@ -140,19 +140,48 @@ static bool results_are_apart(const emll_problem *p) {
          (step >= length && stride >= (p->batch - 1) * step + length);
 }
 
+/* The transposed product is the same, unless something belongs to the columns. */
+static bool can_transpose(const emll_problem *p) {
+  bool requantizes = !is_float(p->c.type) && p->c.type != EMLL_S32;
+  bool per_column = p->weights || p->bias || p->b_zero_points || (requantizes && p->channels.step);
+  return !per_column && p->a.type == p->b.type;
+}
+
+static void transpose(emll_problem *p) {
+  emll_matrix a = p->a;
+  int64_t m = p->m;
+  p->a = transposed(p->b), p->b = transposed(a), p->c = transposed(p->c);
+  p->m = p->n, p->n = m;
+}
+
+/* A dense vector has either order, so give it the one that needs no transposing. */
+static void prefer_order(emll_matrix *matrix, emll_order order, int64_t lines, int64_t length) {
+  if (matrix->order != order && lines == 1 && matrix->stride == 1)
+    matrix->order = order, matrix->stride = length;
+}
+
 /* Rewrites the problem as an equal one that runs faster. */
-static void simplify(emll_problem *p) {
-  bool per_column = p->bias || p->b_zero_points ||
-                    (size_of(p->c.type) < 4 && !is_float(p->c.type) && p->channels.step);
-  if (p->c.order == EMLL_COLUMN_MAJOR && !p->weights && !per_column && p->a.type == p->b.type) {
-    emll_matrix a = p->a;
-    int64_t m = p->m;
-    p->a = transposed(p->b), p->b = transposed(a), p->c = transposed(p->c);
-    p->m = p->n, p->n = m;
+static void simplify(const emll_context *context, emll_problem *p) {
+  const emll_variant *direct = planning_variant(context, p->variant->path->product, true);
+  if (can_transpose(p)) {
+    bool few_columns =
+        direct && p->n <= direct->rows && p->m > 2 * p->n && p->a.order == EMLL_ROW_MAJOR;
+    bool few_rows =
+        direct && p->m <= direct->rows && p->n > 2 * p->m && p->b.order == EMLL_COLUMN_MAJOR;
+    if (few_columns || (p->c.order == EMLL_COLUMN_MAJOR && !few_rows)) transpose(p);
   }
+  prefer_order(&p->a, EMLL_ROW_MAJOR, p->m, p->k);
+  prefer_order(&p->b, EMLL_COLUMN_MAJOR, p->n, p->k);
+  prefer_order(&p->c, EMLL_ROW_MAJOR, p->m, p->n);
   bool stacked = p->a.order == EMLL_ROW_MAJOR && p->a.batch_stride == p->m * p->a.stride &&
                  p->c.order == EMLL_ROW_MAJOR && p->c.batch_stride == p->m * p->c.stride;
   if (p->batch > 1 && stacked && !p->b.batch_stride) p->m *= p->batch, p->batch = 1;
+
+  if (!direct || p->weights || p->b.order != EMLL_COLUMN_MAJOR) return;
+  if (p->m > direct->up_to && 2 * p->n > p->variant->path->columns) return;
+  p->variant = direct;
+  if (p->stage == EMLL_STAGE_FUSED)
+    p->stage = is_float(p->c.type) ? EMLL_STAGE_BLEND : EMLL_STAGE_REQUANTIZE;
 }
 
 emll_status emll_read_problem(const emll_context *context, const emll_gemm_desc *gemm,
@@ -182,6 +211,6 @@ emll_status emll_read_problem(const emll_context *context, const emll_gemm_desc 
   if (!floats && !(gemm->flags & EMLL_WRAP_AROUND)) EMLL_TRY(check_sums_fit(p));
   EMLL_TRY(floats ? read_float_stage(gemm, p) : read_integer_stage(gemm, p));
   if (gemm->alpha == 0) p->k = 0; /* as in BLAS, a and b are then not read */
-  simplify(p);
+  simplify(context, p);
   return EMLL_OK;
 }

@@ -1,0 +1,77 @@
+"""The K loop over a packed panel of weights.
+
+Rows of a are read where they lie, a few steps of K to a register, and used lane by lane. The
+weights stream through the remaining registers.
+"""
+
+from collections.abc import Iterator
+from itertools import cycle
+
+from emll_tvm.intrinsics.k_loop import CACHE_LINE, STAGING, KLoop, load_vector, multiply, spread
+from emll_tvm.intrinsics.ordering import Instruction, Kind
+from emll_tvm.intrinsics.tuning import LOAD_BYTES
+
+
+class PanelLoop(KLoop):
+    @property
+    def sums_in_group(self) -> int:
+        return self._b_vectors * len(self.path.multiply)
+
+    @property
+    def operand_registers(self) -> range:
+        return range(len(self.row_pointers) + self._b_registers)
+
+    def assembly(self) -> list[str]:
+        unroll, step_bytes = self.tuning.unroll, self.path.b_step_bytes
+        body = [*self._steps(unroll, LOAD_BYTES[self.tuning.a_load], split=True)]
+        lines = spread(self.row_pointers, "a_stride")
+        lines += self.main_loop([*body, *self._prefetches()], unroll, unroll * step_bytes)
+        if unroll > 1:
+            single = [*self._steps(1, self.path.a_step_bytes, split=False)]
+            lines += self.remainder_loop(single, 1, step_bytes)
+        return [*lines, "9:"]
+
+    def _steps(self, count: int, a_bytes: int, *, split: bool) -> Iterator[Instruction]:
+        """`count` steps in the simplest order: each load directly before its first use."""
+        path, staging = self.path, cycle(STAGING)
+        lanes = a_bytes // path.a_step_bytes
+        split_a = split and self.tuning.a_load == "split"
+        split_b = split and self.tuning.b_load == "split" and not path.widen
+        due = 0
+        for number in range(count * self._b_vectors):
+            step, vector = divmod(number, self._b_vectors)
+            b, offset = len(self.row_pointers) + number % self._b_registers, number * self._b_bytes
+            high = next(staging) if split_b else None
+            yield from load_vector(
+                b, "b0", self._b_bytes, due, offset=offset, high=high, widen=path.widen
+            )
+            for part, template in enumerate(path.multiply):
+                for a, pointer in enumerate(self.row_pointers):
+                    if step % lanes == vector == part == 0:
+                        high = next(staging) if split_a else None
+                        yield from load_vector(a, pointer, a_bytes, due, high=high)
+                    total = a * self.sums_in_group + vector * len(path.multiply) + part
+                    yield multiply(template, self.sum_registers[total], a, b, due, step % lanes)
+                    due += 1
+
+    def _prefetches(self) -> Iterator[Instruction]:
+        distance, unroll = self.tuning.prefetch, self.tuning.unroll
+        size = unroll * self.path.b_step_bytes
+        for offset in range(0, size if distance else 0, CACHE_LINE):
+            due = unroll * len(self.sum_registers) * offset // size + self.rows
+            text = "prfm pldl1keep, [{b0}, #{offset}]"
+            yield Instruction(Kind.SCALAR_LOAD, text, due, ("b0",), offset=offset + distance)
+
+    @property
+    def _b_bytes(self) -> int:
+        return 8 if self.path.widen else 16
+
+    @property
+    def _b_vectors(self) -> int:
+        return self.path.b_step_bytes // self._b_bytes
+
+    @property
+    def _b_registers(self) -> int:
+        """A power of two, so that their rotation comes round with the loop."""
+        free = self.sum_registers.start - len(self.row_pointers)
+        return 4 if free >= 4 else 2
