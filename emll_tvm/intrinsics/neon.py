@@ -86,7 +86,7 @@ def _updating(vector: str, count: int, lines: list[str]) -> list[str]:
 
 
 def _call(loop: KLoop, vector: str, results: Sequence[int], *, continues: bool) -> list[str]:
-    """Defines %out0, %out1... as the registers `results`, which `continues` sets to %in0, %in1..."""
+    """Defines %out0... as the registers `results`. If it `continues`, they start as %in0..."""
     text = "\\0A".join(loop.assembly())
     used = dict.fromkeys(re.findall(r"{(\w+)}", text))
     written = _CHANGED | {name: "i64" for name in used if name not in _CHANGED | _UNCHANGED}

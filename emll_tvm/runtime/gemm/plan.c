@@ -34,7 +34,7 @@ static bool must_pack_a(const emll_problem *p) {
 /* With few rows, fetching the weights from memory takes about as long as using them. Then they are
  * best read in the order in which they lie, each block while the one before is in use. */
 static bool streams_weights(const emll_problem *p) {
-  return (p->weights || p->variant->path->direct) && p->m <= FEW_STRIPS * p->variant->rows;
+  return (p->weights || p->b.order == EMLL_COLUMN_MAJOR) && p->m <= FEW_STRIPS * p->variant->rows;
 }
 
 static int64_t plan_depth(const emll_problem *p) {
@@ -52,7 +52,7 @@ static int64_t plan_columns(const emll_problem *p, int64_t depth) {
   int64_t column_bytes = round_up(larger(depth, 1), variant->path->depth) * size_of(p->b.type);
   int64_t budget = variant->weights_bytes;
   if (streams_weights(p) && p->m > variant->rows)
-    budget = variant->tile_bytes * (variant->path->direct ? 1 : 4) / 2;
+    budget = variant->tile_bytes * (p->weights ? 4 : 1) / 2;
   budget = smaller(budget, ROOM(packed_b));
   if (all <= EMLL_BLOCK_SIDE && all * column_bytes <= budget) return all;
   return even_blocks(p->n, smaller(budget / column_bytes, EMLL_BLOCK_SIDE), unit);
