@@ -4,19 +4,30 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from emll_tvm.api.structs import COLUMN_MAJOR, ROW_MAJOR, TYPES, Layout
 
 Array = NDArray[Any]
 
 
-def as_array(name: str, value: object, dtypes: Iterable[np.dtype[Any]]) -> Array:
-    """Nothing is converted: that would hide a copy, and perhaps a loss of precision."""
+def as_dtype(name: str, value: DTypeLike) -> np.dtype[Any]:
     try:
-        array = np.asarray(value)
+        return np.dtype(value)
+    except TypeError:
+        raise TypeError(f"{name} is {value!r}, which is no numpy type") from None
+
+
+def any_array(name: str, value: object) -> Array:
+    try:
+        return np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} is not an array: {error}") from None
+
+
+def as_array(name: str, value: object, dtypes: Iterable[np.dtype[Any]]) -> Array:
+    """Nothing is converted: that would hide a copy, and perhaps a loss of precision."""
+    array = any_array(name, value)
     if array.dtype not in dtypes:
         raise TypeError(f"{name} is {array.dtype}; it must be {' or '.join(map(str, dtypes))}")
     return array
@@ -47,7 +58,9 @@ def readable(array: Array) -> tuple[Array, Layout]:
 def per_column(name: str, value: object, dtype: np.dtype[Any], columns: int) -> Array:
     """A parameter with a value for each column. A list of numbers is converted; an array is not."""
     if isinstance(value, list | tuple):
-        value = _from_list(name, value, dtype)
+        value = (
+            real_numbers(name, value, dtype) if dtype.kind == "f" else whole_numbers(name, value)
+        )
     array = as_array(name, value, [dtype])
     if array.shape != (columns,):
         raise ValueError(
@@ -58,7 +71,7 @@ def per_column(name: str, value: object, dtype: np.dtype[Any], columns: int) -> 
 
 def whole_numbers(name: str, value: object) -> Array:
     """A number or an array of any integer type, as int32."""
-    array = np.asarray(value)
+    array = any_array(name, value)
     if array.dtype.kind not in "iu" and array.size:
         raise TypeError(f"{name} must hold integers, not {array.dtype}")
     converted = array.astype(np.int32, copy=False)
@@ -67,9 +80,7 @@ def whole_numbers(name: str, value: object) -> Array:
     return converted
 
 
-def _from_list(name: str, values: object, dtype: np.dtype[Any]) -> Array:
-    if dtype.kind != "f":
-        return whole_numbers(name, values)
+def real_numbers(name: str, values: object, dtype: DTypeLike) -> Array:
     try:
         return np.array(values, dtype)
     except (TypeError, ValueError):

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from emll_tvm.api.arrays import (
     Array,
     as_array,
+    as_dtype,
     check_out,
     matrix_layout,
     per_column,
@@ -41,7 +42,7 @@ class Weights:
 
 def sum_type_of(weights: np.dtype[Any], sums: DTypeLike | None) -> np.dtype[Any]:
     choices = [S32] if weights.kind != "f" else [F32, F16] if weights == F16 else [F32]
-    if sums is not None and np.dtype(sums) not in choices:
+    if sums is not None and as_dtype("sums", sums) not in choices:
         raise TypeError(
             f"sums is {np.dtype(sums)}; {weights} sums in {' or '.join(map(str, choices))}"
         )
@@ -82,25 +83,30 @@ class Product:
         if requantize is not None:
             self._set_requantization(requantize)
         if dtype is not None:
-            if np.dtype(dtype) not in self._result_types:
+            if as_dtype("dtype", dtype) not in self._result_types:
                 raise TypeError(f"dtype is {np.dtype(dtype)}; {self._can_give()}")
             self._result_types = [np.dtype(dtype)]
         if bias is not None:
             self._set_bias(bias)
 
-    def _zero_point(self, name: str, value: object) -> int:
+    def _zero_points(self, name: str, value: object) -> Array:
         array = whole_numbers(name, value)
+        if not self._integer and array.any():
+            raise ValueError(f"{name} is given, but a product of floats takes no zero points")
+        return array
+
+    def _zero_point(self, name: str, value: object) -> int:
+        array = self._zero_points(name, value)
         if array.ndim:
             raise ValueError(f"{name} must be one number")
-        if array and not self._integer:
-            raise ValueError(f"{name} is given, but a product of floats takes no zero points")
         return int(array)
 
     def _set_b_zero_point(self, name: str, value: ArrayLike) -> None:
-        if np.ndim(value) == 0:
-            self._template.b_layout.zero_point = self._zero_point(name, value)
+        zero_points = self._zero_points(name, value)
+        if zero_points.ndim == 0:
+            self._template.b_layout.zero_point = int(zero_points)
         else:
-            zero_points = per_column(name, whole_numbers(name, value), S32, self._b.n)
+            zero_points = per_column(name, zero_points, S32, self._b.n)
             if zero_points.any():  # zeros, as symmetric weights have, would cost a pass over a
                 self._parameters[name] = Link(GemmDesc.b_zero_points.offset, zero_points)
 
@@ -261,7 +267,10 @@ def _batch_stride(array: Array) -> int:
 def _number(name: str, value: object) -> float:
     if not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {type(value).__name__}")
-    return float(value)
+    try:
+        return float(value)
+    except OverflowError:
+        raise ValueError(f"{name} is too large for a float") from None
 
 
 def _bounds(clamp: tuple[float | None, float | None] | None) -> tuple[float, float]:

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from emll_tvm.api.arrays import Array, as_array, readable
+from emll_tvm.api.arrays import Array, as_array, as_dtype, readable
 from emll_tvm.api.gemm import WEIGHT_TYPES, Product, Weights, sum_type_of
 from emll_tvm.api.manifest import read_manifest
 from emll_tvm.api.requantize import Requantize
@@ -44,6 +44,9 @@ def load(
         raise ValueError(
             f"threads is {threads}; it can be 1 to {MAX_THREADS}, or None for every CPU"
         )
+    for name, text in (("on", on), ("recipe", recipe)):
+        if not isinstance(text, str | None):
+            raise TypeError(f"{name} must be a string, not {type(text).__name__}")
     features = [disable] if isinstance(disable, str) else list(disable)
     place = open_place(read_manifest(Path(path)), "local" if on is None else on)
     return Pack(Session(place, operator.index(threads or 0), recipe, features))
@@ -168,7 +171,7 @@ class PackedWeights:
     def _weights_for(self, pack: Pack, sums: DTypeLike | None) -> Weights:
         if pack is not self._pack:
             raise ValueError("b was packed by another pack")
-        if sums is not None and np.dtype(sums) != self._weights.sum_type:
+        if sums is not None and as_dtype("sums", sums) != self._weights.sum_type:
             raise TypeError(
                 f"sums is {np.dtype(sums)}, but b was packed for {self._weights.sum_type}"
             )

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from emll_tvm.api.arrays import Array, whole_numbers
+from emll_tvm.api.arrays import Array, as_dtype, real_numbers, whole_numbers
 from emll_tvm.api.structs import ROUNDINGS
 
 RESULT_TYPES = (np.dtype("int8"), np.dtype("uint8"), np.dtype("int16"))
@@ -34,7 +34,7 @@ class Requantize:
     def __post_init__(self) -> None:
         if self.rounding not in ROUNDINGS:
             raise ValueError(f"rounding is {self.rounding!r}; it can be {', '.join(ROUNDINGS)}")
-        if self.dtype is not None and np.dtype(self.dtype) not in RESULT_TYPES:
+        if self.dtype is not None and as_dtype("dtype", self.dtype) not in RESULT_TYPES:
             raise TypeError(f"dtype is {np.dtype(self.dtype)}; it must be int8, uint8 or int16")
         factors = {name: np.array(value) for name, value in self._read_factors().items()}
         object.__setattr__(self, "_factors", factors)
@@ -50,7 +50,7 @@ class Requantize:
                 )
             multiplier, shift = np.broadcast_arrays(multiplier, shift)
         elif given == (True, False, False):
-            scale = np.asarray(self.scale, np.float64)
+            scale = real_numbers("scale", self.scale, np.float64)
             if not np.all((scale >= 0) & (scale <= 2.0**HIGHEST_SHIFT)):
                 raise ValueError("scale must be from 0 to 2**30")
             if self.rounding == "float":
