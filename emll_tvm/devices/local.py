@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import struct
 from ctypes import byref, c_char_p, c_void_p
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from emll_tvm.devices.place import Argument, Descriptor, failure
 from emll_tvm.errors import PackError
 
 _RETURN_NOTHING = ("emll_destroy", "emll_free_weights")
+# Of an ELF header: where the table of sections starts, the size of an entry, and their number.
+_SECTION_TABLE = struct.Struct("<40xQ10xHH")
 _loaded_files: dict[Path, list[int]] = {}
 
 
@@ -26,11 +29,12 @@ class Local:
                 f"{manifest.folder} was built for {manifest.device}, and this computer is "
                 f"{host_architecture()}: run it on qemu:max, or build for the device host"
             )
-        self.kernels: bytes | None = os.fsencode(
-            _unique_name(manifest.file("lib/libemll_kernels.so"))
-        )
+        runtime, kernels = manifest.file("lib/libemll.so"), manifest.file("lib/libemll_kernels.so")
+        self.kernels: bytes | None = os.fsencode(_unique_name(kernels))
         try:
-            self._library = ctypes.CDLL(_unique_name(manifest.file("lib/libemll.so")))
+            _require_whole(runtime)
+            _require_whole(kernels)
+            self._library = ctypes.CDLL(_unique_name(runtime))
             self._library.emll_last_error.restype = c_char_p
             for name in _RETURN_NOTHING:
                 getattr(self._library, name).restype = None
@@ -53,6 +57,17 @@ def _pointer(argument: Argument) -> object:
     for offset, array, _ in argument.links:
         c_void_p.from_buffer(argument.struct, offset).value = array.ctypes.data
     return byref(argument.struct)
+
+
+def _require_whole(library: Path) -> None:
+    """dlopen maps a file that was cut short, and the process dies on reaching the missing part."""
+    with library.open("rb") as file:
+        header = file.read(_SECTION_TABLE.size)
+    if len(header) == _SECTION_TABLE.size:
+        start, size, count = _SECTION_TABLE.unpack(header)
+        if start + size * count <= library.stat().st_size:
+            return
+    raise PackError(f"{library} is cut short or damaged: build or copy the pack again")
 
 
 def _unique_name(library: Path) -> str:
