@@ -67,10 +67,14 @@ def _show_contents(manifest: Manifest) -> None:
             f"{file.name} {file.stat().st_size / 1000:.0f} KB" for file in libraries
         ),
     )
-    click.echo(f"\n{'recipe':12}{'path':16}{'tile':7}{'tuning':18}needs")
-    for v in manifest.variants:
-        tile = f"{v.rows}x{v.columns}"
-        click.echo(f"{v.recipe:12}{v.path:16}{tile:7}{v.tuning:18}{', '.join(v.features)}".rstrip())
+    table = [("recipe", "path", "tile", "tuning", "needs")] + [
+        (v.recipe, v.path, f"{v.rows}x{v.columns}", v.tuning, ", ".join(v.features))
+        for v in manifest.variants
+    ]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    click.echo()
+    for row in table:
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def _show_plan(manifest: Manifest, kind: str, shape: str, threads: int, place: str) -> None:
