@@ -8,14 +8,32 @@ import fcntl
 import os
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, Phase, settings
+
+import emll_tvm
+
+pytest.register_assert_rewrite("support")
+settings.register_profile(
+    "seeded",
+    max_examples=80,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    phases=[Phase.explicit, Phase.generate, Phase.shrink],
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+QEMU_CPUS = ("cortex-a53", "cortex-a55", "cortex-a76", "max")
 
 
 @pytest.fixture(scope="session")
-def built_pack(tmp_path_factory: pytest.TempPathFactory) -> Callable[[str], Path]:
+def built_pack(tmp_path_factory: pytest.TempPathFactory) -> Callable[..., Path]:
     """Gives the pack for a device. Tests share it, so copy it before you change it."""
     run_folder = tmp_path_factory.getbasetemp()
     if "PYTEST_XDIST_WORKER" in os.environ:
@@ -23,12 +41,12 @@ def built_pack(tmp_path_factory: pytest.TempPathFactory) -> Callable[[str], Path
     folder = Path(os.environ.get("EMLL_TEST_PACKS") or run_folder / "packs").resolve()
     folder.mkdir(parents=True, exist_ok=True)
 
-    def pack_for(device: str) -> Path:
+    def pack_for(device: str, *options: str) -> Path:
         pack = folder / device
         with (folder / f"{device}.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not (pack / "manifest.json").exists():
-                command = ["emll_tvm", "build", "--device", device, "--out", str(pack)]
+                command = ["emll_tvm", "build", "--device", device, "--out", str(pack), *options]
                 subprocess.run([sys.executable, "-m", *command], check=True)
         return pack
 
@@ -36,10 +54,38 @@ def built_pack(tmp_path_factory: pytest.TempPathFactory) -> Callable[[str], Path
 
 
 @pytest.fixture(scope="session")
-def arm64_pack(built_pack: Callable[[str], Path]) -> Path:
+def arm64_pack(built_pack: Callable[..., Path]) -> Path:
     return built_pack("arm64")
 
 
 @pytest.fixture(scope="session")
-def host_pack(built_pack: Callable[[str], Path]) -> Path:
+def host_pack(built_pack: Callable[..., Path]) -> Path:
     return built_pack("host")
+
+
+@pytest.fixture(scope="session")
+def a55_pack(built_pack: Callable[..., Path]) -> Path:
+    """A pack for one core, and the only one that gcc links instead of zig."""
+    return built_pack("cortex-a55", "--cc", "aarch64-linux-gnu-gcc")
+
+
+@pytest.fixture(scope="session", params=["host", *QEMU_CPUS])
+def load_everywhere(request: pytest.FixtureRequest) -> Callable[..., emll_tvm.Pack]:
+    """`emll_tvm.load`, with the pack and the place filled in. The test runs once for each place."""
+    if request.param == "host":
+        return partial(emll_tvm.load, request.getfixturevalue("host_pack"))
+    return partial(emll_tvm.load, request.getfixturevalue("arm64_pack"), on=f"qemu:{request.param}")
+
+
+@pytest.fixture(scope="session")
+def pack(load_everywhere: Callable[..., emll_tvm.Pack]) -> Iterator[emll_tvm.Pack]:
+    """A loaded pack, on the host and then on each of qemu's CPUs."""
+    with load_everywhere(threads=1) as loaded:
+        yield loaded
+
+
+@pytest.fixture
+def host(host_pack: Path) -> Iterator[emll_tvm.Pack]:
+    """A pack loaded into this process, for what does not depend on the kernels."""
+    with emll_tvm.load(host_pack, threads=1) as loaded:
+        yield loaded

@@ -1,0 +1,62 @@
+"""Layers and packed weights."""
+
+import numpy as np
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from support.products import FLOATS, INTEGERS, assert_matches, problems
+
+from emll_tvm.reference.gemm import gemm as reference_gemm
+
+
+@given(problem=problems(FLOATS), clamp=st.sampled_from([None, (0, 6)]))
+def test_float_layer(pack, problem, clamp):
+    assume(problem.kind.runs_on(pack))
+    options = {"bias": problem.bias(), "clamp": clamp, "sums": problem.kind.sums}
+    found = pack.linear(problem.b.T, **options)(problem.a)
+    assert found.dtype == problem.kind.result
+    assert_matches(found, reference_gemm(problem.a, problem.b, **options))
+
+
+@given(problem=problems(INTEGERS), per_column=st.booleans(), requantizes=st.booleans())
+def test_quantized_layer(pack, problem, per_column, requantizes):
+    zero_points, options = problem.zero_points(per_column=per_column), {"bias": problem.bias() >> 6}
+    if requantizes:
+        options["requantize"] = problem.requantize(problem.kind.a, "single", per_column=per_column)
+    layer = pack.linear(
+        problem.b.T,
+        x_zero_point=zero_points["a_zero_point"],
+        weight_zero_point=zero_points["b_zero_point"],
+        **options,
+    )
+    expected = reference_gemm(problem.a, problem.b, **zero_points, **options)
+    assert_matches(layer(problem.a), expected)
+
+
+def test_a_zero_point_given_to_a_call_lasts_for_that_call(host):
+    layer, x = host.linear(np.int8([[2]]), x_zero_point=1), np.uint8([10])
+    assert [layer(x).item(), layer(x, x_zero_point=0).item(), layer(x).item()] == [18, 20, 18]
+
+
+def test_a_layer_takes_any_leading_axes_and_out(host):
+    weight = np.arange(12, dtype=np.float32).reshape(3, 4)
+    x, out = np.arange(40, dtype=np.float32).reshape(2, 5, 4), np.empty((2, 5, 3), np.float32)
+    layer = host.linear(weight, [1, 2, 3])
+    assert layer(x, out=out) is out
+    np.testing.assert_array_equal(out, x @ weight.T + [1, 2, 3])
+    np.testing.assert_array_equal(layer(x[0, 0]), weight @ x[0, 0] + [1, 2, 3])
+
+
+def test_a_layer_keeps_copies_of_its_arguments(host):
+    weight, bias, zero_points = np.int8([[5]]), np.int32([100]), np.int32([2])
+    layer = host.linear(weight, bias, weight_zero_point=zero_points)
+    weight[...] = bias[...] = zero_points[...] = 0
+    assert layer(np.int8([2])) == 106
+
+
+def test_only_packed_weights_outlive_a_change_to_their_array(pack):
+    a, b = np.ones((2, 3), np.float32), np.ones((3, 4), np.float32)
+    packed = pack.pack_weights(b)
+    assert (pack.gemm(a, b) == 3).all()
+    b *= 2
+    assert (pack.gemm(a, b) == 6).all()
+    assert (pack.gemm(a, packed) == 3).all()
