@@ -1,0 +1,38 @@
+"""The loader's copy of emll.h says what the C compiler reads there."""
+
+import ctypes
+import subprocess
+
+from emll_tvm.api import structs
+from emll_tvm.compiler.catalogue import c_type
+
+STRUCTS = {
+    "emll_options": structs.Options,
+    "emll_info": structs.Info,
+    "emll_layout": structs.Layout,
+    "emll_requantization": structs.Requantization,
+    "emll_gemm_desc": structs.GemmDesc,
+    "emll_gemm_plan": structs.GemmPlan,
+}
+
+
+def claims():
+    for name, struct in STRUCTS.items():
+        yield f"sizeof({name}) == {ctypes.sizeof(struct)}"
+        for field, _ in struct._fields_:
+            yield f"offsetof({name}, {field}) == {getattr(struct, field).offset}"
+            yield f"sizeof((({name} *)0)->{field}) == {getattr(struct, field).size}"
+    for dtype, code in structs.TYPES.items():
+        yield f"{c_type(dtype.name)} == {code}"
+    for rounding, code in structs.ROUNDINGS.items():
+        yield f"EMLL_ROUND_{rounding.upper()} == {code}"
+    for name in ("ROW_MAJOR", "COLUMN_MAJOR", "WRAP_AROUND"):
+        yield f"EMLL_{name} == {getattr(structs, name)}"
+
+
+def test_sizes_offsets_and_constants_agree_with_the_header(host_pack):
+    lines = ["#include <stddef.h>", '#include "emll.h"']
+    lines += [f'_Static_assert({claim}, "{claim}");' for claim in claims()]
+    command = ["gcc", "-fsyntax-only", f"-I{host_pack}/include", "-xc", "-"]
+    compiled = subprocess.run(command, input="\n".join(lines), capture_output=True, text=True)
+    assert compiled.returncode == 0, compiled.stderr

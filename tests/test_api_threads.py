@@ -1,0 +1,58 @@
+"""A pack among Python's threads and processes."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from emll_tvm import load
+
+FORK = """
+import os, sys, numpy, emll_tvm
+pack, ones = emll_tvm.load(sys.argv[1], threads=3), numpy.ones((400, 400), "f4")
+def works():
+    return (pack.gemm(ones, ones) == 400).all()
+assert works()
+if not (child := os.fork()):
+    os._exit(0 if works() else 1)
+print(works(), os.waitpid(child, 0)[1])
+"""
+
+
+def test_python_runs_during_a_product(host):
+    """Only a thread that holds the GIL in the middle of the call can see half a result."""
+    ones = np.ones((8, 400, 400), np.float32)
+
+    def sees_half_a_result(threads):
+        out = np.zeros_like(ones)
+        call = threads.submit(host.gemm, ones, ones, out=out)
+        while not call.done():
+            if out[0, 0, 0] and not out[-1, -1, -1]:
+                return True
+        call.result()
+        return False
+
+    with ThreadPoolExecutor(1) as threads:
+        assert any(sees_half_a_result(threads) for _ in range(200))
+
+
+def test_threads_share_a_pack(load_everywhere):
+    operands = np.random.default_rng(0).integers(-9, 9, (24, 2, 40, 40)).astype(np.float32)
+    with load_everywhere(threads=2) as pack, ThreadPoolExecutor(4) as threads:
+        found = list(threads.map(lambda pair: pack.linear(pair[1].T)(pair[0]), operands))
+    np.testing.assert_array_equal(found, operands[:, 0] @ operands[:, 1])
+
+
+def test_threads_share_the_pool_of_a_pack(host_pack):
+    operands = np.random.default_rng(0).integers(-9, 9, (24, 2, 300, 300)).astype(np.float32)
+    with load(host_pack, threads=3) as pack, ThreadPoolExecutor(4) as threads:
+        found = list(threads.map(lambda pair: pack.gemm(*pair), operands))
+    np.testing.assert_array_equal(found, operands[:, 0] @ operands[:, 1])
+
+
+def test_a_threaded_product_works_on_both_sides_of_a_fork(host_pack):
+    output = subprocess.check_output(
+        [sys.executable, "-c", FORK, host_pack], text=True, timeout=120
+    )
+    assert output.split() == ["True", "0"]
