@@ -1,0 +1,156 @@
+/* Uses emll.h as a caller would, well and badly. It prints only what goes wrong. */
+#include <stdio.h>
+
+#include "emll.h"
+
+static int failures;
+
+#define EXPECT(condition)                                                    \
+  do {                                                                       \
+    if (!(condition)) {                                                      \
+      printf("line %d: %s (%s)\n", __LINE__, #condition, emll_last_error()); \
+      failures++;                                                            \
+    }                                                                        \
+  } while (0)
+
+#define FAILS(call, status, message) \
+  EXPECT((call) == (status) && strstr(emll_last_error(), message))
+
+static const float a[2 * 3] = {1, 2, 3, 4, 5, 6}, b[3 * 2] = {7, 8, 9, 10, 11, 12};
+static const float product[2 * 2] = {58, 64, 139, 154}, untouched[2 * 2] = {-1, -1, -1, -1};
+static float c[2 * 2];
+
+static emll_gemm_desc good_gemm(void) {
+  emll_gemm_desc gemm;
+  emll_gemm_desc_init(&gemm);
+  gemm.m = 2, gemm.n = 2, gemm.k = 3;
+  gemm.a = a, gemm.b = b, gemm.c = memcpy(c, untouched, sizeof c);
+  gemm.a_layout.type = gemm.b_layout.type = gemm.c_layout.type = EMLL_F32;
+  return gemm;
+}
+
+/* A good descriptor, but for one change. */
+#define REFUSED(change, message)                                      \
+  do {                                                                \
+    emll_gemm_desc gemm = good_gemm();                                \
+    change;                                                           \
+    FAILS(emll_gemm(context, &gemm), EMLL_INVALID_ARGUMENT, message); \
+    EXPECT(!memcmp(c, untouched, sizeof c));                          \
+  } while (0)
+
+static void bad_descriptors(emll_context *context) {
+  REFUSED(gemm.struct_size = 0, "struct_size");
+  REFUSED(gemm.flags = 1u << 31, "flags");
+  REFUSED(gemm.m = -1, "m is -1");
+  REFUSED(gemm.k = INT64_MAX, "k is");
+  REFUSED(gemm.batch = -1, "batch is -1");
+  REFUSED(gemm.a = NULL, "a is NULL");
+  REFUSED(gemm.b = NULL, "b is NULL");
+  REFUSED(gemm.c = NULL, "c is NULL");
+  REFUSED(gemm.a = c, "overlaps");
+  REFUSED(gemm.a = (const char *)a + 1, "a is not aligned");
+  REFUSED(gemm.bias = (const char *)a + 1, "bias is not aligned");
+  REFUSED(gemm.a_layout.type = EMLL_DEFAULT_TYPE, "a_layout.type");
+  REFUSED(gemm.c_layout.type = (emll_type)99, "c_layout.type");
+  REFUSED(gemm.b_layout.order = (emll_order)2, "b_layout.order");
+  REFUSED(gemm.a_layout.stride = 2, "a_layout.stride");
+  REFUSED(gemm.a_layout.stride = INT64_MAX, "address space");
+  REFUSED(gemm.b_layout.batch_stride = -1, "b_layout.batch_stride");
+  REFUSED(gemm.batch = 2, "results overlap");
+  REFUSED(gemm.a_layout.type = EMLL_S8, "a is s8 and b is f32");
+  REFUSED(gemm.c_layout.type = EMLL_S32, "c is s32");
+  REFUSED(gemm.sum_type = EMLL_F16, "sum_type");
+  REFUSED(gemm.a_layout.zero_point = 1, "zero points");
+  REFUSED(gemm.requantization.multiplier = 1, "requantization");
+  REFUSED(gemm.clamp_min = NAN, "clamp");
+  emll_gemm_desc gemm = good_gemm();
+  FAILS(emll_gemm(NULL, &gemm), EMLL_INVALID_ARGUMENT, "context is NULL");
+  FAILS(emll_gemm(context, NULL), EMLL_INVALID_ARGUMENT, "gemm is NULL");
+}
+
+static void descriptor_of_a_later_release(emll_context *context) {
+  struct {
+    emll_gemm_desc known;
+    int64_t added;
+  } later = {good_gemm(), 1};
+  later.known.struct_size = sizeof later;
+  FAILS(emll_gemm(context, &later.known), EMLL_UNSUPPORTED, "too old");
+  later.added = 0;
+  EXPECT(emll_gemm(context, &later.known) == EMLL_OK && !memcmp(c, product, sizeof c));
+}
+
+static void empty_products_need_no_pointers(emll_context *context) {
+  emll_gemm_desc gemm = good_gemm();
+  gemm.k = 0, gemm.a = gemm.b = NULL;
+  EXPECT(emll_gemm(context, &gemm) == EMLL_OK && c[0] == 0 && c[3] == 0);
+  gemm.m = 0, gemm.c = NULL;
+  EXPECT(emll_gemm(context, &gemm) == EMLL_OK);
+}
+
+static void weights_outlive_their_context(emll_context *context) {
+  emll_context *other = NULL;
+  emll_weights *weights = NULL;
+  emll_gemm_desc packing = good_gemm();
+  EXPECT(emll_create(NULL, &other) == EMLL_OK);
+  EXPECT(emll_pack_weights(other, &packing, &weights) == EMLL_OK);
+  emll_destroy(other);
+  packing.b = NULL, packing.packed_b = weights;
+  EXPECT(emll_gemm(context, &packing) == EMLL_OK && !memcmp(c, product, sizeof c));
+  REFUSED(gemm.packed_b = weights, "both b and packed_b");
+  REFUSED((gemm.b = NULL, gemm.packed_b = weights, gemm.k = 2), "packed_b is 3 x 2");
+  emll_free_weights(weights);
+  emll_free_weights(NULL);
+}
+
+static void bad_options(void) {
+  emll_context *context = NULL;
+  emll_options options;
+  emll_options_init(&options);
+  FAILS(emll_create(&options, NULL), EMLL_INVALID_ARGUMENT, "context is NULL");
+  options.threads = -1;
+  FAILS(emll_create(&options, &context), EMLL_INVALID_ARGUMENT, "threads is -1");
+  options.threads = 0, options.recipe = "soup";
+  FAILS(emll_create(&options, &context), EMLL_INVALID_ARGUMENT, "soup");
+  options.recipe = NULL, options.kernels = "./absent.so";
+#ifdef LINKED_STATICALLY
+  FAILS(emll_create(&options, &context), EMLL_INVALID_ARGUMENT, "libemll.a");
+#else
+  FAILS(emll_create(&options, &context), EMLL_BAD_PACK, "absent.so");
+#endif
+  EXPECT(!context);
+  emll_destroy(NULL);
+}
+
+static int quantizes_to(double factor, int32_t multiplier, int32_t shift) {
+  int32_t found[2];
+  return !emll_quantize_multiplier(factor, found, found + 1) && found[0] == multiplier &&
+         found[1] == shift;
+}
+
+static void multipliers(void) {
+  EXPECT(quantizes_to(0, 0, 0));
+  EXPECT(quantizes_to(0.5, 1073741824, 0));
+  EXPECT(quantizes_to(0.1, 1717986918, -3));
+  EXPECT(quantizes_to(0.0123, 1690499128, -6));
+  EXPECT(quantizes_to(1 - 0x1p-33, 1073741824, 1));
+  EXPECT(quantizes_to(0x1p-33, 0, 0));
+  int32_t multiplier, shift;
+  FAILS(emll_quantize_multiplier(NAN, &multiplier, &shift), EMLL_INVALID_ARGUMENT, "factor");
+}
+
+int main(void) {
+  emll_context *context;
+  emll_status status = emll_create(NULL, &context);
+  if (status != EMLL_OK) {
+    puts(emll_last_error());
+    return status;
+  }
+  bad_descriptors(context);
+  descriptor_of_a_later_release(context);
+  empty_products_need_no_pointers(context);
+  weights_outlive_their_context(context);
+  bad_options();
+  multipliers();
+  emll_destroy(context);
+  return failures ? 100 : 0;
+}

@@ -1,0 +1,100 @@
+"""What the compiled kernels are made of, for each entry in the catalogue."""
+
+import re
+
+import pytest
+from support.elf import Binary, inner_loops
+
+from emll_tvm.api.manifest import read_manifest
+from emll_tvm.compiler.catalogue import Catalogue
+from emll_tvm.compiler.recipes import recipes_for
+
+CATALOGUE = Catalogue(recipes_for(["arm64"]))
+LANES = {"float16": ".8h", "float32": ".4s", "int32": ".4s"}
+
+
+def each_variant(condition=lambda _: True):
+    variants = list(filter(condition, CATALOGUE.variants))
+    assert variants
+    return pytest.mark.parametrize(
+        "variant", variants, ids=lambda v: f"{v.recipe.name}-{v.path.name}"
+    )
+
+
+@pytest.fixture(scope="module")
+def code(arm64_pack):
+    agent = Binary(arm64_pack / "bin/emll-agent")
+    return {name: agent.instructions(name) for name in CATALOGUE.kernels}
+
+
+def text_of(instructions):
+    return "\n".join(f"{each.mnemonic} {each.op_str}" for each in instructions)
+
+
+def multiplies(loop, path):
+    pattern = rf"^{path.instruction}2? v\d+{re.escape(LANES[path.product.sums])},"
+    return len(re.findall(pattern, loop, re.MULTILINE))
+
+
+def main_loops(code, variant):
+    """By the kernel's name, the loop that multiplies most: the unrolled one."""
+    return {
+        kernel.name: max(
+            map(text_of, inner_loops(code[kernel.name])),
+            key=lambda loop: multiplies(loop, variant.path),
+        )
+        for kernel in variant.slots.values()
+    }
+
+
+def test_the_pack_holds_the_catalogue(arm64_pack):
+    assert read_manifest(arm64_pack).kernels == list(CATALOGUE.kernels)
+
+
+@each_variant()
+def test_inner_loops_multiply_with_the_intended_instruction(code, variant):
+    for kernel in variant.slots.values():
+        counts = [
+            multiplies(text_of(loop), variant.path) for loop in inner_loops(code[kernel.name])
+        ]
+        groups = variant.path.row_groups(kernel.arguments["rows"])
+        assert counts and min(counts) >= groups, kernel.name
+        assert max(counts) >= groups * variant.tuning.unroll, kernel.name
+
+
+@each_variant()
+def test_inner_loops_spill_nothing(code, variant):
+    for kernel in variant.slots.values():
+        has_frame = re.search(r"^(mov|add) (x29|fp), sp", text_of(code[kernel.name]), re.MULTILINE)
+        stack = r"\b(sp|x29|fp)\b" if has_frame else r"\bsp\b"
+        loops = inner_loops(code[kernel.name])
+        assert loops, kernel.name
+        for loop in map(text_of, loops):
+            assert not re.search(rf"{stack}|^st", loop, re.MULTILINE), f"{kernel.name}:\n{loop}"
+
+
+@each_variant(lambda variant: "split" in (variant.tuning.a_load, variant.tuning.b_load))
+def test_split_loads_pass_through_general_registers(code, variant):
+    for name, loop in main_loops(code, variant).items():
+        loaded = set(re.findall(r"^ld(?:r|ur) (\w+),", loop, re.MULTILINE))
+        inserted = set(re.findall(r"^(?:mov|ins) v\d+\.d\[1\], (\w+)", loop, re.MULTILINE))
+        assert inserted and inserted <= loaded, f"{name}:\n{loop}"
+
+
+@each_variant(lambda v: v.tuning.a_load != "whole" and (v.tuning.b_load != "whole" or v.path.widen))
+def test_in_order_loops_have_no_128_bit_load(code, variant):
+    whole_load = r"^ld\w+ (q\d|\{ ?v\d+\.(16b|8h|4s|2d))"
+    for name, loop in main_loops(code, variant).items():
+        assert not re.search(whole_load, loop, re.MULTILINE), f"{name}:\n{loop}"
+
+
+@each_variant()
+def test_loops_prefetch_where_the_recipe_says(code, variant):
+    for name, loop in main_loops(code, variant).items():
+        assert ("pldl1" in loop) == bool(variant.tuning.prefetch), name
+        assert ("pldl2" in loop) == bool(variant.tuning.lookahead), name
+
+
+def test_no_kernel_calls_anything_or_touches_the_platform_register(code):
+    pattern = re.compile(r"^blr? |\b[xw]18\b", re.MULTILINE)
+    assert [name for name, kernel in code.items() if pattern.search(text_of(kernel))] == []

@@ -1,0 +1,84 @@
+"""What a pack's shared libraries ask of the system, and what they offer it."""
+
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support.elf import Binary
+
+from emll_tvm import PackError, load
+
+# Before version 2.34, glibc came as several files.
+LIBC = {"libc.so.6", "libdl.so.2", "libpthread.so.0", "ld-linux-aarch64.so.1"}
+LOAD = """
+import sys, emll_tvm
+try:
+    emll_tvm.load(sys.argv[1])
+except emll_tvm.PackError as error:
+    print(error)
+"""
+
+
+@pytest.fixture(params=["host_pack", "arm64_pack", "a55_pack"])
+def folder(request):
+    return request.getfixturevalue(request.param)
+
+
+def names(library, *, defined):
+    return {
+        name
+        for name, symbol in library.symbols.items()
+        if symbol["st_info"]["bind"] == "STB_GLOBAL"
+        and (symbol["st_shndx"] != "SHN_UNDEF") == defined
+    }
+
+
+def test_the_runtime_needs_libc_alone_and_cannot_print_or_abort(folder):
+    runtime = Binary(folder / "lib/libemll.so")
+    assert runtime.needed_libraries() <= LIBC
+    forbidden = r"abort|_?exit|__assert_fail|std(out|err)|perror|f?puts|f?write|(__)?v?f?printf.*"
+    assert [name for name in names(runtime, defined=False) if re.fullmatch(forbidden, name)] == []
+
+
+def test_the_runtime_exports_what_the_header_declares(folder):
+    declared = re.findall(r"^EMLL_API [^(]*?(\w+)\(", (folder / "include/emll.h").read_text(), re.M)
+    assert names(Binary(folder / "lib/libemll.so"), defined=True) == set(declared)
+
+
+def test_the_kernels_need_nothing(folder):
+    kernels = Binary(folder / "lib/libemll_kernels.so")
+    assert kernels.needed_libraries() == names(kernels, defined=False) == set()
+
+
+@pytest.mark.parametrize("name", ["libemll.so", "libemll_kernels.so"])
+def test_libraries_suit_16_kib_pages_and_want_no_executable_stack(folder, name):
+    elf = Binary(folder / "lib" / name).elf
+    assert min(segment["p_align"] for segment in elf.iter_segments("PT_LOAD")) >= 16384
+    assert [segment["p_flags"] & 1 for segment in elf.iter_segments("PT_GNU_STACK")] == [0]
+
+
+def test_kernels_of_another_version_are_refused(host_pack, tmp_path):
+    pack = shutil.copytree(host_pack, tmp_path / "pack")
+    kernels = Binary(pack / "lib/libemll_kernels.so")
+    kernels.patch(kernels.address_of("emll_kernel_table"), (999).to_bytes(4, "little"))
+    with pytest.raises(PackError, match=r"has version 999, but this runtime loads version \d"):
+        load(pack)
+
+
+def test_a_library_without_kernels_is_refused(host_pack, tmp_path):
+    pack = shutil.copytree(host_pack, tmp_path / "pack")
+    shutil.copy(pack / "lib/libemll.so", pack / "lib/libemll_kernels.so")
+    with pytest.raises(PackError, match="is not the kernel library of a pack"):
+        load(pack)
+
+
+@pytest.mark.parametrize("name", ["libemll.so", "libemll_kernels.so"])
+def test_a_half_copied_library_is_refused(host_pack, tmp_path, name):
+    """dlopen would map it, and the process would die of SIGBUS."""
+    library = shutil.copytree(host_pack, tmp_path / "pack") / "lib" / name
+    library.write_bytes(library.read_bytes()[: library.stat().st_size // 2])
+    assert name in subprocess.check_output(
+        [sys.executable, "-c", LOAD, tmp_path / "pack"], text=True
+    )
