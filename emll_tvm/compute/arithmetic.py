@@ -16,6 +16,12 @@ def saturate(x: Expr, dtype: str) -> Expr:
     return te.max(te.min(x, high), low).astype(dtype)
 
 
+def shift_right(x: Expr, places: Expr) -> Expr:
+    """The mask changes no valid shift. Without it TVM misjudges the range, and drops clamps."""
+    dtype = str(x.ty.dtype)
+    return x >> (places.astype(dtype) & tirx.const(8 * np.dtype(dtype).itemsize - 1, dtype))
+
+
 class Arithmetic:
     """Exact definitions that any CPU can run. A subclass names the instruction for each."""
 
@@ -31,8 +37,8 @@ class Arithmetic:
     def rounding_shift(self, x: Expr, exponent: Expr) -> Expr:
         """x * 2^exponent on int32, for an exponent of -31 to 0, rounded with ties up."""
         places = -exponent
-        last_bit_out = (x >> te.max(places - 1, 0)) & te.min(places, 1)
-        return (x >> places) + last_bit_out
+        last_bit_out = shift_right(x, te.max(places - 1, 0)) & te.min(places, 1)
+        return shift_right(x, places) + last_bit_out
 
     def round_to_even(self, x: Expr) -> Expr:
         """float32 to int32, ties to even. It saturates, and NaN gives 0."""

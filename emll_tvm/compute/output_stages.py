@@ -7,7 +7,7 @@ definition serves a GEMM tile and a stand-alone kernel. Per-column parameters ar
 from tvm import te, tirx
 from tvm.ir import Expr
 
-from emll_tvm.compute.arithmetic import Arithmetic, saturate, wide
+from emll_tvm.compute.arithmetic import Arithmetic, saturate, shift_right, wide
 
 
 def unchanged(sums: te.Tensor) -> te.Tensor:
@@ -60,7 +60,7 @@ def scale_single(
 
     def element(*at: Expr) -> Expr:
         product = sums(*at).astype("int64") * multipliers(*at[-2:]).astype("int64")
-        halves = product >> (30 - shifts(*at[-2:])).astype("int64")
+        halves = shift_right(product, 30 - shifts(*at[-2:]))
         return saturate((halves + wide(1)) >> wide(1), "int32")
 
     return te.compute(sums.shape, element, "scaled")
