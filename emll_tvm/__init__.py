@@ -25,14 +25,19 @@ __all__ = [
 
 
 def build(
-    device: str | Sequence[str], out: str | os.PathLike[str], *, cc: str | None = None
+    device: str | Sequence[str],
+    out: str | os.PathLike[str],
+    *,
+    ops: str | Sequence[str] | None = None,
+    cc: str | None = None,
 ) -> Path:
     """Compiles a pack for a device, or several, into the folder `out`, and returns its path.
 
+    `ops` names the operators to hold, if not all.
     `cc` is a C compiler for the device, with any options, to use in place of zig.
     """
     try:
         from emll_tvm.compiler.build import build_pack
     except ModuleNotFoundError as error:
         raise BuildError("this is a pack's loader; install emll-tvm to build packs") from error
-    return build_pack(device, out, cc)
+    return build_pack(device, out, ops, cc)

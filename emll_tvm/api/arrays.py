@@ -1,5 +1,7 @@
 """Describes numpy arrays to the C interface, copying only those that it cannot read in place."""
 
+import math
+import numbers
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 from emll_tvm.api.structs import COLUMN_MAJOR, ROW_MAJOR, TYPES, Layout
 
 Array = NDArray[Any]
+Clamp = tuple[float | None, float | None]
 
 
 def as_dtype(name: str, value: DTypeLike) -> np.dtype[Any]:
@@ -87,18 +90,46 @@ def real_numbers(name: str, values: object, dtype: DTypeLike) -> Array:
         raise TypeError(f"{name} must hold numbers") from None
 
 
-def check_out(out: object, shape: tuple[int, ...], inputs: dict[str, Array]) -> None:
-    assert isinstance(out, np.ndarray)
+def check_out(
+    out: Array, shape: tuple[int, ...], inputs: dict[str, Array], name: str = "out"
+) -> None:
     if out.shape != shape:
-        raise ValueError(f"out has the shape {out.shape}, but the result has {shape}")
+        raise ValueError(f"{name} has the shape {out.shape}, but the result has {shape}")
     if not out.flags.writeable:
-        raise ValueError("out is read-only")
+        raise ValueError(f"{name} is read-only")
     reach = out.itemsize
     axes = [(abs(stride), n) for stride, n in zip(out.strides, shape, strict=True) if n > 1]
     for stride, extent in sorted(axes) if out.size else ():
         if stride < reach:
-            raise ValueError("out overlaps itself")
+            raise ValueError(f"{name} overlaps itself")
         reach += stride * (extent - 1)
-    for name, array in inputs.items():
+    for other, array in inputs.items():
         if np.may_share_memory(out, array) and np.shares_memory(out, array):
-            raise ValueError(f"out overlaps {name}")
+            raise ValueError(f"{name} overlaps {other}")
+
+
+def whole_number(name: str, value: object) -> int:
+    array = whole_numbers(name, value)
+    if array.ndim:
+        raise ValueError(f"{name} must be one number")
+    return int(array)
+
+
+def number(name: str, value: object) -> float:
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
+    try:
+        return float(value)
+    except OverflowError:
+        raise ValueError(f"{name} is too large for a float") from None
+
+
+def bounds(clamp: Clamp | None) -> tuple[float, float]:
+    try:
+        low, high = (None, None) if clamp is None else clamp
+    except (TypeError, ValueError):
+        raise TypeError("clamp must be (lowest, highest), where either may be None") from None
+    return (
+        -math.inf if low is None else number("clamp", low),
+        math.inf if high is None else number("clamp", high),
+    )

@@ -1,7 +1,6 @@
 """Turns the arguments of a product into emll_gemm_desc, and walks the batch axes."""
 
 import math
-import numbers
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -12,20 +11,26 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from emll_tvm.api.arrays import (
     Array,
+    Clamp,
     as_array,
     as_dtype,
+    bounds,
     check_out,
     matrix_layout,
+    number,
     per_column,
     readable,
+    whole_number,
     whole_numbers,
 )
 from emll_tvm.api.requantize import RESULT_TYPES, Requantize
 from emll_tvm.api.session import Session
-from emll_tvm.api.structs import ROUNDINGS, TYPES, WRAP_AROUND, GemmDesc, Requantization
+from emll_tvm.api.structs import TYPES, WRAP_AROUND, GemmDesc
 from emll_tvm.devices.place import Descriptor, Link
 
-F32, F16, S8, U8, S32 = map(np.dtype, ("float32", "float16", "int8", "uint8", "int32"))
+F32, F16, S8, U8, S16, S32 = map(
+    np.dtype, ("float32", "float16", "int8", "uint8", "int16", "int32")
+)
 WEIGHT_TYPES = (F32, F16, S8, U8)
 
 
@@ -37,7 +42,12 @@ class Weights:
     sum_type: np.dtype[Any]
     k: int
     n: int
+    a_types: tuple[np.dtype[Any], ...]
     handle: int = 0  # of emll_weights, if b is packed
+
+
+def a_types_of(weights: np.dtype[Any]) -> tuple[np.dtype[Any], ...]:
+    return {S8: (S8, U8, S16), U8: (S8, U8)}.get(weights, (weights,))
 
 
 def sum_type_of(weights: np.dtype[Any], sums: DTypeLike | None) -> np.dtype[Any]:
@@ -62,7 +72,7 @@ class Product:
         a_zero_point: int = 0,
         b_zero_point: ArrayLike = 0,
         requantize: Requantize | None = None,
-        clamp: tuple[float | None, float | None] | None = None,
+        clamp: Clamp | None = None,
         dtype: DTypeLike | None = None,
         wrap_around: bool = False,
         names: tuple[str, str] = ("a", "b"),  # as the caller knows the operands
@@ -74,8 +84,8 @@ class Product:
         )
         self._parameters: dict[str, Link] = {}
         gemm.flags = WRAP_AROUND if wrap_around else 0
-        gemm.alpha, gemm.beta = _number("alpha", alpha), _number("beta", beta)
-        gemm.clamp_min, gemm.clamp_max = _bounds(clamp)
+        gemm.alpha, gemm.beta = number("alpha", alpha), number("beta", beta)
+        gemm.clamp_min, gemm.clamp_max = bounds(clamp)
         gemm.a_layout.zero_point = self._zero_point(f"{names[0]}_zero_point", a_zero_point)
         self._set_b_zero_point(f"{names[1]}_zero_point", b_zero_point)
 
@@ -96,10 +106,7 @@ class Product:
         return array
 
     def _zero_point(self, name: str, value: object) -> int:
-        array = self._zero_points(name, value)
-        if array.ndim:
-            raise ValueError(f"{name} must be one number")
-        return int(array)
+        return whole_number(name, self._zero_points(name, value))
 
     def _set_b_zero_point(self, name: str, value: ArrayLike) -> None:
         zero_points = self._zero_points(name, value)
@@ -119,17 +126,7 @@ class Product:
             )
         dtype = requantize.dtype
         self._result_types = list(RESULT_TYPES) if dtype is None else [np.dtype(dtype)]
-        self._template.c_layout.zero_point = self._zero_point("zero_point", requantize.zero_point)
-        self._template.requantization.rounding = ROUNDINGS[requantize.rounding]
-        for name, values in requantize._factors.items():
-            if values.ndim == 0:
-                setattr(self._template.requantization, name, values.item())
-                continue
-            label = "requantize.scale" if requantize.scale is not None else f"requantize.{name}"
-            offset = GemmDesc.requantization.offset + getattr(Requantization, f"{name}s").offset
-            self._parameters[name] = Link(
-                offset, per_column(label, values, values.dtype, self._b.n)
-            )
+        self._parameters |= requantize._describe(self._template, self._b.n)
 
     def _set_bias(self, bias: ArrayLike) -> None:
         """A float bias has the result's type, so it settles a choice of two."""
@@ -156,7 +153,7 @@ class Product:
     ) -> Array:
         """`b` is [..., k, n], or None if it is packed. `out` has the shape of numpy's a @ b."""
         name = self._names[0]
-        a = as_array(name, a, (S8, U8) if self._integer else (self._b.dtype,))
+        a = as_array(name, a, self._b.a_types)
         shape = self._result_shape(a, b)
         out = self._output(out, shape, a, b)
         gemm = GemmDesc.from_buffer_copy(self._template)
@@ -262,23 +259,3 @@ def _merges(array: Array, first: int, written: bool) -> bool:
 
 def _batch_stride(array: Array) -> int:
     return array.strides[0] // array.itemsize if len(array) > 1 and array.size else 0
-
-
-def _number(name: str, value: object) -> float:
-    if not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
-    try:
-        return float(value)
-    except OverflowError:
-        raise ValueError(f"{name} is too large for a float") from None
-
-
-def _bounds(clamp: tuple[float | None, float | None] | None) -> tuple[float, float]:
-    try:
-        low, high = (None, None) if clamp is None else clamp
-    except (TypeError, ValueError):
-        raise TypeError("clamp must be (lowest, highest), where either may be None") from None
-    return (
-        -math.inf if low is None else _number("clamp", low),
-        math.inf if high is None else _number("clamp", high),
-    )

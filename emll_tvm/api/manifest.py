@@ -32,6 +32,7 @@ class Manifest:
     device: str
     architecture: str
     features: list[str]  # that the CPU must have
+    operators: list[str]
     recipes: dict[str, str]  # the text of each
     variants: list[Variant]
     kernels: list[str]

@@ -4,22 +4,28 @@ import operator
 import os
 import weakref
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from emll_tvm.api.arrays import Array, as_array, as_dtype, readable
-from emll_tvm.api.gemm import WEIGHT_TYPES, Product, Weights, sum_type_of
+from emll_tvm.api.arrays import Array, Clamp, as_array, as_dtype, readable
+from emll_tvm.api.gemm import S16, WEIGHT_TYPES, Product, Weights, a_types_of, sum_type_of
 from emll_tvm.api.manifest import read_manifest
 from emll_tvm.api.requantize import Requantize
 from emll_tvm.api.session import Session
+from emll_tvm.api.stage import run_stage
 from emll_tvm.api.structs import TYPES, GemmDesc, Info
+from emll_tvm.api.views.acl import Acl
+from emll_tvm.api.views.emll import Emll
+from emll_tvm.api.views.meta import Meta
+from emll_tvm.api.views.onnx import Onnx
+from emll_tvm.api.views.tflite import Tflite
 from emll_tvm.devices.place import Descriptor, Link
 from emll_tvm.devices.places import open_place
 
-Clamp = tuple[float | None, float | None]
 MAX_THREADS = 256
 
 
@@ -96,7 +102,9 @@ class Pack:
             if array.ndim == 0:
                 raise ValueError("b is a single number; it must have at least one axis")
             k, n = array.shape[-2:] if array.ndim > 1 else (len(array), 1)
-            weights = Weights(array.dtype, sum_type_of(array.dtype, sums), k, n)
+            weights = Weights(
+                array.dtype, sum_type_of(array.dtype, sums), k, n, a_types_of(array.dtype)
+            )
         product = Product(
             weights,
             bias=bias,
@@ -111,15 +119,21 @@ class Pack:
         )
         return product.run(self._session, a, array, out)
 
-    def pack_weights(self, b: ArrayLike, *, sums: DTypeLike | None = None) -> "PackedWeights":
-        """Copies b [K, N] into the kernels' layout, so that `gemm` need not do so in each call."""
-        return PackedWeights(self, _weight_matrix("b", b), sums)
+    def pack_weights(
+        self, b: ArrayLike, *, sums: DTypeLike | None = None, a_dtype: DTypeLike | None = None
+    ) -> "PackedWeights":
+        """Copies b [K, N] into the kernels' layout, so that `gemm` need not do so in each call.
+
+        int8 weights have another layout for int16 inputs, which `a_dtype` asks for.
+        """
+        return PackedWeights(self, _weight_matrix("b", b), sums, ("a_dtype", a_dtype))
 
     def linear(
         self,
         weight: ArrayLike,
         bias: ArrayLike | None = None,
         *,
+        x_dtype: DTypeLike | None = None,
         x_zero_point: int = 0,
         weight_zero_point: ArrayLike = 0,
         requantize: Requantize | None = None,
@@ -131,7 +145,7 @@ class Pack:
 
         The layer keeps copies of its arguments. The options are those of `gemm`.
         """
-        packed = PackedWeights(self, _weight_matrix("weight", weight).T, sums)
+        packed = PackedWeights(self, _weight_matrix("weight", weight).T, sums, ("x_dtype", x_dtype))
         product = Product(
             packed._weights,
             bias=bias if bias is None or isinstance(bias, list | tuple) else np.array(bias),
@@ -143,6 +157,43 @@ class Pack:
             names=("x", "weight"),
         )
         return Linear(packed, product)
+
+    def requantize(
+        self,
+        sums: ArrayLike,
+        how: Requantize,
+        *,
+        bias: ArrayLike | None = None,
+        clamp: Clamp | None = None,
+        out: Array | None = None,
+    ) -> Array:
+        """What `gemm` does to its int32 sums, on its own. Columns are the last axis."""
+        return run_stage(self._session, sums, how, bias, clamp, out)
+
+    @cached_property
+    def emll(self) -> Emll:
+        """EMLL's functions."""
+        return Emll(self._session, self)
+
+    @cached_property
+    def tflite(self) -> Tflite:
+        """TFLite's cpu_backend_gemm."""
+        return Tflite(self._session, self)
+
+    @cached_property
+    def acl(self) -> Acl:
+        """Arm Compute Library's GEMMLowp and AddMulAdd."""
+        return Acl(self._session, self)
+
+    @cached_property
+    def meta(self) -> Meta:
+        """TensorFlow's meta kernels."""
+        return Meta(self._session, self)
+
+    @cached_property
+    def onnx(self) -> Onnx:
+        """ONNX's quantization operators."""
+        return Onnx(self._session, self)
 
     def close(self) -> None:
         """Frees the threads and all packed weights now, rather than when the pack is collected."""
@@ -158,13 +209,22 @@ class Pack:
 class PackedWeights:
     """Made by `Pack.pack_weights`."""
 
-    def __init__(self, pack: Pack, b: Array, sums: DTypeLike | None) -> None:
+    def __init__(
+        self, pack: Pack, b: Array, sums: DTypeLike | None, inputs: tuple[str, DTypeLike | None]
+    ) -> None:
         (k, n), sum_type = b.shape, sum_type_of(b.dtype, sums)
+        a_types = a_types_of(b.dtype)
+        a_type = a_types[0] if inputs[1] is None else as_dtype(inputs[0], inputs[1])
+        if a_type not in a_types:
+            raise TypeError(f"{inputs[0]} is {a_type}, which {b.dtype} weights cannot multiply")
+        a_types = tuple(other for other in a_types if (other == S16) == (a_type == S16))
         b, layout = readable(b)
         gemm = GemmDesc(n=n, k=k, b_layout=layout, sum_type=TYPES[sum_type])
-        handle = pack._session.pack_weights(Descriptor(gemm, [Link(GemmDesc.b.offset, b)]))
+        gemm.a_layout.type = TYPES[a_type]
+        descriptor = Descriptor(gemm, [Link(GemmDesc.b.offset, b)])
+        handle = pack._session.create("emll_pack_weights", descriptor, "emll_free_weights")
         weakref.finalize(self, pack._session.free, handle)
-        self._pack, self._weights = pack, Weights(b.dtype, sum_type, k, n, handle)
+        self._pack, self._weights = pack, Weights(b.dtype, sum_type, k, n, a_types, handle)
         self.shape: tuple[int, int] = (k, n)
         self.dtype = b.dtype
 

@@ -5,8 +5,16 @@ from dataclasses import KW_ONLY, dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from emll_tvm.api.arrays import Array, as_dtype, real_numbers, whole_numbers
-from emll_tvm.api.structs import ROUNDINGS
+from emll_tvm.api.arrays import (
+    Array,
+    as_dtype,
+    per_column,
+    real_numbers,
+    whole_number,
+    whole_numbers,
+)
+from emll_tvm.api.structs import ROUNDINGS, GemmDesc, Requantization, RequantizeDesc
+from emll_tvm.devices.place import Link
 
 RESULT_TYPES = (np.dtype("int8"), np.dtype("uint8"), np.dtype("int16"))
 LOWEST_SHIFT, HIGHEST_SHIFT = -31, 30
@@ -19,6 +27,8 @@ class Requantize:
     `scale` is input scale * weight scale / output scale: one number, or one for each column.
     Give `multiplier` and `shift` instead if you have the scale as multiplier * 2**(shift - 31).
     `rounding` is "single" (ruy), "double" (gemmlowp, TFLite's reference) or "float" (ONNX).
+    ACL has two more, which take an `offset`: "float_away" rounds sums * scale + offset with ties
+    away from 0, and "floor" is ((sums + offset) * multiplier) >> -shift.
     `dtype` is int8, uint8 or int16; left out, it is that of `out`, or else of `a`.
     """
 
@@ -29,6 +39,7 @@ class Requantize:
     rounding: str = "single"
     multiplier: ArrayLike | None = None
     shift: ArrayLike | None = None
+    offset: int = 0
     _factors: dict[str, Array] = field(init=False, repr=False)  # by their names in emll.h
 
     def __post_init__(self) -> None:
@@ -39,9 +50,24 @@ class Requantize:
         factors = {name: np.array(value) for name, value in self._read_factors().items()}
         object.__setattr__(self, "_factors", factors)
 
+    def _describe(self, desc: GemmDesc | RequantizeDesc, columns: int) -> dict[str, Link]:
+        """Fills in a descriptor, and returns the arrays that it needs, by name."""
+        desc.c_layout.zero_point = whole_number("zero_point", self.zero_point)
+        desc.requantization.offset = whole_number("offset", self.offset)
+        desc.requantization.rounding = ROUNDINGS[self.rounding]
+        links = {}
+        for name, values in self._factors.items():
+            if values.ndim == 0:
+                setattr(desc.requantization, name, values.item())
+                continue
+            label = "requantize.scale" if self.scale is not None else f"requantize.{name}"
+            offset = type(desc).requantization.offset + getattr(Requantization, f"{name}s").offset
+            links[name] = Link(offset, per_column(label, values, values.dtype, columns))
+        return links
+
     def _read_factors(self) -> dict[str, Array]:
         given = (self.scale is not None, self.multiplier is not None, self.shift is not None)
-        if given == (False, True, True) and self.rounding != "float":
+        if given == (False, True, True) and "float" not in self.rounding:
             multiplier = whole_numbers("multiplier", self.multiplier)
             shift = whole_numbers("shift", self.shift)
             if multiplier.ndim and shift.ndim and multiplier.shape != shift.shape:
@@ -49,15 +75,17 @@ class Requantize:
                     f"multiplier has the shape {multiplier.shape}, but shift {shift.shape}"
                 )
             multiplier, shift = np.broadcast_arrays(multiplier, shift)
-        elif given == (True, False, False):
+        elif given == (True, False, False) and self.rounding != "floor":
             scale = real_numbers("scale", self.scale, np.float64)
             if not np.all((scale >= 0) & (scale <= 2.0**HIGHEST_SHIFT)):
                 raise ValueError("scale must be from 0 to 2**30")
-            if self.rounding == "float":
+            if "float" in self.rounding:
                 return {"scale": scale.astype(np.float32)}
             multiplier, shift = quantize_multiplier(scale)
         else:
-            raise TypeError("give scale, or multiplier and shift; float rounding takes only scale")
+            raise TypeError(
+                "give scale, or multiplier and shift: floats take only scale, and floor none"
+            )
         return {"multiplier": multiplier, "shift": shift}
 
 

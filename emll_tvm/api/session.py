@@ -33,7 +33,7 @@ class Session:
         self._place, self._context = place, context.value or 0
         self._lock = threading.RLock()  # the garbage collector may call `free` from inside it
         self._calls, self._closed = 0, False
-        self._weights: set[int] = set()
+        self._handles: dict[int, str] = {}
         self._unwanted: list[int] = []
 
     def call(self, function: str, *arguments: Argument) -> None:
@@ -49,21 +49,22 @@ class Session:
                 self._calls -= 1
                 self._tidy()
 
-    def pack_weights(self, descriptor: Descriptor) -> int:
+    def create(self, function: str, descriptor: Descriptor, free_function: str) -> int:
+        """Calls function(context, descriptor, &handle). `free` or `close` ends the handle."""
         handle = c_void_p()
-        self.call("emll_pack_weights", descriptor, handle)
-        self._weights.add(handle.value or 0)
+        self.call(function, descriptor, handle)
+        self._handles[handle.value or 0] = free_function
         return handle.value or 0
 
-    def free(self, weights: int) -> None:
+    def free(self, handle: int) -> None:
         with self._lock:
-            self._unwanted.append(weights)
+            self._unwanted.append(handle)
             self._tidy()
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            self._unwanted.extend(self._weights)
+            self._unwanted.extend(self._handles)
             self._tidy()
 
     def _tidy(self) -> None:
@@ -73,9 +74,8 @@ class Session:
         self._calls += 1
         with suppress(PlaceError):  # a stopped agent has freed everything
             while self._unwanted:
-                if (weights := self._unwanted.pop()) in self._weights:
-                    self._weights.remove(weights)
-                    self._place.call("emll_free_weights", weights)
+                if (handle := self._unwanted.pop()) in self._handles:
+                    self._place.call(self._handles.pop(handle), handle)
             if self._closed:
                 self._place.call("emll_destroy", self._context)
         self._calls -= 1

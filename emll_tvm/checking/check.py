@@ -5,7 +5,16 @@ from dataclasses import dataclass
 
 from emll_tvm.api.manifest import Manifest, Variant
 from emll_tvm.api.pack import load
-from emll_tvm.checking.gemm_cases import gemm_cases
+from emll_tvm.checking import acl_cases, emll_cases, meta_cases, onnx_cases
+from emll_tvm.checking.gemm_cases import gemm_cases, stage_cases
+
+ELEMENTWISE = {
+    "output stages": stage_cases,
+    "EMLL": emll_cases.cases,
+    "ACL": acl_cases.cases,
+    "TensorFlow meta": meta_cases.cases,
+    "ONNX": onnx_cases.cases,
+}
 
 
 @dataclass(frozen=True)
@@ -34,3 +43,15 @@ def check_pack(manifest: Manifest, place: str) -> Iterator[Outcome]:
         with load(manifest.folder, on=place, recipe=variant.recipe, disable=unused) as pack:
             results = [case.mismatch(pack) for case in gemm_cases(variant)]
         yield Outcome(subject, len(results), tuple(filter(None, results)))
+    yield from _check_elementwise(manifest, place, available - set(manifest.features))
+
+
+def _check_elementwise(manifest: Manifest, place: str, optional: set[str]) -> Iterator[Outcome]:
+    """With the CPU's optional features and without, since some operators have a kernel for each."""
+    for unused in (set(), optional) if optional else (optional,):
+        with load(manifest.folder, on=place, disable=unused) as pack:
+            for subject, cases in ELEMENTWISE.items():
+                results = [c.mismatch(pack) for c in cases() if c.operator in manifest.operators]
+                subject += f", without {', '.join(sorted(unused))}" if unused else ""
+                if results:
+                    yield Outcome(subject, len(results), tuple(filter(None, results)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from emll_tvm.api.arrays import Array
 from emll_tvm.api.manifest import Variant
 from emll_tvm.api.pack import Pack
 from emll_tvm.api.requantize import Requantize
-from emll_tvm.reference.gemm import gemm
+from emll_tvm.checking.case import COLUMNS, Case, random_array
+from emll_tvm.reference.gemm import gemm, output_stage
 
 OPERANDS = {
     "f32": ("float32", None),
@@ -18,6 +20,7 @@ OPERANDS = {
     "f16": ("float16", "float16"),
     "s8": ("int8", None),
     "u8": ("uint8", None),
+    "s16_s8": ("int8", None),
 }
 # Too short for a kernel's unrolled loop; then enough for several passes of it and a remainder.
 DEPTHS = (3, 221)
@@ -33,7 +36,8 @@ class GemmCase:
 
     def mismatch(self, pack: Pack) -> str | None:
         expected = gemm(self.a, self.b, **self.options)
-        b = pack.pack_weights(self.b, sums=self.options.get("sums")) if self.packed else self.b
+        packing = {"sums": self.options.get("sums"), "a_dtype": self.a.dtype}
+        b = pack.pack_weights(self.b, **packing) if self.packed else self.b
         found = pack.gemm(self.a, b, **self.options)
         wrong = np.argwhere(expected.mismatches(found))
         if not len(wrong):
@@ -43,23 +47,20 @@ class GemmCase:
         return f"{self.label}, {shape}: c{list(at)} is {found[at]}, not {expected.values[at]}"
 
 
-def random_array(rng: np.random.Generator, dtype: Any, *shape: int) -> Array:
-    if np.dtype(dtype).kind == "f":
-        return rng.uniform(-1, 1, shape).astype(dtype)
-    limits = np.iinfo(dtype)
-    return rng.integers(
-        max(limits.min, -(2**15)), min(limits.max, 2**15), shape, dtype, endpoint=True
-    )
-
-
 def gemm_cases(variant: Variant) -> Iterator[GemmCase]:
     rng = np.random.default_rng(0)
     dtype, sums = OPERANDS[variant.product]
+    wide = variant.product == "s16_s8"
     n, integer = 2 * variant.columns + 3, "int" in dtype
     bias = random_array(rng, "int32" if integer else dtype, n)
 
     def case(
-        label: str, m: int, k: int, order: Any = "C", a_type: str = dtype, **options: Any
+        label: str,
+        m: int,
+        k: int,
+        order: Any = "C",
+        a_type: str = "int16" if wide else dtype,
+        **options: Any,
     ) -> GemmCase:
         a, b = random_array(rng, a_type, m, k), random_array(rng, dtype, k, n)
         packed = options.pop("packed", False)
@@ -67,10 +68,14 @@ def gemm_cases(variant: Variant) -> Iterator[GemmCase]:
         b = np.asfortranarray(b) if variant.direct else b
         return GemmCase(label, a, b, options | {"sums": sums}, packed)
 
-    scales = rng.uniform(1e-4, 1e-3, n)
+    scales = rng.uniform(1e-4, 1e-3, n) / (256 if wide else 1)
     fused: dict[str, Any] = {"bias": bias, "clamp": (-1.5, 2)}
     if integer:
-        fused = {"bias": bias, "requantize": Requantize(scales, zero_point=5), "a_zero_point": 100}
+        fused = {
+            "bias": bias,
+            "requantize": Requantize(scales, zero_point=5),
+            "a_zero_point": 0 if wide else 100,
+        }
     for rows in range(1, variant.rows + 1):
         for k in DEPTHS:
             yield case("sums", rows, k, dtype="int32" if integer else sums or "float32")
@@ -83,11 +88,29 @@ def gemm_cases(variant: Variant) -> Iterator[GemmCase]:
         yield case("alpha and beta", m, k, "F", alpha=3, beta=-2, bias=bias.astype(result), out=out)
     if not integer:
         return
-    for a_type, order in (("int8", "C"), ("uint8", "F"), ("int8", "F"), ("uint8", "C")):
+    for a_type, order in (("int8", "C"), ("uint8", "F"), ("int8", "F"), ("uint8", "C"))[
+        : 0 if wide else 4
+    ]:
         zero_points = {"a_zero_point": 7, "b_zero_point": rng.integers(0, 128, n)}
         yield case("zero points", m, k, order, a_type, **zero_points)
-    for rounding in ("single", "double", "float"):
-        for result, gain in (("int8", 1), ("int16", 300)):
-            scale = np.append(scales[1:] * gain, 1.25)  # above 1, which the fused stage leaves out
-            requantize = Requantize(scale, zero_point=-3, dtype=result, rounding=rounding)
-            yield case(f"{rounding} rounding to {result}", m, k, requantize=requantize)
+    for how in _every_stage(scales):
+        yield case(f"{how.rounding} rounding to {how.dtype}", m, k, requantize=how)
+
+
+def stage_cases() -> Iterator[Case]:
+    rng = np.random.default_rng(0)
+    sums, bias = random_array(rng, "int32", 3, COLUMNS), random_array(rng, "int32", COLUMNS)
+    for how in _every_stage(rng.uniform(1e-3, 1e-2, COLUMNS)):
+        run = partial(Pack.requantize, sums=sums, how=how, bias=bias)
+        label = f"{how.rounding} rounding to {how.dtype}"
+        yield Case("requantize", label, run, output_stage(sums, how, bias=bias))
+
+
+def _every_stage(scales: Array) -> Iterator[Requantize]:
+    for dtype, gain in (("int8", 1), ("int16", 100)):
+        scale = np.append(scales[1:] * gain, 1.25)  # above 1, which the fused stage leaves out
+        for rounding in ("single", "double", "float"):
+            yield Requantize(scale, zero_point=-3, dtype=dtype, rounding=rounding)
+        yield Requantize(scale, offset=9, dtype=dtype, rounding="float_away")
+        multiplier = np.ceil(scale * 4096).astype(np.int32)
+        yield Requantize(multiplier=multiplier, shift=-12, offset=9, dtype=dtype, rounding="floor")

@@ -4,6 +4,7 @@ from rich.progress import Progress
 
 from emll_tvm.api.manifest import read_manifest
 from emll_tvm.compiler.build import build_pack
+from emll_tvm.compiler.operators import OPERATORS
 
 
 @click.command()
@@ -16,8 +17,11 @@ from emll_tvm.compiler.build import build_pack
 @click.option(
     "--out", required=True, metavar="PACK", help="The folder to write. A pack there is replaced."
 )
+@click.option(
+    "--ops", metavar="LIST", help=f"Hold only these operators, of: gemm, {', '.join(OPERATORS)}."
+)
 @click.option("--cc", metavar="COMPILER", help="A C compiler for the device, in place of zig.")
-def build(device: str, out: str, cc: str | None) -> None:
+def build(device: str, out: str, ops: str | None, cc: str | None) -> None:
     """Compile a kernel pack."""
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
@@ -26,5 +30,5 @@ def build(device: str, out: str, cc: str | None) -> None:
         def report(activity: str, done: int, total: int) -> None:
             bar.update(task, description=activity, completed=done, total=total)
 
-        manifest = read_manifest(build_pack(device, out, cc, report))
+        manifest = read_manifest(build_pack(device, out, ops, cc, report))
     click.echo(f"Built {out} for {manifest.device}: {len(manifest.kernels)} kernels")

@@ -62,6 +62,7 @@ def _show_contents(manifest: Manifest) -> None:
         device=f"{manifest.device} ({manifest.architecture})",
         needs=", ".join(manifest.features) or "no CPU feature",
         built_by=f"emll-tvm {manifest.built_by}",
+        operators=", ".join(manifest.operators),
         kernels=len(manifest.kernels),
         libraries=", ".join(
             f"{file.name} {file.stat().st_size / 1000:.0f} KB" for file in libraries

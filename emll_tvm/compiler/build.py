@@ -13,13 +13,14 @@ from emll_tvm.api.manifest import FORMAT, FORMAT_VERSION, is_pack
 from emll_tvm.compiler.catalogue import Catalogue
 from emll_tvm.compiler.linking import RUNTIME, Linker
 from emll_tvm.compiler.objects import compile_kernels
+from emll_tvm.compiler.operators import chosen_operators
 from emll_tvm.compiler.recipes import recipes_for
 from emll_tvm.compiler.table import table_source
 from emll_tvm.compiler.targets import ARCHITECTURES
 from emll_tvm.errors import BuildError
 
 PACKAGE = Path(__file__).parents[1]
-LOADER = ("__init__.py", "errors.py", "py.typed", "api/*.py", "devices/*.py")
+LOADER = ("__init__.py", "errors.py", "py.typed", "api/**/*.py", "devices/*.py")
 
 # Called with what is going on, the steps done, and the steps in all.
 Progress = Callable[[str, int, int], None]
@@ -28,12 +29,14 @@ Progress = Callable[[str, int, int], None]
 def build_pack(
     device: str | Sequence[str],
     out: str | os.PathLike[str],
+    ops: str | Sequence[str] | None = None,
     cc: str | None = None,
     progress: Progress = lambda *_: None,
 ) -> Path:
-    names = device.split(",") if isinstance(device, str) else device
-    devices = list(dict.fromkeys(name.strip().lower() for name in names if name.strip())) or [""]
-    catalogue = Catalogue(recipes_for(devices))
+    devices = _names(device) or [""]
+    catalogue = Catalogue(
+        recipes_for(devices), chosen_operators(None if ops is None else _names(ops))
+    )
     pack = Path(out).resolve()
     try:
         _require_replaceable(pack)
@@ -47,6 +50,11 @@ def build_pack(
     except OSError as error:
         raise BuildError(f"cannot write the pack {pack}: {error.strerror}") from error
     return pack
+
+
+def _names(given: str | Sequence[str]) -> list[str]:
+    text = given if isinstance(given, str) else ",".join(given)
+    return list(dict.fromkeys(text.lower().replace(",", " ").split()))
 
 
 def _assemble(
@@ -82,6 +90,7 @@ def _manifest(catalogue: Catalogue, device: str) -> dict[str, object]:
         "device": device,
         "architecture": catalogue.architecture,
         "features": catalogue.required_features,
+        "operators": catalogue.operators,
         "recipes": {recipe.name: recipe.text for recipe in catalogue.recipes},
         "variants": [
             {

@@ -1,8 +1,10 @@
 """The list of a pack's kernels. It drives the build, the kernel table, `inspect` and the tests."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from emll_tvm.compiler.maps import Map
+from emll_tvm.compiler.operators import GEMMS, MAPS, OPERATORS
 from emll_tvm.compiler.recipes import Recipe
 from emll_tvm.intrinsics.paths import PATHS, Path, size_of
 from emll_tvm.intrinsics.tuning import Tuning
@@ -13,6 +15,7 @@ SHORT_NAMES = {
     "int8": "s8",
     "uint8": "u8",
     "int16": "s16",
+    "uint16": "u16",
     "int32": "s32",
 }
 
@@ -38,31 +41,41 @@ class Variant:
 
 
 class Catalogue:
-    def __init__(self, recipes: list[Recipe]) -> None:
-        self.recipes = recipes
+    def __init__(self, recipes: list[Recipe], operators: Sequence[str] = OPERATORS) -> None:
+        self.recipes, self.operators = recipes, operators
         self.architecture = recipes[0].architecture
         self.required_features = [
             feature
             for feature in recipes[0].features
             if all(feature in r.features for r in recipes)
         ]
-        self.paths = {
-            path: dict(_packing_kernels(path))
-            for path in PATHS.values()
-            if any(path.name in recipe.tunings for recipe in recipes)
-        }
+        products = {product for name in operators for product in GEMMS.get(name, ())}
         self.variants = [
             Variant(recipe, PATHS[name], tuning, dict(_gemm_kernels(PATHS[name], tuning)))
             for recipe in recipes
             for name, tuning in recipe.tunings.items()
+            if PATHS[name].product.name in products
         ]
-        self.shared = dict(_shared_kernels())
+        used = {variant.path for variant in self.variants}
+        self.paths = {path: dict(_packing_kernels(path)) for path in PATHS.values() if path in used}
+        self.shared = {
+            slot: kernel for users, slot, kernel in _shared_kernels() if users & set(operators)
+        }
+        features = {feature for recipe in recipes for feature in recipe.features}
+        self.maps = [
+            (spec, _map_kernel(spec))
+            for spec in MAPS
+            if set(spec.operators) & set(operators)
+            and set(spec.features) <= features
+            and self.architecture in (spec.architectures or [self.architecture])
+        ]
 
     @property
     def kernels(self) -> dict[str, Kernel]:
         """Each once: recipes that make the same choices share their kernels."""
         groups = [*(variant.slots for variant in self.variants), *self.paths.values(), self.shared]
-        return {kernel.name: kernel for slots in groups for kernel in slots.values()}
+        kernels = [kernel for slots in groups for kernel in slots.values()]
+        return {kernel.name: kernel for kernel in (*kernels, *(kernel for _, kernel in self.maps))}
 
 
 def c_type(dtype: str) -> str:
@@ -95,27 +108,40 @@ def _packing_kernels(path: Path) -> Iterator[tuple[str, Kernel]]:
             yield f"pack_rows[{c_type(dtype)}]", Kernel(name, "packing.pack_rows", arguments)
 
 
-def _shared_kernels() -> Iterator[tuple[str, Kernel]]:
-    for size in (1, 2, 4):
+def _shared_kernels() -> Iterator[tuple[set[str], str, Kernel]]:
+    """Each after the operators that use it."""
+    integer = {"gemm_s8", "gemm_u8", "gemm_s16"}
+    for size, users in ((1, integer), (2, integer | {"gemm_f16"}), (4, set(GEMMS))):
         name, dtype = f"emll_transpose_{8 * size}", f"uint{8 * size}"
-        yield f"transpose[{size}]", Kernel(name, "packing.transpose", {"dtype": dtype})
+        yield users, f"transpose[{size}]", Kernel(name, "packing.transpose", {"dtype": dtype})
     for function in ("sum_rows", "sum_columns"):
         for dtype in ("int8", "uint8"):
-            name = f"emll_{function}_{SHORT_NAMES[dtype]}"
-            yield f"{function}[{c_type(dtype)}]", Kernel(name, f"sums.{function}", {"dtype": dtype})
+            kernel = Kernel(
+                f"emll_{function}_{SHORT_NAMES[dtype]}", f"sums.{function}", {"dtype": dtype}
+            )
+            yield integer | {"sum"}, f"{function}[{c_type(dtype)}]", kernel
     function = "subtract_outer_product"
-    yield function, Kernel(f"emll_{function}", f"elementwise.{function}")
-    for rounding in ("single", "double", "float"):
+    yield integer, function, Kernel(f"emll_{function}", f"output_stages.{function}")
+    for rounding in ("single", "double", "float", "floor", "float_away"):
         for dtype in ("int8", "int16"):
             name = f"emll_requantize_{rounding}_{8 * size_of(dtype)}"
-            kernel = Kernel(name, "elementwise.requantize", {"rounding": rounding, "dtype": dtype})
-            yield f"requantize[EMLL_ROUND_{rounding.upper()}][{size_of(dtype)}]", kernel
-    for sums, dtype in (
-        ("float32", "float32"),
-        ("float32", "float16"),
-        ("float16", "float16"),
-        ("int32", "int32"),
+            kernel = Kernel(
+                name, "output_stages.requantize", {"rounding": rounding, "dtype": dtype}
+            )
+            slot = f"requantize[EMLL_ROUND_{rounding.upper()}][{size_of(dtype)}]"
+            yield integer | {"requantize"}, slot, kernel
+    for sums, dtype, users in (
+        ("float32", "float32", {"gemm_f32", "gemm_f16"}),
+        ("float32", "float16", {"gemm_f16"}),
+        ("float16", "float16", {"gemm_f16"}),
+        ("int32", "int32", integer),
     ):
         name = f"emll_blend_{SHORT_NAMES[sums]}_to_{SHORT_NAMES[dtype]}"
-        kernel = Kernel(name, "elementwise.blend", {"sum_type": sums, "dtype": dtype})
-        yield f"blend[{c_type(sums)}][{c_type(dtype)}]", kernel
+        kernel = Kernel(name, "output_stages.blend", {"sum_type": sums, "dtype": dtype})
+        yield users, f"blend[{c_type(sums)}][{c_type(dtype)}]", kernel
+
+
+def _map_kernel(spec: Map) -> Kernel:
+    name = "_".join(("emll_map", spec.name, SHORT_NAMES[spec.key], *spec.features))
+    schedule = "maps.reduction" if spec.combine else "maps.elementwise"
+    return Kernel(name, schedule, {"spec": spec}, spec.features)

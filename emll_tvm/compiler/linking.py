@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+from emll_tvm.compiler.agent_table import dispatch_source
 from emll_tvm.compiler.targets import Architecture
 from emll_tvm.errors import BuildError
 
@@ -18,6 +19,7 @@ C_FLAGS = (
     "-D_GNU_SOURCE",
     "-O2",
     "-g0",
+    "-ffp-contract=off",  # scales must come out the same on every CPU
     "-fPIC",
     "-fvisibility=hidden",
     "-ffunction-sections",
@@ -50,15 +52,10 @@ class Linker:
         _together(partial(self._libraries, objects, pack), partial(self._agent, objects, pack))
 
     def _libraries(self, kernels: list[str], pack: Path) -> None:
-        def compile_c(source: Path) -> str:
-            name = f"{source.parent.name}_{source.stem}.o" if source.is_absolute() else "table.o"
-            self._run(*self._shared_cc, *self._c_flags, "-c", source, "-o", name)
-            return name
-
-        runtime = [compile_c(source) for source in _runtime_sources()]
-        kernels = [compile_c(Path("table.c")), *kernels]
+        runtime = [self._compile(source) for source in _runtime_sources()]
+        kernels = [self._compile(Path("table.c")), *kernels]
         shared_loader, static_loader = (
-            compile_c(RUNTIME / f"loader_{kind}.c") for kind in ("shared", "static")
+            self._compile(RUNTIME / f"loader_{kind}.c") for kind in ("shared", "static")
         )
         # With no libc to link against, a kernel that calls anything is an error here.
         self._shared_library(pack, "libemll_kernels.so", "emll_kernel_table", *kernels, "-nostdlib")
@@ -66,6 +63,11 @@ class Linker:
             pack, "libemll.so", "emll_*", *runtime, shared_loader, "-pthread", "-ldl"
         )
         self._run(*ZIG, "ar", "rcsD", pack / "lib/libemll.a", *runtime, static_loader, *kernels)
+
+    def _compile(self, source: Path) -> str:
+        name = f"{source.parent.name}_{source.stem}.o"
+        self._run(*self._shared_cc, *self._c_flags, "-c", source, "-o", name)
+        return name
 
     def _shared_library(self, pack: Path, name: str, exported: str, *inputs: str) -> None:
         (self._folder / f"{name}.map").write_text(f"{{ global: {exported}; local: *; }};\n")
@@ -80,9 +82,19 @@ class Linker:
             RUNTIME / "loader_static.c",
             *sorted(RUNTIME.glob("agent/*.c")),
         ]
+        (self._folder / "dispatch.c").write_text(
+            dispatch_source(sorted(RUNTIME.glob("include/*.h")))
+        )
         flags = [*self._c_flags, *LINK_FLAGS, "-static", "-pthread"]
         self._run(
-            *self._static_cc, *flags, *sources, "table.c", *kernels, "-o", pack / "bin/emll-agent"
+            *self._static_cc,
+            *flags,
+            *sources,
+            "dispatch.c",
+            "table.c",
+            *kernels,
+            "-o",
+            pack / "bin/emll-agent",
         )
 
     def _run(self, *command: str | Path) -> None:
@@ -102,7 +114,7 @@ class Linker:
 
 
 def _runtime_sources() -> list[Path]:
-    sources = sorted([*RUNTIME.glob("*.c"), *RUNTIME.glob("gemm/*.c")])
+    sources = sorted([*RUNTIME.glob("*.c"), *RUNTIME.glob("gemm/*.c"), *RUNTIME.glob("views/*.c")])
     return [source for source in sources if not source.name.startswith("loader_")]
 
 

@@ -8,6 +8,7 @@ from tvm.target import Target
 
 from emll_tvm.compiler.catalogue import Kernel
 from emll_tvm.compiler.targets import ARCHITECTURES
+from emll_tvm.intrinsics.neon_arithmetic import split_wide_instructions
 from emll_tvm.scheduling.function import CFunction
 
 
@@ -34,6 +35,7 @@ def _passes() -> tvm.transform.Pass:
             tirx.transform.UnrollLoop(),
             tirx.transform.StmtSimplify(),
             tirx.transform.RemoveNoOp(),
+            tirx.transform.prim_func_pass(lambda f, *_: split_wide_instructions(f), 0, "SplitWide"),
             tirx.transform.LowerIntrin(),
         ]
     )

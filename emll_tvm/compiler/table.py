@@ -3,7 +3,8 @@
 import json
 from collections.abc import Iterable, Mapping
 
-from emll_tvm.compiler.catalogue import Catalogue, Slots
+from emll_tvm.compiler.catalogue import Catalogue, Kernel, Slots, c_type
+from emll_tvm.compiler.maps import Map
 from emll_tvm.intrinsics.paths import size_of
 
 
@@ -31,7 +32,7 @@ def table_source(catalogue: Catalogue, device: str, signatures: Mapping[str, str
     )
     for number, recipe in enumerate(recipes):
         parts = [hex(part) for parts in recipe.cores.values() for part in parts]
-        lines += _array(f"uint32_t parts{number}", [*parts, "0"])
+        lines += _array(f"uint32_t parts{number}", parts)
     lines += _array(
         "emll_recipe recipes",
         (_struct({}, name=json.dumps(r.name), parts=f"parts{n}") for n, r in enumerate(recipes)),
@@ -53,6 +54,7 @@ def table_source(catalogue: Catalogue, device: str, signatures: Mapping[str, str
             for variant in catalogue.variants
         ),
     )
+    lines += _array("emll_map maps", (_map(spec, kernel) for spec, kernel in catalogue.maps))
     table = _struct(
         catalogue.shared,
         version="EMLL_TABLE_VERSION",
@@ -64,13 +66,31 @@ def table_source(catalogue: Catalogue, device: str, signatures: Mapping[str, str
         paths="paths",
         recipes="recipes",
         variants="variants",
+        maps="maps",
+        operators=json.dumps(",".join(catalogue.operators)),
     )
     lines.append(f'_Static_assert({len(recipes)} <= EMLL_MAX_RECIPES, "too many recipes");')
     return "\n".join([*lines, f"EMLL_API const emll_table emll_kernel_table = {table};", ""])
 
 
+def _map(spec: Map, kernel: Kernel) -> str:
+    types = [*spec.outputs, *spec.inputs.values(), *spec.per_row.values()]
+    return _struct(
+        {"kernel": kernel},
+        name=json.dumps(spec.name),
+        key=c_type(spec.key),
+        features=_features(spec.features),
+        reduces=int(bool(spec.combine)),
+        outputs=len(spec.outputs),
+        matrices=len(spec.outputs) + len(spec.inputs),
+        operands=len(types),
+        sizes="{" + ", ".join(str(size_of(dtype)) for dtype in types) + "}",
+    )
+
+
 def _array(declaration: str, items: Iterable[str]) -> list[str]:
-    return [f"static const {declaration}[] = {{", *(f"{item}," for item in items), "};"]
+    """It ends with an entry of zeros."""
+    return [f"static const {declaration}[] = {{", *(f"{item}," for item in items), "{0}};"]
 
 
 def _struct(slots: Slots, **fields: object) -> str:

@@ -10,44 +10,101 @@ def wide(value: int | Expr) -> Expr:
     return tirx.const(value, "int64") if isinstance(value, int) else value
 
 
+def type_of(x: Expr) -> str:
+    return str(x.ty.dtype)
+
+
 def saturate(x: Expr, dtype: str) -> Expr:
-    limits, source = np.iinfo(dtype), str(x.ty.dtype)
-    low, high = tirx.const(int(limits.min), source), tirx.const(int(limits.max), source)
-    return te.max(te.min(x, high), low).astype(dtype)
+    """From a signed integer to a narrower one. It halves the width at a time, as NEON does."""
+    if np.dtype(type_of(x)).itemsize > 2 * np.dtype(dtype).itemsize:
+        x = saturate(x, f"int{16 * np.dtype(dtype).itemsize}")
+    limits = np.iinfo(dtype)
+    low, high = (tirx.const(int(limit), type_of(x)) for limit in (limits.min, limits.max))
+    return te.min(te.max(x, low), high).astype(dtype)
+
+
+def unsigned(x: Expr) -> Expr:
+    """The bits of an int32, for arithmetic that may wrap around, as LLVM's signed kind may not."""
+    return tirx.reinterpret("uint32", x)
+
+
+def signed(x: Expr) -> Expr:
+    """The way back. TVM assumes that `astype` keeps a value, and would drop a later clamp."""
+    return tirx.reinterpret("int32", x)
 
 
 def shift_right(x: Expr, places: Expr) -> Expr:
     """The mask changes no valid shift. Without it TVM misjudges the range, and drops clamps."""
-    dtype = str(x.ty.dtype)
-    return x >> (places.astype(dtype) & tirx.const(8 * np.dtype(dtype).itemsize - 1, dtype))
+    mask = tirx.const(8 * np.dtype(type_of(x)).itemsize - 1, type_of(x))
+    return x >> (places.astype(type_of(x)) & mask)
+
+
+def saturating_add(x: Expr, y: Expr) -> Expr:
+    return _llvm("sadd.sat", x, y)
+
+
+def rounded(x: Expr) -> Expr:
+    """Keeps a float product from being fused with the addition that follows it."""
+    return _llvm("arithmetic.fence", x)
+
+
+def fma(x: Expr, y: Expr, addend: Expr) -> Expr:
+    """Rounds once."""
+    return _llvm("fma", x, y, addend)
+
+
+def maximum(x: Expr, y: Expr) -> Expr:
+    """Of floats. NaN passes through."""
+    return _llvm("maximum", x, y)
+
+
+def minimum(x: Expr, y: Expr) -> Expr:
+    return _llvm("minimum", x, y)
+
+
+def truncate(x: Expr) -> Expr:
+    """float32 to int32, towards 0. Like the roundings below, it saturates, and NaN gives 0."""
+    return tirx.call_llvm_pure_intrin("int32", "llvm.fptosi.sat", x)
+
+
+def _llvm(name: str, *operands: Expr) -> Expr:
+    return tirx.call_llvm_pure_intrin(type_of(operands[0]), f"llvm.{name}", *operands)
 
 
 class Arithmetic:
-    """Exact definitions that any CPU can run. A subclass names the instruction for each."""
+    """Definitions for any CPU, where a subclass has a single instruction that LLVM would miss.
+
+    The fixed-point ones take int16 or int32.
+    """
+
+    def round_to_even(self, x: Expr) -> Expr:
+        return truncate(_llvm("roundeven", x))
+
+    def round_away(self, x: Expr) -> Expr:
+        """To nearest, with ties away from 0."""
+        return truncate(_llvm("round", x))
 
     def doubling_high_multiply(self, x: Expr, multiplier: Expr) -> Expr:
-        """floor(x * multiplier / 2^31) on int32, for a multiplier of at least 0."""
-        return ((x.astype("int64") * multiplier.astype("int64")) >> wide(31)).astype("int32")
+        """floor(x * multiplier / 2^(bits - 1)), for a multiplier of at least 0."""
+        return self._high_multiply(x, multiplier, rounding=0)
 
     def rounding_high_multiply(self, x: Expr, multiplier: Expr) -> Expr:
         """The same, rounded to nearest with ties up."""
-        product = x.astype("int64") * multiplier.astype("int64")
-        return ((product + wide(1 << 30)) >> wide(31)).astype("int32")
+        return self._high_multiply(x, multiplier, rounding=1)
 
     def rounding_shift(self, x: Expr, exponent: Expr) -> Expr:
-        """x * 2^exponent on int32, for an exponent of -31 to 0, rounded with ties up."""
-        places = -exponent
-        last_bit_out = shift_right(x, te.max(places - 1, 0)) & te.min(places, 1)
+        """x * 2^exponent, for an exponent from 1 - bits to 0, rounded with ties up."""
+        zero, one = (tirx.const(n, type_of(x)) for n in (0, 1))
+        places = zero - exponent
+        last_bit_out = shift_right(x, te.max(places - one, zero)) & te.min(places, one)
         return shift_right(x, places) + last_bit_out
 
-    def round_to_even(self, x: Expr) -> Expr:
-        """float32 to int32, ties to even. It saturates, and NaN gives 0."""
-        return self._to_int32(tirx.call_llvm_pure_intrin("float32", "llvm.roundeven", x))
+    def saturating_shift(self, x: Expr, exponent: Expr) -> Expr:
+        """x * 2^exponent, for an exponent from 0 to bits - 1."""
+        return _llvm("sshl.sat", x, exponent)
 
-    def clamp_float(self, x: Expr, low: Expr, high: Expr) -> Expr:
-        """NaN passes through."""
-        raised = tirx.Select(x < low, low, x)
-        return tirx.Select(raised > high, high, raised)
-
-    def _to_int32(self, x: Expr) -> Expr:
-        return tirx.call_llvm_pure_intrin("int32", "llvm.fptosi.sat", x)
+    def _high_multiply(self, x: Expr, multiplier: Expr, rounding: int) -> Expr:
+        bits = 8 * np.dtype(type_of(x)).itemsize
+        double = f"int{2 * bits}"
+        half, places = tirx.const(rounding << bits - 2, double), tirx.const(bits - 1, double)
+        return ((x.astype(double) * multiplier.astype(double) + half) >> places).astype(type_of(x))

@@ -31,13 +31,11 @@ def multiply(a: te.Tensor, b: te.Tensor, start: te.Tensor) -> te.Tensor:
     return te.compute(start.shape, element, "sums")
 
 
-def multiply_direct(a: te.Tensor, b: te.Tensor, start: te.Tensor) -> te.Tensor:
-    """The same, for a [strip, row, k] and b [panel, column, k]."""
+def multiply_direct(a: te.Tensor, b: te.Tensor, dtype: str) -> te.Tensor:
+    """sums = a * b, for a [strip, row, k] and b [panel, column, k]."""
     k = te.reduce_axis((wide(0), a.shape[-1]), "k")
 
     def element(strip: Expr, row: Expr, panel: Expr, column: Expr) -> Expr:
-        left, right = a[strip, row, k], b[panel, column, k]
-        return te.sum(left.astype(start.dtype) * right.astype(start.dtype), axis=k)
+        return te.sum(a[strip, row, k].astype(dtype) * b[panel, column, k].astype(dtype), axis=k)
 
-    sums = te.compute(start.shape, element, "sums")
-    return te.compute(start.shape, lambda *at: start(*at) + sums(*at), "total")
+    return te.compute((*a.shape[:2], *b.shape[:2]), element, "sums")

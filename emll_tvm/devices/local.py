@@ -9,9 +9,8 @@ from pathlib import Path
 
 from emll_tvm.api.manifest import Manifest
 from emll_tvm.devices.place import Argument, Descriptor, failure
-from emll_tvm.errors import PackError
+from emll_tvm.errors import PackError, UnsupportedError
 
-_RETURN_NOTHING = ("emll_destroy", "emll_free_weights")
 # Of an ELF header: where the table of sections starts, the size of an entry, and their number.
 _SECTION_TABLE = struct.Struct("<40xQ10xHH")
 _loaded_files: dict[Path, list[int]] = {}
@@ -36,13 +35,18 @@ class Local:
             _require_whole(kernels)
             self._library = ctypes.CDLL(_unique_name(runtime))
             self._library.emll_last_error.restype = c_char_p
-            for name in _RETURN_NOTHING:
-                getattr(self._library, name).restype = None
+
         except (OSError, AttributeError) as error:
             raise PackError(f"cannot load the pack {manifest.folder}: {error}") from None
 
     def call(self, function: str, *arguments: Argument) -> None:
-        if status := getattr(self._library, function)(*map(_pointer, arguments)):
+        try:
+            status = getattr(self._library, function)(*map(_pointer, arguments))
+        except AttributeError:
+            raise UnsupportedError(
+                f"this pack is too old to have {function}: build it again"
+            ) from None
+        if status and not function.startswith(("emll_destroy", "emll_free")):  # which are void
             raise failure(status, self._library.emll_last_error())
 
     def close(self) -> None:

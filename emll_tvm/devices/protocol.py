@@ -21,7 +21,7 @@ from emll_tvm.devices.place import Argument, Descriptor, failure
 
 GREETING = b"emll-agent 1\n"
 SENT, RETURNED = 1, 2
-MAX_ARGUMENTS = 3
+MAX_ARGUMENTS = 4
 POINTER_BYTES = 8
 
 

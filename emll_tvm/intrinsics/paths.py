@@ -23,6 +23,7 @@ F16_F32 = Product("f16_f32", "float16", "float32", "float16")
 F16 = Product("f16", "float16", "float16", "float16")
 S8 = Product("s8", "int8", "int32", "int8")
 U8 = Product("u8", "uint8", "int32", "int8")
+S16_S8 = Product("s16_s8", "int8", "int32", "int8")
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Path:
     @property
     def input_types(self) -> tuple[str, ...]:
         """The types of a. An 8-bit one of the other signedness is converted while it is packed."""
+        if self.product == S16_S8:
+            return ("int16",)
         return ("int8", "uint8") if self.product.sums == "int32" else (self.product.weights,)
 
     def row_groups(self, rows: int) -> int:
@@ -84,12 +87,13 @@ def _neon_paths() -> list[Path]:
             Path(product, f"{sign}dot", byte, ("dotprod",), depth=4, multiply=dot),
             Path(product, f"{sign}mmla", byte, ("i8mm",), depth=8, row_group=2, multiply=mmla),
         ]
-    return paths
+    widening = next(path for path in paths if path.name == "s8_smlal")
+    return [*paths, replace(widening, product=S16_S8)]
 
 
 def _x86_paths(feature: str, vector_bytes: int, columns: int) -> list[Path]:
     operands = [(F32, "float32", 1), (F16_F32, "float32", 1), (F16, "float16", 1)]
-    operands += [(S8, "int16", 2), (U8, "int16", 2)]
+    operands += [(S8, "int16", 2), (U8, "int16", 2), (S16_S8, "int16", 2)]
     return [
         Path(product, feature, a_type, (feature,), columns, depth, vector_bytes=vector_bytes)
         for product, a_type, depth in operands

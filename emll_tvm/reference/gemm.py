@@ -1,5 +1,6 @@
 """`Pack.gemm`, with the same arguments."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -62,8 +63,24 @@ def gemm(
 
 
 def scaled(sums: Array, requantize: Requantize) -> Array:
-    how = {"single": rounding.single, "double": rounding.double}.get(requantize.rounding)
-    return (how or rounding.through_float)(sums, **requantize._factors)
+    name, offset = requantize.rounding, requantize.offset
+    how: Callable[..., Array] = getattr(rounding, "through_float" if name == "float" else name)
+    extra = {"offset": offset} if name in ("floor", "float_away") else {}
+    return how(sums, **requantize._factors, **extra)
+
+
+def output_stage(
+    sums: Array,
+    how: Requantize,
+    *,
+    bias: ArrayLike | None = None,
+    clamp: tuple[float | None, float | None] | None = None,
+) -> Array:
+    """`Pack.requantize`."""
+    limits, (low, high) = np.iinfo(np.dtype(how.dtype or "int8").name), clamp or (None, None)
+    total = rounding.wrap32(sums.astype(np.int64) + np.asarray(0 if bias is None else bias))
+    values = np.clip(scaled(total, how) + how.zero_point, limits.min, limits.max)
+    return np.asarray(np.clip(values, low, high), limits.dtype)
 
 
 def error_bound(magnitude: Array, terms: int, dtype: DTypeLike, alpha: float = 1) -> Array:

@@ -1,4 +1,4 @@
-"""The three ways to scale int32 sums. They work in int64, where nothing overflows."""
+"""The ways to scale int32 sums. They work in int64, where nothing overflows."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,6 +24,20 @@ def double(sums: Array, multiplier: ArrayLike, shift: ArrayLike) -> Array:
     shift = np.asarray(shift, np.int64)
     high = shift_rounding_up(wrap32(sums << np.maximum(shift, 0)) * np.asarray(multiplier), 31)
     return np.asarray(np.sign(high) * shift_rounding_up(np.abs(high), np.maximum(-shift, 0)))
+
+
+def floor(sums: Array, multiplier: ArrayLike, shift: ArrayLike, offset: int) -> Array:
+    return np.asarray(wrap32(wrap32(sums + offset) * np.asarray(multiplier)) >> -np.asarray(shift))
+
+
+def round_away(x: Array) -> Array:
+    """To nearest, with ties away from 0. float64 holds a float32 plus a half exactly enough."""
+    return np.asarray(np.trunc(x.astype(np.float64) + np.copysign(0.5, x)))
+
+
+def float_away(sums: Array, scale: ArrayLike, offset: int) -> Array:
+    scaled = sums.astype(np.float32) * np.asarray(scale, np.float32) + np.float32(offset)
+    return np.asarray(np.clip(round_away(scaled), -(2.0**31), 2.0**31), np.int64)
 
 
 def through_float(sums: Array, scale: ArrayLike) -> Array:

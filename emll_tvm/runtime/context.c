@@ -103,6 +103,14 @@ void emll_destroy(emll_context *context) {
   free(context);
 }
 
+emll_status emll_require_operator(const emll_context *context, const char *name) {
+  size_t length = strlen(name);
+  const char *all = context->kernels.table->operators;
+  for (const char *at = all; (at = strstr(at, name)); at += length)
+    if ((at == all || at[-1] == ',') && (!at[length] || at[length] == ',')) return EMLL_OK;
+  return emll_fail(EMLL_UNSUPPORTED, "this pack was built without %s: add it to --ops", name);
+}
+
 emll_status emll_get_info(emll_context *context, emll_info *target) {
   EMLL_REQUIRE(context, "context is NULL");
   emll_info info = {.threads = context->workers.threads};

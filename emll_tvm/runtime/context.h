@@ -21,6 +21,9 @@ struct emll_context {
   const emll_variant *variants[EMLL_MAX_RECIPES + 1][EMLL_PRODUCTS][2]; /* [..][..][direct] */
 };
 
+/* Fails, naming the operator, if `build --ops` left it out. */
+emll_status emll_require_operator(const emll_context *context, const char *name);
+
 /* Plans follow the first CPU: on a phone it is a little core, whose blocks fit every cache. */
 static inline const emll_variant *planning_variant(const emll_context *context,
                                                    emll_product product, bool direct) {

@@ -13,7 +13,13 @@
 #define EMLL_TABLE_VERSION 1
 
 enum { EMLL_MAX_ROWS = 8, EMLL_MAX_COLUMNS = 64, EMLL_MAX_RECIPES = 32 };
-enum { EMLL_TYPES = EMLL_S32 + 1, EMLL_ROUNDINGS = EMLL_ROUND_FLOAT + 1 };
+enum { EMLL_TYPES = EMLL_U16 + 1, EMLL_ROUNDINGS = EMLL_ROUND_FLOAT_AWAY + 1 };
+enum { EMLL_MAX_OPERANDS = 6, EMLL_MAX_CONSTANTS = 16 };
+
+typedef union {
+  float real;
+  int32_t whole;
+} emll_constant;
 
 enum {
   EMLL_FEATURE_FP16 = 1 << 0,
@@ -29,6 +35,7 @@ typedef enum {
   EMLL_PRODUCT_F16,
   EMLL_PRODUCT_S8,
   EMLL_PRODUCT_U8,
+  EMLL_PRODUCT_S16_S8,
   EMLL_PRODUCTS
 } emll_product;
 
@@ -51,11 +58,11 @@ typedef void emll_move_kernel(const void *source, int64_t source_stride, void *t
 typedef void emll_sum_kernel(const void *source, int64_t source_stride, void *sums, int64_t rows,
                              int64_t columns, int64_t initial);
 
-/* limits: int32 {min - zero point, max - zero point, zero point}. */
+/* limits: int32 {min - zero point, max - zero point, zero point, offset}. */
 typedef void emll_requantize_kernel(const void *sums, int64_t sums_stride, void *c,
                                     int64_t c_stride, int64_t rows, int64_t columns,
                                     const void *limits, const void *multipliers, const void *shifts,
-                                    int64_t channel_step);
+                                    int64_t channel_step, const void *bias, int64_t bias_step);
 
 /* c = clamp(factors[0] * sums + factors[1] * old + bias). Limits and factors are float or int32. */
 typedef void emll_blend_kernel(const void *sums, int64_t sums_stride, void *c, int64_t c_stride,
@@ -68,6 +75,21 @@ typedef void emll_outer_product_kernel(void *start, int64_t start_stride, int64_
                                        int64_t columns, const void *base, int64_t base_step,
                                        const void *per_column, int64_t column_step,
                                        const void *per_row);
+
+typedef void emll_map_kernel(int64_t rows, int64_t columns, const void *constants, void *data0,
+                             int64_t stride0, void *data1, int64_t stride1, void *data2,
+                             int64_t stride2, void *data3, int64_t stride3, void *data4,
+                             int64_t stride4, void *data5, int64_t stride5);
+
+/* An element-wise kernel or a reduction; see map.h. */
+typedef struct {
+  const char *name;
+  emll_type key;
+  uint32_t features;
+  uint8_t reduces, outputs, matrices, operands; /* each count includes those before it */
+  uint8_t sizes[EMLL_MAX_OPERANDS];
+  emll_map_kernel *kernel;
+} emll_map;
 
 /* An instruction, and the layouts that it fixes. */
 typedef struct {
@@ -102,10 +124,13 @@ typedef struct {
   uint32_t version;  /* first in every version */
   uint32_t features; /* that the CPU must have */
   const char *device;
+  const char *operators; /* separated by commas */
   int32_t path_count, recipe_count, variant_count;
   const emll_path *paths; /* of two for one product, the later is faster */
   const emll_recipe *recipes;
   const emll_variant *variants; /* of those for one path, the first suits an unknown core */
+
+  const emll_map *maps; /* of two with one name and key, the first is faster; ends with zeros */
 
   emll_move_kernel *transpose[5]; /* by bytes in an element */
   emll_sum_kernel *sum_rows[EMLL_TYPES], *sum_columns[EMLL_TYPES];

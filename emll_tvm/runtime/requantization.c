@@ -3,13 +3,36 @@
 #include <float.h>
 
 #include "status.h"
+#include "types.h"
 
 enum { LOWEST_SHIFT = -31, HIGHEST_SHIFT = 30 };
+
+const int32_t emll_zeros[EMLL_MAX_COLUMNS];
+
+emll_status emll_check_zero_point(const char *name, emll_type type, int32_t zero_point) {
+  EMLL_REQUIRE(zero_point >= emll_types[type].lowest && zero_point <= emll_types[type].highest,
+               "the zero point of %s is %d, which is outside %s", name, zero_point, name_of(type));
+  return EMLL_OK;
+}
+
+emll_status emll_read_integer_limits(emll_type type, int32_t zero_point, double clamp_min,
+                                     double clamp_max, emll_constant *limits) {
+  double low = clamp_min < emll_types[type].lowest ? emll_types[type].lowest : clamp_min;
+  double high = clamp_max > emll_types[type].highest ? emll_types[type].highest : clamp_max;
+  EMLL_REQUIRE(low <= high && is_whole(low) && is_whole(high),
+               "the clamp is %g to %g; it must be whole numbers that leave some of %s", clamp_min,
+               clamp_max, name_of(type));
+  EMLL_TRY(emll_check_zero_point("c", type, zero_point));
+  limits[0].whole = (int32_t)low - zero_point;
+  limits[1].whole = (int32_t)high - zero_point;
+  limits[2].whole = zero_point;
+  return EMLL_OK;
+}
 
 static emll_status read_scales(const emll_requantization *given, int64_t columns, int width,
                                emll_channels *channels) {
   EMLL_REQUIRE(!given->multipliers && !given->shifts && !given->multiplier,
-               "EMLL_ROUND_FLOAT takes a scale, not a multiplier");
+               "a float rounding takes a scale, not a multiplier");
   const float *scales = given->scales ? given->scales : &given->scale;
   for (int64_t n = 0; n < (given->scales ? columns : 1); n++)
     EMLL_REQUIRE(scales[n] >= 0 && scales[n] <= FLT_MAX,
@@ -29,9 +52,12 @@ emll_status emll_read_requantization(const emll_requantization *given, int64_t c
                                      emll_channels *channels) {
   EMLL_REQUIRE((unsigned)given->rounding < EMLL_ROUNDINGS, "rounding is %d, which names none",
                given->rounding);
-  if (given->rounding == EMLL_ROUND_FLOAT) return read_scales(given, columns, width, channels);
+  EMLL_REQUIRE(!given->offset || given->rounding >= EMLL_ROUND_FLOOR,
+               "this rounding takes no offset");
+  if (given->rounding == EMLL_ROUND_FLOAT || given->rounding == EMLL_ROUND_FLOAT_AWAY)
+    return read_scales(given, columns, width, channels);
   EMLL_REQUIRE(!given->scales && given->scale == 0,
-               "only EMLL_ROUND_FLOAT takes a scale: see emll_quantize_multiplier");
+               "only a float rounding takes a scale: see emll_quantize_multiplier");
   EMLL_REQUIRE(!given->multipliers == !given->shifts, "multipliers and shifts go together");
 
   bool per_column = given->multipliers;
@@ -43,10 +69,12 @@ emll_status emll_read_requantization(const emll_requantization *given, int64_t c
     lowest = shifts[n] < lowest ? shifts[n] : lowest;
     highest = shifts[n] > highest ? shifts[n] : highest;
   }
-  EMLL_REQUIRE(signs >= 0, "a requantization multiplier is negative");
-  EMLL_REQUIRE(lowest >= LOWEST_SHIFT && highest <= HIGHEST_SHIFT,
+  bool floors = given->rounding == EMLL_ROUND_FLOOR;
+  int32_t allowed = floors ? 0 : HIGHEST_SHIFT;
+  EMLL_REQUIRE(signs >= 0 || floors, "a requantization multiplier is negative");
+  EMLL_REQUIRE(lowest >= LOWEST_SHIFT && highest <= allowed,
                "a requantization shift is %d; it can be %d to %d",
-               lowest < LOWEST_SHIFT ? lowest : highest, LOWEST_SHIFT, HIGHEST_SHIFT);
+               lowest < LOWEST_SHIFT ? lowest : highest, LOWEST_SHIFT, allowed);
   if (!per_column) {
     repeat(channels->same_multiplier, given->multiplier, width);
     repeat(channels->same_shift, given->shift, width);

@@ -17,6 +17,18 @@ typedef struct {
 emll_status emll_read_requantization(const emll_requantization *given, int64_t columns, int width,
                                      emll_channels *channels);
 
+/* Sets limits to {min - zero point, max - zero point, zero point}, within `type`. */
+emll_status emll_read_integer_limits(emll_type type, int32_t zero_point, double clamp_min,
+                                     double clamp_max, emll_constant *limits);
+emll_status emll_check_zero_point(const char *name, emll_type type, int32_t zero_point);
+
+/* Stands for an absent array, with a step of 0. */
+extern const int32_t emll_zeros[EMLL_MAX_COLUMNS];
+
+static inline bool is_whole(double value) {
+  return value >= INT32_MIN && value <= UINT32_MAX && value == (double)(int64_t)value;
+}
+
 static inline void repeat(int32_t *values, int32_t value, int count) {
   for (int n = 0; n < count; n++) values[n] = value;
 }

@@ -19,11 +19,12 @@ static const emll_type_facts emll_types[EMLL_TYPES] = {
     [EMLL_U8] = {"u8", 1, 0, UINT8_MAX},
     [EMLL_S16] = {"s16", 2, INT16_MIN, INT16_MAX},
     [EMLL_S32] = {"s32", 4, INT32_MIN, INT32_MAX},
+    [EMLL_U16] = {"u16", 2, 0, UINT16_MAX},
 };
 
 static inline int64_t size_of(emll_type type) { return emll_types[type].size; }
 static inline const char *name_of(emll_type type) { return emll_types[type].name; }
-static inline bool is_type(emll_type type) { return type >= EMLL_F32 && type <= EMLL_S32; }
+static inline bool is_type(emll_type type) { return type >= EMLL_F32 && type <= EMLL_U16; }
 static inline bool is_float(emll_type type) { return type == EMLL_F32 || type == EMLL_F16; }
 static inline bool is_byte(emll_type type) { return type == EMLL_S8 || type == EMLL_U8; }
 

@@ -9,7 +9,8 @@ import tvm_ffi
 from tvm import s_tir, te, tirx
 from tvm.ir import Expr
 
-from emll_tvm.compute.arithmetic import wide
+from emll_tvm.compute.arithmetic import Arithmetic, wide
+from emll_tvm.intrinsics.neon_arithmetic import NeonArithmetic
 
 Extent: TypeAlias = int | Expr
 
@@ -36,6 +37,7 @@ class CFunction:
     def __init__(self, name: str, architecture: str) -> None:
         self.name = name
         self.architecture = architecture
+        self.arithmetic = NeonArithmetic() if architecture == "arm64" else Arithmetic()
         self.c_types: list[str] = []
         self._parameters: list[tirx.Var] = []
         self._integers: list[tirx.Var] = []
@@ -69,9 +71,9 @@ class CFunction:
         self._inputs.append((tensor, view))
         return tensor
 
-    def part(self, result: te.Tensor, view: View) -> s_tir.Schedule:
-        """Stores `result`. The caller schedules it through the returned object."""
-        tensors, views = zip(*self._inputs, (result, view), strict=True)
+    def part(self, *results: tuple[te.Tensor, View]) -> s_tir.Schedule:
+        """Stores each result in its view. The caller schedules them through the returned object."""
+        tensors, views = zip(*self._inputs, *results, strict=True)
         schedule = s_tir.Schedule(te.create_prim_func([*tensors, *self._integers]))
         self._parts.append((schedule, list(views)))
         self._inputs = []

@@ -1,17 +1,14 @@
 """The GEMM kernel: for every strip of rows and panel of weights, one tile in registers."""
 
+from tvm import s_tir, te
+from tvm.ir import Expr
+
 from emll_tvm.compute import output_stages
 from emll_tvm.compute.gemm import multiply, multiply_direct
 from emll_tvm.intrinsics.multiply import register_direct, register_multiply
-from emll_tvm.intrinsics.paths import Path, size_of
+from emll_tvm.intrinsics.paths import Path
 from emll_tvm.intrinsics.tuning import Tuning
 from emll_tvm.scheduling.function import CFunction, View
-from emll_tvm.scheduling.vectors import (
-    arithmetic_for,
-    register_lanes,
-    stages_of,
-    vectorize_last_axis,
-)
 
 
 def gemm(f: CFunction, path: Path, tuning: Tuning, rows: int, *, fused: bool) -> None:
@@ -37,7 +34,7 @@ def gemm(f: CFunction, path: Path, tuning: Tuning, rows: int, *, fused: bool) ->
     if path.direct:
         left = f.tensor((strips, rows, steps), View(a, (rows * a_stride, a_stride, 1)))
         right = f.tensor((panels, columns, steps), View(b, (columns * b_stride, b_stride, 1)))
-        sums = multiply_direct(left, right, first)
+        sums = multiply_direct(left, right, product.sums)
         intrinsic = register_direct(path, tuning, rows, steps, ahead)
     else:
         groups = path.row_groups(rows)
@@ -48,31 +45,36 @@ def gemm(f: CFunction, path: Path, tuning: Tuning, rows: int, *, fused: bool) ->
         sums = multiply(left, right, first)
         intrinsic = register_multiply(path, tuning, rows, steps, ahead)
 
-    ops = arithmetic_for(f.architecture)
-    if not fused:
-        result = output_stages.unchanged(sums)
-    elif quantized:
-        scale = (
+    if fused and quantized:
+        factors = [
             f.tensor((panels, columns), View(pointer, (channel_step * columns, 1)))
             for pointer in (multipliers, shifts)
-        )
-        scaled = output_stages.scale_down(ops, sums, *scale)
-        result = output_stages.narrow(scaled, f.tensor((3,), View(limits, (1,))), c.dtype)
-    else:
-        result = output_stages.clamp(ops, sums, f.tensor((2,), View(limits, (1,))), c.dtype)
+        ]
+    bounds = f.tensor((3 if quantized else 2,), View(limits, (1,)))
 
-    schedule = f.part(result, View(c, (rows * c_stride, c_stride, columns, 1)))
+    def finish(*at: Expr) -> Expr:
+        total = first(*at) + sums(*at) if path.direct else sums(*at)
+        if not fused:
+            return total
+        if not quantized:
+            return output_stages.clamp(total, bounds(0), bounds(1)).astype(c.dtype)
+        scaled = output_stages.scale_down(f.arithmetic, total, *(x(*at[2:]) for x in factors))
+        return output_stages.narrow(scaled, bounds(0), bounds(1), bounds(2), c.dtype)
+
+    result = te.compute(sums.shape, finish, "result")
+    schedule = f.part((result, View(c, (rows * c_stride, c_stride, columns, 1))))
+    _schedule_tiles(schedule, intrinsic)
+
+
+def _schedule_tiles(schedule: s_tir.Schedule, intrinsic: str) -> None:
     _, row, panel, column, *_ = schedule.get_loops("sums")
     schedule.reorder(panel, row, column)
-    stages = stages_of(result)
-    for stage in stages:
-        schedule.reverse_compute_at(stage.op.name, panel, preserve_unit_loops=True)
+    schedule.reverse_compute_at("result", panel, preserve_unit_loops=True)
     starting = schedule.decompose_reduction("sums", row)
     schedule.tensorize(row, intrinsic, preserve_unit_iters=False)
-
-    lanes = {starting: path.vector_bytes // size_of(product.sums)}
-    lanes |= {stage.op.name: register_lanes(stage, path.vector_bytes) for stage in stages}
-    for block, count in lanes.items():
-        for loop in schedule.get_loops(block)[2:-1]:
+    # Straight-line vector code, so that LLVM keeps the whole tile in registers.
+    for block in (starting, "result"):
+        *others, lanes = schedule.get_loops(block)[2:]
+        for loop in others:
             schedule.unroll(loop)
-        vectorize_last_axis(schedule, block, count)
+        schedule.vectorize(lanes)

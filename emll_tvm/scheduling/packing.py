@@ -55,7 +55,7 @@ def pack_weights(f: CFunction, path: Path, *, k_contiguous: bool) -> None:
         shape = (end_panel - first_panel, all_steps - first_step, wide(columns), wide(depth))
         offset = first_panel * panel_stride + first_step * step_size
         edge = packing.pad_panels(b, shape, first_panel, first_step)
-        f.part(edge, View(target, (panel_stride, step_size, depth, 1), offset))
+        f.part((edge, View(target, (panel_stride, step_size, depth, 1), offset)))
 
 
 def pack_rows(f: CFunction, path: Path, source_type: str) -> None:
@@ -70,7 +70,7 @@ def pack_rows(f: CFunction, path: Path, source_type: str) -> None:
         a = f.tensor((m, k), View(source, (stride, 1)))
         grouped = packing.group_rows(a, shape, first_k, types, edge=edge)
         strides = (group_stride, chunk * group, depth * group, depth, 1)
-        schedule = f.part(grouped, View(target, strides, first_k * group))
+        schedule = f.part((grouped, View(target, strides, first_k * group)))
         if not edge:
             *_, step, inner, within = schedule.get_loops("grouped")
             schedule.unroll(step)
@@ -99,7 +99,7 @@ def transpose(f: CFunction, dtype: str) -> None:
     ):
         edge = f.tensor((height, width), View(source, (stride, 1), row * stride + column))
         view = View(target, (target_stride, 1), column * target_stride + row)
-        f.part(packing.permute(edge, (1, 0)), view)
+        f.part((packing.permute(edge, (1, 0)), view))
 
 
 def _parameters(
@@ -121,7 +121,7 @@ def _transpose_tiles(
     """[..., row, column, unit] into [..., column, row, unit]."""
     outer = len(shape) - 3
     moved = packing.permute(f.tensor(shape, source), (*range(outer), outer + 1, outer, outer + 2))
-    schedule = f.part(moved, target)
+    schedule = f.part((moved, target))
     rows, columns, unit = map(int, shape[outer:])
     intrinsic = register_transpose(source.pointer.dtype, rows, columns, unit, prefetch_rows)
     schedule.tensorize(schedule.get_loops("moved")[outer], intrinsic, preserve_unit_iters=False)

@@ -2,8 +2,8 @@
 
 from tvm.ir import Expr
 
-from emll_tvm.compute import zero_points
-from emll_tvm.scheduling.elementwise import CHUNK, spans
+from emll_tvm.compute.sums import column_sums, row_sums
+from emll_tvm.scheduling.columns import spans
 from emll_tvm.scheduling.function import CFunction, Pointer, View
 
 
@@ -11,19 +11,19 @@ def sum_rows(f: CFunction, dtype: str) -> None:
     """emll_sum_kernel. Integer sums may be reordered, so LLVM vectorizes this loop itself."""
     source, stride, sums, rows, columns, initial = _parameters(f, dtype)
     matrix = f.tensor((rows, columns), View(source, (stride, 1)))
-    schedule = f.part(zero_points.row_sums(matrix, initial), View(sums, (1,)))
+    schedule = f.part((row_sums(matrix, initial), View(sums, (1,))))
     schedule.decompose_reduction("sums", schedule.get_loops("sums")[1])
 
 
 def sum_columns(f: CFunction, dtype: str) -> None:
     """emll_sum_kernel. It walks the matrix in memory's order; the sums stay in the cache."""
     source, stride, sums, rows, columns, initial = _parameters(f, dtype)
-    for span in spans(f, columns):
-        result = zero_points.column_sums(span.matrix(source, rows, stride), initial)
-        schedule = f.part(result, View(sums, (CHUNK, 1), span.first))
+    for span in spans(f, rows, columns):
+        result = column_sums(span.matrix(source, stride), initial)
+        schedule = f.part((result, View(sums, (span.lanes, 1), span.first)))
         chunk, lane, row = schedule.get_loops("sums")
         schedule.reorder(row, chunk, lane)
-        if span.vector_bytes:
+        if span.vectorized:
             schedule.vectorize(lane)
         schedule.decompose_reduction("sums", row)
 

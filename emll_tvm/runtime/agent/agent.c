@@ -6,7 +6,7 @@
 #include "status.h"
 #include "workers.h"
 
-enum { NAME_BYTES = 48, MAX_BUFFERS = 32, MAX_ARGUMENTS = 3 };
+enum { NAME_BYTES = 48, MAX_BUFFERS = 32, MAX_ARGUMENTS = 4 };
 enum { SENT = 1, RETURNED = 2 };
 
 typedef struct {
@@ -60,18 +60,7 @@ static emll_status read_call(reader *from, call *into) {
   return EMLL_OK;
 }
 
-static emll_status dispatch(const char *name, void **a) {
-#define OFFER(function, ...) \
-  if (!strcmp(name, #function)) return function(__VA_ARGS__)
-#define OFFER_VOID(function, ...) \
-  if (!strcmp(name, #function)) return function(__VA_ARGS__), EMLL_OK
-  OFFER(emll_create, a[0], a[1]);
-  OFFER_VOID(emll_destroy, a[0]);
-  OFFER(emll_get_info, a[0], a[1]);
-  OFFER(emll_gemm, a[0], a[1]);
-  OFFER(emll_plan_gemm, a[0], a[1], a[2]);
-  OFFER(emll_pack_weights, a[0], a[1], a[2]);
-  OFFER_VOID(emll_free_weights, a[0]);
+emll_status emll_not_offered(const char *name) {
   return emll_fail(EMLL_UNSUPPORTED, "this pack is too old to have %s: build it again", name);
 }
 
@@ -96,7 +85,7 @@ static void *write_reply(const call *done, emll_status status, size_t *size) {
 void *emll_serve(const void *request, size_t request_size, size_t *reply_size) {
   call wanted = {0};
   emll_status status = read_call(&(reader){request, (const char *)request + request_size}, &wanted);
-  if (status == EMLL_OK) status = dispatch(wanted.name, (void **)wanted.buffers[0].data);
+  if (status == EMLL_OK) status = emll_dispatch(wanted.name, (void **)wanted.buffers[0].data);
   void *reply = write_reply(&wanted, status, reply_size);
   for (uint64_t n = 0; n < wanted.count; n++) free(wanted.buffers[n].data);
   return reply;

@@ -38,8 +38,6 @@ typedef struct {
   emll_lookahead ahead;
 } block;
 
-static const int32_t zeros[EMLL_MAX_COLUMNS];
-
 static bool replace(held *kept, const char *source, int64_t rows, int64_t columns) {
   bool same = kept->source == source && kept->rows == rows && kept->columns == columns;
   *kept = (held){source, rows, columns};
@@ -95,7 +93,7 @@ static void fetch_b(block *w, int64_t k, int64_t depth) {
   const emll_matrix *b = &w->p->b;
   const emll_weights *weights = w->p->weights;
   int64_t width = w->path->columns, size = size_of(b->type);
-  w->ahead = (emll_lookahead){(uintptr_t)zeros, 0};
+  w->ahead = (emll_lookahead){(uintptr_t)emll_zeros, 0};
   if (weights) {
     int64_t offset = in_units(w->column, width) * weights->panel_stride + k * width;
     w->b = (region){weights->panels + offset * size, weights->panel_stride};
@@ -131,12 +129,13 @@ static void start_from_columns(block *w, const void *values) {
   w->start_step = 1;
 }
 
-/* Folds the zero points' terms into the start of the sums; see compute/zero_points.py. */
+/* Folds the zero points' terms into the start of the sums; see subtract_outer_product. */
 static void subtract_zero_points(block *w) {
   const emll_problem *p = w->p;
   emll_outer_product_kernel *subtract = w->table->subtract_outer_product;
   /* Packing gives a the weights' signedness, which moves its values, and so its zero point. */
-  int32_t moved = emll_types[p->b.type].lowest - emll_types[p->a.type].lowest;
+  int32_t moved =
+      p->a.type == EMLL_S16 ? 0 : emll_types[p->b.type].lowest - emll_types[p->a.type].lowest;
   uint32_t a_zero_point = (uint32_t)p->a.zero_point + (uint32_t)moved;
   if (a_zero_point) {
     int32_t *start = w->scratch->column_start;
@@ -163,7 +162,7 @@ static void start_sums(block *w) {
   const char *bias =
       p->bias && p->stage != EMLL_STAGE_BLEND ? p->bias + w->column * bias_size : NULL;
   if (bias) start_from_columns(w, bias);
-  else w->start = (region){(char *)zeros, 0}, w->start_step = 0;
+  else w->start = (region){(char *)emll_zeros, 0}, w->start_step = 0;
   if (p->sum_type == EMLL_S32 && p->k) subtract_zero_points(w);
   if (w->start.data != bias) return;
 
@@ -182,7 +181,8 @@ typedef struct {
 } channels;
 
 static channels channels_from(const block *w, int64_t column) {
-  if (is_float(w->p->c.type) || w->p->c.type == EMLL_S32) return (channels){zeros, zeros, 0};
+  if (is_float(w->p->c.type) || w->p->c.type == EMLL_S32)
+    return (channels){emll_zeros, emll_zeros, 0};
   const emll_channels *all = &w->p->channels;
   int64_t first = (w->column + column) * all->step;
   return (channels){all->multipliers + first, all->shifts + first, all->step};
@@ -204,7 +204,7 @@ static void multiply(block *w, int64_t column, int64_t panels, bool fused, regio
     if (count * height > left) count--; /* the last strip has half a group */
     w->variant->kernels[fused][height - 1](a, w->a.stride, b, w->b.stride, w->steps, count, panels,
                                            c.data, c.stride, start, w->start.stride, w->start_step,
-                                           &p->limits, factors.multipliers, factors.shifts,
+                                           p->limits, factors.multipliers, factors.shifts,
                                            factors.step, &w->ahead);
     a += count * groups * w->a.stride * path->a_size;
     start += count * height * w->start.stride * sum_size;
@@ -216,7 +216,8 @@ static void multiply(block *w, int64_t column, int64_t panels, bool fused, regio
 
 static void multiply_into_sums(block *w) {
   region sums = sums_of(w);
-  multiply(w, 0, in_units(sums.stride, w->path->columns), false, sums, (channels){zeros, zeros, 0});
+  multiply(w, 0, in_units(sums.stride, w->path->columns), false, sums,
+           (channels){emll_zeros, emll_zeros, 0});
   w->start = sums, w->start_step = 1;
 }
 
@@ -247,14 +248,14 @@ static void apply_stage(const block *w, region c) {
   if (p->stage == EMLL_STAGE_REQUANTIZE) {
     channels factors = channels_from(w, 0);
     w->table->requantize[p->rounding][size_of(p->c.type)](
-        sums.data, sums.stride, c.data, c.stride, w->rows, w->columns, &p->limits,
-        factors.multipliers, factors.shifts, factors.step);
+        sums.data, sums.stride, c.data, c.stride, w->rows, w->columns, p->limits,
+        factors.multipliers, factors.shifts, factors.step, emll_zeros, 0);
     return;
   }
-  region old = p->reads_c ? c : (region){(char *)zeros, 0};
-  const void *bias = p->bias ? p->bias + w->column * size_of(p->c.type) : (const char *)zeros;
+  region old = p->reads_c ? c : (region){(char *)emll_zeros, 0};
+  const void *bias = p->bias ? p->bias + w->column * size_of(p->c.type) : (const char *)emll_zeros;
   w->table->blend[p->sum_type][p->c.type](sums.data, sums.stride, c.data, c.stride, w->rows,
-                                          w->columns, &p->limits, &p->factors, old.data, old.stride,
+                                          w->columns, p->limits, p->factors, old.data, old.stride,
                                           p->reads_c, bias, p->bias != NULL);
 }
 
@@ -295,7 +296,7 @@ static void work(void *argument, void *scratch) {
   job *shared = argument;
   const emll_plan *plan = shared->plan;
   const emll_problem *p = shared->problem;
-  region none = {(char *)zeros, 0}; /* what the kernels are given when K is 0 */
+  region none = {(char *)emll_zeros, 0}; /* what the kernels are given when K is 0 */
   block w = {
       p,         plan,     shared->context->kernels.table, p->variant->path, .scratch = scratch,
       .a = none, .b = none};
@@ -318,7 +319,7 @@ static void work(void *argument, void *scratch) {
 }
 
 emll_status emll_run_blocks(emll_context *context, const emll_problem *problem,
-                            const emll_plan *plan) {
+                            const emll_plan *plan, const emll_execution *execution) {
   job shared = {context, problem, plan, 0};
-  return emll_run(&context->workers, plan->threads, work, &shared);
+  return emll_run(&context->workers, execution, plan->threads, true, work, &shared);
 }

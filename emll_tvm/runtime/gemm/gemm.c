@@ -12,8 +12,8 @@ emll_status emll_gemm(emll_context *context, const emll_gemm_desc *gemm) {
   EMLL_REQUIRE(gemm->a || !problem.k, "a is NULL");
   EMLL_REQUIRE(gemm->b || gemm->packed_b || !problem.k, "b is NULL");
   EMLL_REQUIRE(!problem.k || (gemm->c != gemm->a && gemm->c != gemm->b), "c overlaps a or b");
-  emll_plan plan = emll_make_plan(&problem, context->workers.threads);
-  return emll_run_blocks(context, &problem, &plan);
+  emll_plan plan = emll_make_plan(&problem, emll_thread_limit(&context->workers, gemm->execution));
+  return emll_run_blocks(context, &problem, &plan, gemm->execution);
 }
 
 emll_status emll_plan_gemm(emll_context *context, const emll_gemm_desc *gemm,
@@ -21,7 +21,7 @@ emll_status emll_plan_gemm(emll_context *context, const emll_gemm_desc *gemm,
   emll_problem problem;
   EMLL_TRY(emll_read_problem(context, gemm, &problem));
   EMLL_REQUIRE(problem.m && problem.n && problem.batch, "an empty result needs no plan");
-  emll_plan plan = emll_make_plan(&problem, context->workers.threads);
+  emll_plan plan = emll_make_plan(&problem, emll_thread_limit(&context->workers, gemm->execution));
   emll_gemm_plan report = {
       .threads = plan.threads,
       .block_rows = plan.rows,

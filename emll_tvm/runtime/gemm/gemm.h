@@ -28,11 +28,6 @@ typedef enum {
   EMLL_STAGE_BLEND,
 } emll_stage;
 
-typedef union {
-  float real[3];
-  int32_t whole[3];
-} emll_constants;
-
 typedef struct {
   int64_t m, n, k, batch;
   emll_matrix a, b, c;
@@ -43,7 +38,7 @@ typedef struct {
   const int32_t *b_zero_points;
   emll_stage stage;
   bool reads_c;
-  emll_constants limits, factors; /* as in kernel_table.h */
+  emll_constant limits[4], factors[2]; /* as in kernel_table.h */
   emll_rounding rounding;
   emll_channels channels;
 } emll_problem;
@@ -65,15 +60,15 @@ typedef struct {
   int32_t column_sums[EMLL_BLOCK_SIDE], column_start[EMLL_BLOCK_SIDE], row_sums[EMLL_BLOCK_SIDE];
   int32_t edge_multipliers[EMLL_MAX_COLUMNS], edge_shifts[EMLL_MAX_COLUMNS];
 } emll_gemm_scratch;
-_Static_assert(sizeof(emll_gemm_scratch) <= EMLL_SCRATCH_BYTES, "the scratch is too large");
+_Static_assert(sizeof(emll_gemm_scratch) <= EMLL_USABLE_SCRATCH, "the scratch is too large");
 
-emll_status emll_find_variant(const emll_context *context, emll_type weights, emll_type sums,
-                              const emll_variant **variant);
+emll_status emll_find_variant(const emll_context *context, emll_type a, emll_type weights,
+                              emll_type sums, const emll_variant **variant);
 emll_status emll_read_problem(const emll_context *context, const emll_gemm_desc *gemm,
                               emll_problem *problem);
 emll_plan emll_make_plan(const emll_problem *problem, int threads);
 emll_status emll_run_blocks(emll_context *context, const emll_problem *problem,
-                            const emll_plan *plan);
+                            const emll_plan *plan, const emll_execution *execution);
 
 /* Sums each row of `matrix`, from `first` on, onto `initial`. */
 static inline void sum_rows(const emll_table *table, const emll_matrix *matrix, const void *first,

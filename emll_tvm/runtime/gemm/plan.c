@@ -24,7 +24,8 @@ static int64_t even_blocks(int64_t extent, int64_t limit, int64_t unit) {
 
 static bool must_pack_a(const emll_problem *p) {
   const emll_path *path = p->variant->path;
-  if (path->row_group > 1 || p->a.type != p->b.type || path->a_size != size_of(p->a.type))
+  if (path->row_group > 1 || (is_byte(p->a.type) && p->a.type != p->b.type) ||
+      path->a_size != size_of(p->a.type))
     return true;
   if (p->k & (path->depth - 1)) return true;
   bool collides = p->a.order == EMLL_ROW_MAJOR && !(p->a.stride * path->a_size & (CACHE_WAY - 1));

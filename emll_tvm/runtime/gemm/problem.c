@@ -1,8 +1,8 @@
 #include "gemm.h"
 #include "status.h"
 
-emll_status emll_find_variant(const emll_context *context, emll_type weights, emll_type sums,
-                              const emll_variant **variant) {
+emll_status emll_find_variant(const emll_context *context, emll_type a, emll_type weights,
+                              emll_type sums, const emll_variant **variant) {
   EMLL_REQUIRE(is_float(weights) || is_byte(weights), "b is %s; it can be f32, f16, s8 or u8",
                name_of(weights));
   bool half_sums = weights == EMLL_F16 && sums == EMLL_F16;
@@ -12,8 +12,12 @@ emll_status emll_find_variant(const emll_context *context, emll_type weights, em
                                                     [EMLL_F16] = EMLL_PRODUCT_F16_F32,
                                                     [EMLL_S8] = EMLL_PRODUCT_S8,
                                                     [EMLL_U8] = EMLL_PRODUCT_U8};
-  *variant = planning_variant(context, half_sums ? EMLL_PRODUCT_F16 : products[weights], false);
-  if (*variant) return EMLL_OK;
+  static const char *const operators[EMLL_PRODUCTS] = {"gemm_f32", "gemm_f16", "gemm_f16",
+                                                       "gemm_s8",  "gemm_u8",  "gemm_s16"};
+  emll_product product = half_sums ? EMLL_PRODUCT_F16 : products[weights];
+  if (a == EMLL_S16 && weights == EMLL_S8) product = EMLL_PRODUCT_S16_S8;
+  if ((*variant = planning_variant(context, product, false))) return EMLL_OK;
+  EMLL_TRY(emll_require_operator(context, operators[product]));
   return emll_fail(EMLL_UNSUPPORTED, "this pack has no kernel for %s%s that this CPU can run",
                    name_of(weights), half_sums ? " with f16 sums" : "");
 }
@@ -23,7 +27,7 @@ static emll_status read_b(const emll_context *context, const emll_gemm_desc *gem
   const emll_weights *weights = p->weights = gemm->packed_b;
   if (!weights) {
     EMLL_TRY(emll_read_matrix("b", gemm->b, &gemm->b_layout, p->k, p->n, p->batch, &p->b));
-    return emll_find_variant(context, p->b.type, gemm->sum_type, &p->variant);
+    return emll_find_variant(context, p->a.type, p->b.type, gemm->sum_type, &p->variant);
   }
   EMLL_REQUIRE(!gemm->b, "both b and packed_b are set");
   EMLL_REQUIRE(weights->k == p->k && weights->n == p->n,
@@ -39,11 +43,14 @@ static emll_status read_b(const emll_context *context, const emll_gemm_desc *gem
 
 static emll_status check_types(const emll_gemm_desc *gemm, const emll_problem *p) {
   emll_type a = p->a.type, b = p->b.type, c = p->c.type;
-  EMLL_REQUIRE(is_float(b) ? a == b : is_byte(a), "a is %s and b is %s, which cannot be multiplied",
-               name_of(a), name_of(b));
+  bool wide = p->variant->path->product == EMLL_PRODUCT_S16_S8;
+  EMLL_REQUIRE(!p->weights || b != EMLL_S8 || wide == (a == EMLL_S16),
+               "a is %s, but packed_b was packed for %s", name_of(a), wide ? "s16" : "8 bits");
+  EMLL_REQUIRE(is_float(b) ? a == b : wide || is_byte(a),
+               "a is %s and b is %s, which cannot be multiplied", name_of(a), name_of(b));
   EMLL_REQUIRE(!gemm->sum_type || gemm->sum_type == p->sum_type,
                "sum_type differs from the one that packed_b was packed for");
-  EMLL_REQUIRE(is_float(b) ? c == b || c == p->sum_type : !is_float(c),
+  EMLL_REQUIRE(is_float(b) ? c == b || c == p->sum_type : !is_float(c) && c != EMLL_U16,
                "c is %s, which a product of %s with %s sums cannot give", name_of(c), name_of(b),
                name_of(p->sum_type));
   EMLL_REQUIRE(!((uintptr_t)gemm->bias & (uintptr_t)(size_of(is_float(c) ? c : EMLL_S32) - 1)),
@@ -52,14 +59,8 @@ static emll_status check_types(const emll_gemm_desc *gemm, const emll_problem *p
   bool requantizes = r->multiplier || r->multipliers || r->scale != 0 || r->scales;
   EMLL_REQUIRE(!(requantizes || p->c.zero_point) || (!is_float(c) && c != EMLL_S32),
                "c is %s, which takes no requantization and no zero point", name_of(c));
-  EMLL_REQUIRE(!is_float(b) || !(p->a.zero_point || has_b_zero_point(p)),
-               "a product of floats takes no zero points");
-  return EMLL_OK;
-}
-
-static emll_status check_zero_point(const char *name, emll_type type, int32_t zero_point) {
-  EMLL_REQUIRE(zero_point >= emll_types[type].lowest && zero_point <= emll_types[type].highest,
-               "the zero point of %s is %d, which is outside %s", name, zero_point, name_of(type));
+  EMLL_REQUIRE(is_byte(a) || !(p->a.zero_point || has_b_zero_point(p)),
+               "a product of %s takes no zero points", is_float(a) ? "floats" : "s16");
   return EMLL_OK;
 }
 
@@ -74,9 +75,9 @@ static emll_status check_sums_fit(const emll_problem *p) {
     low = p->b_zero_points[n] < low ? p->b_zero_points[n] : low;
     high = p->b_zero_points[n] > high ? p->b_zero_points[n] : high;
   }
-  EMLL_TRY(check_zero_point("a", p->a.type, p->a.zero_point));
-  EMLL_TRY(check_zero_point("b", p->b.type, low));
-  EMLL_TRY(check_zero_point("b", p->b.type, high));
+  EMLL_TRY(emll_check_zero_point("a", p->a.type, p->a.zero_point));
+  EMLL_TRY(emll_check_zero_point("b", p->b.type, low));
+  EMLL_TRY(emll_check_zero_point("b", p->b.type, high));
   int64_t term = reach(p->a.type, p->a.zero_point, p->a.zero_point) * reach(p->b.type, low, high);
   EMLL_REQUIRE(term * p->k <= INT32_MAX,
                "k is %lld, but with these types and zero points int32 sums hold only %lld terms",
@@ -85,8 +86,8 @@ static emll_status check_sums_fit(const emll_problem *p) {
 }
 
 static emll_status read_float_stage(const emll_gemm_desc *gemm, emll_problem *p) {
-  p->limits = (emll_constants){.real = {(float)gemm->clamp_min, (float)gemm->clamp_max}};
-  p->factors = (emll_constants){.real = {(float)gemm->alpha, (float)gemm->beta}};
+  p->limits[0].real = (float)gemm->clamp_min, p->limits[1].real = (float)gemm->clamp_max;
+  p->factors[0].real = (float)gemm->alpha, p->factors[1].real = (float)gemm->beta;
   bool clamps = gemm->clamp_min > -HUGE_VAL || gemm->clamp_max < HUGE_VAL;
   if (gemm->alpha != 1 || p->reads_c) p->stage = EMLL_STAGE_BLEND;
   else if (!clamps && p->c.type == p->sum_type) p->stage = EMLL_STAGE_NONE;
@@ -94,38 +95,28 @@ static emll_status read_float_stage(const emll_gemm_desc *gemm, emll_problem *p)
   return EMLL_OK;
 }
 
-static bool is_whole(double value) {
-  return value >= INT32_MIN && value <= UINT32_MAX && value == (double)(int64_t)value;
-}
-
 static emll_status read_integer_stage(const emll_gemm_desc *gemm, emll_problem *p) {
-  const emll_type_facts *c = &emll_types[p->c.type];
-  double low = gemm->clamp_min > c->lowest ? gemm->clamp_min : c->lowest;
-  double high = gemm->clamp_max < c->highest ? gemm->clamp_max : c->highest;
-  EMLL_REQUIRE(low <= high && is_whole(low) && is_whole(high),
-               "the clamp is %g to %g; it must be whole numbers that leave some of %s",
-               gemm->clamp_min, gemm->clamp_max, c->name);
-  EMLL_TRY(check_zero_point("c", p->c.type, p->c.zero_point));
-  int32_t zero_point = p->c.zero_point;
-  p->limits.whole[0] = (int32_t)low - zero_point;
-  p->limits.whole[1] = (int32_t)high - zero_point;
-  p->limits.whole[2] = zero_point;
+  EMLL_TRY(emll_read_integer_limits(p->c.type, p->c.zero_point, gemm->clamp_min, gemm->clamp_max,
+                                    p->limits));
   bool scales = gemm->alpha != 1 || p->reads_c;
 
   if (p->c.type == EMLL_S32) {
     EMLL_REQUIRE(is_whole(gemm->alpha) && is_whole(gemm->beta),
                  "alpha is %g and beta %g, but an integer product needs whole numbers of 32 bits",
                  gemm->alpha, gemm->beta);
-    p->factors.whole[0] = (int32_t)(int64_t)gemm->alpha;
-    p->factors.whole[1] = (int32_t)(int64_t)gemm->beta;
-    p->stage = scales || low > INT32_MIN || high < INT32_MAX ? EMLL_STAGE_BLEND : EMLL_STAGE_NONE;
+    p->factors[0].whole = (int32_t)(int64_t)gemm->alpha;
+    p->factors[1].whole = (int32_t)(int64_t)gemm->beta;
+    bool clamps = p->limits[0].whole > INT32_MIN || p->limits[1].whole < INT32_MAX;
+    p->stage = scales || clamps ? EMLL_STAGE_BLEND : EMLL_STAGE_NONE;
     return EMLL_OK;
   }
   EMLL_REQUIRE(!scales, "a requantized product takes no alpha and no beta");
   EMLL_TRY(emll_read_requantization(&gemm->requantization, p->n, p->variant->path->columns,
                                     &p->channels));
   p->rounding = gemm->requantization.rounding;
-  bool fuses = c->size == 1 && p->rounding == EMLL_ROUND_SINGLE && p->channels.all_shifts_negative;
+  p->limits[3].whole = gemm->requantization.offset;
+  bool fuses =
+      is_byte(p->c.type) && p->rounding == EMLL_ROUND_SINGLE && p->channels.all_shifts_negative;
   p->stage = fuses ? EMLL_STAGE_FUSED : EMLL_STAGE_REQUANTIZE;
   return EMLL_OK;
 }
@@ -189,6 +180,7 @@ emll_status emll_read_problem(const emll_context *context, const emll_gemm_desc 
   EMLL_REQUIRE(context, "context is NULL");
   EMLL_TRY(emll_check_struct("gemm", gemm, sizeof *gemm));
   EMLL_REQUIRE(!(gemm->flags & ~(uint32_t)EMLL_WRAP_AROUND), "flags has an unknown bit set");
+  EMLL_TRY(emll_check_execution(gemm->execution));
   EMLL_TRY(emll_check_extent("m", p->m = gemm->m));
   EMLL_TRY(emll_check_extent("n", p->n = gemm->n));
   EMLL_TRY(emll_check_extent("k", p->k = gemm->k));
@@ -208,7 +200,7 @@ emll_status emll_read_problem(const emll_context *context, const emll_gemm_desc 
   p->b_zero_points = gemm->b_zero_points;
   p->reads_c = gemm->beta != 0;
   EMLL_TRY(check_types(gemm, p));
-  if (!floats && !(gemm->flags & EMLL_WRAP_AROUND)) EMLL_TRY(check_sums_fit(p));
+  if (is_byte(p->a.type) && !(gemm->flags & EMLL_WRAP_AROUND)) EMLL_TRY(check_sums_fit(p));
   EMLL_TRY(floats ? read_float_stage(gemm, p) : read_integer_stage(gemm, p));
   if (gemm->alpha == 0) p->k = 0; /* as in BLAS, a and b are then not read */
   simplify(context, p);

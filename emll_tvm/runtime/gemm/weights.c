@@ -15,7 +15,7 @@ emll_status emll_pack_weights(emll_context *context, const emll_gemm_desc *gemm,
   EMLL_TRY(emll_read_matrix("b", gemm->b, &gemm->b_layout, k, n, 1, &b));
   EMLL_REQUIRE(b.data || !k || !n, "b is NULL");
   const emll_variant *variant;
-  EMLL_TRY(emll_find_variant(context, b.type, gemm->sum_type, &variant));
+  EMLL_TRY(emll_find_variant(context, gemm->a_layout.type, b.type, gemm->sum_type, &variant));
 
   const emll_path *path = variant->path;
   int64_t panel_stride = round_up(k, path->depth) * path->columns;

@@ -62,6 +62,29 @@ typedef struct emll_info {
 /* Set `info->struct_size` first. */
 EMLL_API emll_status emll_get_info(emll_context *context, emll_info *info);
 
+/* ---- How a call runs ---- */
+
+/* Threads of your own, which a call borrows in place of the context's. */
+typedef struct emll_thread_pool {
+  void *user;
+  /* Calls task(argument) `count` times, on any threads, and returns when all have returned. */
+  void (*run)(void *user, void (*task)(void *), void *argument, int32_t count);
+  int32_t threads;
+  int32_t reserved[3];
+} emll_thread_pool;
+
+/* What a GEMM needs for each of its threads. */
+#define EMLL_SCRATCH_BYTES (2 << 20)
+
+/* Descriptors point to one of these, or hold NULL. Zero is the default of each field. */
+typedef struct emll_execution {
+  const emll_thread_pool *pool;
+  void *scratch;         /* in place of the context's: no call then allocates any */
+  uint64_t scratch_size; /* a thread for each EMLL_SCRATCH_BYTES of it */
+  int32_t threads;       /* at most this many; it cannot raise the context's or the pool's number */
+  int32_t reserved[5];
+} emll_execution;
+
 /* ---- GEMM ---- */
 
 typedef enum emll_type {
@@ -71,7 +94,8 @@ typedef enum emll_type {
   EMLL_S8 = 3,
   EMLL_U8 = 4,
   EMLL_S16 = 5,
-  EMLL_S32 = 6
+  EMLL_S32 = 6,
+  EMLL_U16 = 7
 } emll_type;
 
 typedef enum emll_order { EMLL_ROW_MAJOR = 0, EMLL_COLUMN_MAJOR = 1 } emll_order;
@@ -86,13 +110,15 @@ typedef struct emll_layout {
 } emll_layout;
 
 typedef enum emll_rounding {
-  EMLL_ROUND_SINGLE = 0, /* once, ties up: ruy */
-  EMLL_ROUND_DOUBLE = 1, /* twice: gemmlowp, and TFLite's reference kernels */
-  EMLL_ROUND_FLOAT = 2   /* a float32 product, ties to even: ONNX, XNNPACK */
+  EMLL_ROUND_SINGLE = 0,    /* once, ties up: ruy */
+  EMLL_ROUND_DOUBLE = 1,    /* twice: gemmlowp, and TFLite's reference kernels */
+  EMLL_ROUND_FLOAT = 2,     /* a float32 product, ties to even: ONNX, XNNPACK */
+  EMLL_ROUND_FLOOR = 3,     /* ((sum + offset) * multiplier) >> -shift, in int32: ACL */
+  EMLL_ROUND_FLOAT_AWAY = 4 /* sum * scale + offset in float32, ties away from 0: ACL */
 } emll_rounding;
 
-/* The factor from int32 sums to an 8-bit or 16-bit result. EMLL_ROUND_FLOAT uses `scale`. The
- * others use multiplier * 2^(shift - 31), with multiplier >= 0 and shift from -31 to 30. */
+/* The factor from int32 sums to an 8-bit or 16-bit result. The float roundings use `scale`. The
+ * first two use multiplier * 2^(shift - 31), with multiplier >= 0 and shift from -31 to 30. */
 typedef struct emll_requantization {
   emll_rounding rounding;
   int32_t multiplier;
@@ -102,7 +128,8 @@ typedef struct emll_requantization {
   const int32_t *multipliers;
   const int32_t *shifts;
   const float *scales;
-  int64_t reserved[2];
+  int32_t offset; /* of the last two roundings */
+  int32_t reserved[3];
 } emll_requantization;
 
 /* The multiplier and shift nearest to a factor from 0 to 2^30, as TFLite computes them. */
@@ -122,6 +149,7 @@ enum {
  *   f16         f16          f16           f16
  *   s8 or u8    s32          s32           s32       alpha and beta are whole numbers
  *   s8 or u8    s32          s8, u8, s16   s32       requantized; alpha is 1 and beta 0
+ *   s16, s8     s32          as above      s32       no zero points; sums wrap around
  *
  * c must not overlap an input. It is not read when beta is 0.
  */
@@ -141,6 +169,7 @@ typedef struct emll_gemm_desc {
   emll_requantization requantization;
   emll_type sum_type; /* EMLL_F16 makes an f16 product sum in f16: faster, and less accurate */
   int32_t reserved;
+  const emll_execution *execution;
 } emll_gemm_desc;
 
 static inline void emll_gemm_desc_init(emll_gemm_desc *gemm) {
@@ -154,7 +183,7 @@ static inline void emll_gemm_desc_init(emll_gemm_desc *gemm) {
 
 EMLL_API emll_status emll_gemm(emll_context *context, const emll_gemm_desc *gemm);
 
-/* Copies b into the kernels' layout. It reads n, k, b, b_layout and sum_type. */
+/* Copies b into the kernels' layout. It reads n, k, b, b_layout, sum_type and a's type. */
 EMLL_API emll_status emll_pack_weights(emll_context *context, const emll_gemm_desc *gemm,
                                        emll_weights **weights);
 EMLL_API void emll_free_weights(emll_weights *weights);
@@ -171,6 +200,31 @@ typedef struct emll_gemm_plan {
 /* How `gemm` would run. Its a, b and c may be NULL. Set `plan->struct_size` first. */
 EMLL_API emll_status emll_plan_gemm(emll_context *context, const emll_gemm_desc *gemm,
                                     emll_gemm_plan *plan);
+
+/* ---- A GEMM's output stage, on its own ---- */
+
+/* c = clamp(requantized(sums + bias[column])). Both are row-major; c is s8, u8 or s16. */
+typedef struct emll_requantize_desc {
+  uint32_t struct_size;
+  uint32_t reserved;
+  int64_t rows, columns;
+  const int32_t *sums;
+  const int32_t *bias; /* may be NULL */
+  void *c;
+  emll_layout sums_layout, c_layout;
+  double clamp_min, clamp_max;
+  emll_requantization requantization;
+} emll_requantize_desc;
+
+static inline void emll_requantize_desc_init(emll_requantize_desc *stage) {
+  memset(stage, 0, sizeof *stage);
+  stage->struct_size = sizeof *stage;
+  stage->sums_layout.type = EMLL_S32;
+  stage->clamp_min = -HUGE_VAL;
+  stage->clamp_max = HUGE_VAL;
+}
+
+EMLL_API emll_status emll_requantize(emll_context *context, const emll_requantize_desc *stage);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,72 @@
+"""What the element-wise operators share: dense operands, outputs, and descriptors."""
+
+from collections.abc import Mapping, Sequence
+from ctypes import Structure
+from typing import Any, Self
+
+import numpy as np
+
+from emll_tvm.api.arrays import Array, check_out
+from emll_tvm.devices.place import Descriptor, Link
+
+
+def dense(array: Array) -> Array:
+    """The array itself, or a row-major copy."""
+    return np.require(array, requirements=["C", "A"])
+
+
+class Output:
+    """The caller's `out`, checked, or a new array of the first of `dtypes`.
+
+    The C function writes `dense`. If that had to be a copy, it reaches `array` when the `with`
+    block ends without an error. `out` may be an array of `in_place`, but not overlap it otherwise.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        out: object,
+        shape: tuple[int, ...],
+        dtypes: Sequence[np.dtype[Any]],
+        inputs: Mapping[str, Array],
+        in_place: Mapping[str, Array] | None = None,
+    ) -> None:
+        if out is None:
+            out = np.empty(shape, dtypes[0])
+        if not isinstance(out, np.ndarray):
+            raise TypeError(f"{name} must be a numpy array, not {type(out).__name__}")
+        if out.dtype not in dtypes:
+            raise TypeError(f"{name} is {out.dtype}; it must be {' or '.join(map(str, dtypes))}")
+        others = {key: array for key, array in (in_place or {}).items() if not _same(array, out)}
+        check_out(out, shape, {**inputs, **others}, name)
+        self.array: Array = out
+        self.dense = dense(out)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        if error is None and self.dense is not self.array:
+            self.array[...] = self.dense
+
+
+def describe(
+    struct: Structure, reads: Mapping[str, Array | None], writes: Mapping[str, Array | None]
+) -> Descriptor:
+    """Links the struct's pointer fields, by name, to arrays. None leaves a field NULL."""
+    links = [
+        Link(getattr(type(struct), field).offset, array, written)
+        for arrays, written in ((reads, False), (writes, True))
+        for field, array in arrays.items()
+        if array is not None
+    ]
+    return Descriptor(struct, links)
+
+
+def _same(x: Array, y: Array) -> bool:
+    return (x.ctypes.data, x.shape, x.strides, x.itemsize) == (
+        y.ctypes.data,
+        y.shape,
+        y.strides,
+        y.itemsize,
+    )

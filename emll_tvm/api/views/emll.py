@@ -1,0 +1,7 @@
+"""EMLL's functions."""
+
+from emll_tvm.api.views.view import View
+
+
+class Emll(View):
+    pass

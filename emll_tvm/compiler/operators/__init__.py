@@ -1,0 +1,30 @@
+"""The element-wise kernels of each library that we stand in for, and the names for `--ops`."""
+
+from collections.abc import Sequence
+
+from emll_tvm.compiler.maps import Map
+from emll_tvm.compiler.operators import acl, emll, meta, onnx, ranges
+from emll_tvm.errors import BuildError
+
+MAPS: list[Map] = [*ranges.MAPS, *emll.MAPS, *acl.MAPS, *meta.MAPS, *onnx.MAPS]
+# With the products that each needs.
+GEMMS = {
+    "gemm_f32": ("f32",),
+    "gemm_f16": ("f16_f32", "f16"),
+    "gemm_s8": ("s8",),
+    "gemm_u8": ("u8",),
+    "gemm_s16": ("s16_s8",),
+}
+OPERATORS = (*GEMMS, "quantize", "dequantize", "requantize", "bias", "sum", "clamp", "add_mul_add")
+
+
+def chosen_operators(names: Sequence[str] | None) -> list[str]:
+    if names is None:
+        return list(OPERATORS)
+    wanted = {name.replace("-", "_") for name in names}
+    if "gemm" in wanted:
+        wanted = wanted - {"gemm"} | GEMMS.keys()
+    if unknown := sorted(wanted - set(OPERATORS)) or ([] if wanted else [""]):
+        known = ", ".join(("gemm", *OPERATORS))
+        raise BuildError(f"unknown operator {unknown[0]!r}; the operators are {known}")
+    return [name for name in OPERATORS if name in wanted]

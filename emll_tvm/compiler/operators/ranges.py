@@ -1,0 +1,21 @@
+"""Scans for the range of a tensor."""
+
+from emll_tvm.compiler.maps import Map
+
+MAPS = [
+    Map(
+        name,
+        dtype,
+        (user,),
+        f"ranges.{values}",
+        (dtype, dtype),
+        {"x": dtype},
+        combine="ranges.widen",
+    )
+    for name, values, dtype, user in (
+        ("range", "every_value", "float32", "quantize"),
+        ("finite_range", "finite_values", "float32", "quantize"),
+        ("range", "every_value", "int32", "requantize"),
+        ("range", "every_value", "int16", "requantize"),
+    )
+]

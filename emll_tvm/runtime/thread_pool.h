@@ -1,0 +1,20 @@
+/* A context's own threads. They sleep between calls, and are never pinned. */
+#ifndef EMLL_THREAD_POOL_H
+#define EMLL_THREAD_POOL_H
+
+#include <stdatomic.h>
+
+#include "emll.h"
+
+typedef struct emll_pool emll_pool;
+
+/* The pool in `kept`, which is started if there is none, or if this is a forked child. */
+emll_status emll_running_pool(_Atomic(emll_pool *) *kept, int helpers, emll_pool **pool);
+
+/* Runs `task` on the caller, and on up to `helpers` others that wake in time. While another caller
+ * has the pool, this one works alone rather than wait. */
+void emll_share(emll_pool *pool, int helpers, void (*task)(void *), void *argument);
+
+void emll_free_pool(emll_pool *pool);
+
+#endif

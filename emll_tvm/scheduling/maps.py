@@ -1,0 +1,110 @@
+"""Makes an emll_map_kernel of a definition that says what happens to one element."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from tvm import te, tirx
+from tvm.ir import Expr
+
+from emll_tvm.compiler.maps import MAX_OPERANDS, Map
+from emll_tvm.compute.arithmetic import type_of, wide
+from emll_tvm.scheduling.columns import Span, spans
+from emll_tvm.scheduling.function import CFunction, Pointer, View
+
+Element = Callable[..., tuple[Expr, ...]]
+
+
+def elementwise(f: CFunction, spec: Map) -> None:
+    rows, columns, constants, outputs, inputs = _parameters(f, spec)
+    for span in spans(f, rows, columns, spec.lanes):
+        element = _element(spec, span, constants, inputs)
+        span.store(*((partial(_pick, element, n), *output) for n, output in enumerate(outputs)))
+
+
+def reduction(f: CFunction, spec: Map) -> None:
+    """Folds the first row into each output, a single value that the caller has started."""
+    _, columns, constants, outputs, inputs = _parameters(f, spec)
+    for span in spans(f, wide(1), columns, spec.lanes):
+        _reduce(spec, span, _element(spec, span, constants, inputs), [p for p, _ in outputs])
+
+
+def _reduce(spec: Map, span: Span, element: Element, outputs: list[Pointer]) -> None:
+    combine, zero = _find(spec.combine), wide(0)
+    started = [span.vector(pointer, 1)(zero) for pointer in outputs]
+    chunk, lane = (te.reduce_axis((zero, wide(n)), "along") for n in (span.chunks, span.lanes))
+    if span.vectorized:
+        # Every lane starts from 0, so 0 must be harmless: sums, and ranges that include 0.
+        zeros = tuple(tirx.const(0, type_of(value)) for value in started)
+        by_lane = te.comm_reducer(combine, lambda *_: zeros)
+        lanes = te.compute(
+            (wide(span.lanes),), lambda n: by_lane(element(zero, chunk, n), chunk), "lanes"
+        )
+        values = tuple(tensor(lane) for tensor in lanes)
+    else:
+        values = element(zero, zero, lane)
+    totals = te.compute(
+        (wide(1),),
+        lambda _: te.comm_reducer(combine, lambda *_: tuple(started))(values, lane),
+        "totals",
+    )
+    schedule = span.f.part(
+        *((total, View(p, (1,))) for total, p in zip(totals, outputs, strict=True))
+    )
+    if span.vectorized:
+        across, along = schedule.get_loops("lanes")
+        schedule.reorder(along, across)
+        schedule.vectorize(across)
+        schedule.decompose_reduction("lanes", along)
+    schedule.decompose_reduction("totals", schedule.get_loops("totals")[-1])
+
+
+def _parameters(
+    f: CFunction, spec: Map
+) -> tuple[Expr, Expr, Pointer, list[tuple[Pointer, Expr]], dict[str, tuple[Pointer, Expr]]]:
+    def operand(name: str, dtype: str) -> tuple[Pointer, Expr]:
+        return f.pointer(name, dtype, written=True), f.integer(f"{name}_stride")
+
+    rows, columns, constants = (
+        f.integer("rows"),
+        f.integer("columns"),
+        f.pointer("constants", "int32"),
+    )
+    outputs = [operand(f"out{n}", dtype) for n, dtype in enumerate(spec.outputs)]
+    inputs = {name: operand(name, dtype) for name, dtype in (spec.inputs | spec.per_row).items()}
+    for unused in range(len(outputs) + len(inputs), MAX_OPERANDS):
+        operand(f"unused{unused}", "uint8")
+    return rows, columns, constants, outputs, inputs
+
+
+def _element(
+    spec: Map, span: Span, constants: Pointer, inputs: Mapping[str, tuple[Pointer, Expr]]
+) -> Element:
+    matrices = {name: span.matrix(*inputs[name]) for name in spec.inputs}
+    vectors = {
+        name: span.vector(inputs[name][0], span.rows, inputs[name][1]) for name in spec.per_row
+    }
+    words = span.vector(constants, max(1, len(spec.constants)))
+
+    def element(*at: Expr) -> tuple[Expr, ...]:
+        values = {name: matrix(*at) for name, matrix in matrices.items()}
+        values |= {name: vector(at[0]) for name, vector in vectors.items()}
+        for n, (name, dtype) in enumerate(spec.constants.items()):
+            word = tirx.reinterpret("float32", words(n)) if "float" in dtype else words(n)
+            values[name] = word.astype(dtype)
+        results = _find(spec.definition)(span.ops, **values, **spec.options)
+        results = results if isinstance(results, tuple) else (results,)
+        assert tuple(map(type_of, results)) == spec.outputs, f"{spec.name} gives other types"
+        return results
+
+    return element
+
+
+def _pick(element: Element, n: int, row: Expr, chunk: Expr, lane: Expr) -> Expr:
+    return element(row, chunk, lane)[n]
+
+
+def _find(name: str) -> Any:
+    module, function = name.split(".")
+    return getattr(import_module(f"emll_tvm.compute.{module}"), function)
