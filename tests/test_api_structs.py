@@ -9,6 +9,8 @@ from emll_tvm.compiler.catalogue import c_type
 STRUCTS = {
     "emll_options": structs.Options,
     "emll_info": structs.Info,
+    "emll_execution": structs.Execution,
+    "emll_requantize_desc": structs.RequantizeDesc,
     "emll_layout": structs.Layout,
     "emll_requantization": structs.Requantization,
     "emll_gemm_desc": structs.GemmDesc,

@@ -1,0 +1,45 @@
+"""build --ops."""
+
+import numpy as np
+import pytest
+from support.command import output_of
+
+import emll_tvm
+from emll_tvm.api.manifest import read_manifest
+
+
+@pytest.fixture(scope="module")
+def small_pack(tmp_path_factory):
+    return emll_tvm.build("host", tmp_path_factory.mktemp("ops") / "pack", ops="GEMM-F32, clamp")
+
+
+def test_a_pack_holds_what_was_named_and_little_else(small_pack, host_pack):
+    assert read_manifest(small_pack).operators == ["gemm_f32", "clamp"]
+    small, whole = ((p / "lib/libemll_kernels.so").stat().st_size for p in (small_pack, host_pack))
+    assert small < whole / 3
+    assert "match the reference" in output_of("check", small_pack)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "name"),
+    [
+        ("f2", "f2", "gemm_f16"),
+        ("u1", "i1", "gemm_s8"),
+        ("i1", "u1", "gemm_u8"),
+        ("i2", "i1", "gemm_s16"),
+    ],
+)
+def test_a_missing_product_is_named(small_pack, a, b, name):
+    with pytest.raises(emll_tvm.UnsupportedError, match=f"without {name}: add it to --ops"):
+        emll_tvm.load(small_pack).gemm(np.ones((2, 2), a), np.ones((2, 2), b))
+
+
+def test_a_missing_stage_is_named(small_pack):
+    with pytest.raises(emll_tvm.UnsupportedError, match="without requantize"):
+        emll_tvm.load(small_pack).requantize(np.ones(3, np.int32), emll_tvm.Requantize(0.5))
+
+
+@pytest.mark.parametrize("ops", ["gemm,conv", ""])
+def test_an_unknown_operator_lists_the_known_ones(tmp_path, ops):
+    output = output_of("build", "--device", "host", "--ops", ops, "--out", tmp_path / "p", status=1)
+    assert "unknown operator" in output and "add_mul_add" in output
