@@ -40,19 +40,19 @@ FLOAT_CASES = [
 ]
 BYTES = np.ones((2, 4), "i1")
 INTEGER_CASES = [
-    ({"a": np.ones((2, 3), "i2")}, TypeError, "a is int16"),
+    ({"a": np.ones((2, 3), "i4")}, TypeError, "a is int32"),
     ({"out": BYTES}, TypeError, "out is int8; .*pass requantize"),
     ({"bias": np.ones(4, "f4")}, TypeError, "bias is float32"),
     ({"bias": [2**31] * 4}, ValueError, "bias does not fit in int32"),
     ({"bias": [[1], [1, 2]]}, ValueError, "bias is not an array"),
     ({"alpha": 0.5}, ValueError, "alpha is 0.5"),
     ({"clamp": (0.5, 6)}, ValueError, "clamp is 0.5 to 6"),
-    ({"a_zero_point": 128}, ValueError, "zero point of a is 128"),
+    ({"a_zero_point": 128}, ValueError, "a_zero_point is 128"),
     ({"a_zero_point": 1.5}, TypeError, "a_zero_point must hold integers"),
     ({"a_zero_point": [1, 2]}, ValueError, "a_zero_point must be one number"),
     ({"a_zero_point": 2**32}, ValueError, "a_zero_point does not fit"),
     ({"b_zero_point": [1, 2]}, ValueError, r"b_zero_point has the shape \(2,\)"),
-    ({"b_zero_point": [0, 0, 0, -129]}, ValueError, "zero point of b is -129"),
+    ({"b_zero_point": [0, 0, 0, -129]}, ValueError, "b_zero_point is -129"),
     ({"requantize": 0.5}, TypeError, "requantize must be"),
     ({"requantize": Requantize(0.5)}, TypeError, "out is int32"),
     (
@@ -60,10 +60,8 @@ INTEGER_CASES = [
         ValueError,
         "requantize.scale has the shape",
     ),
-    ({"out": BYTES, "requantize": Requantize(1, zero_point=200)}, ValueError, "zero point .* 200"),
+    ({"out": BYTES, "requantize": Requantize(1, zero_point=200)}, ValueError, "zero_point is 200"),
     ({"out": BYTES, "requantize": Requantize(1), "alpha": 2}, ValueError, "no alpha"),
-    ({"out": BYTES, "requantize": Requantize(multiplier=1, shift=31)}, ValueError, "shift is 31"),
-    ({"out": BYTES, "requantize": Requantize(multiplier=-1, shift=0)}, ValueError, "multiplier"),
 ]
 
 
@@ -83,8 +81,8 @@ def test_gemm(host, operands, result, changes, error, message):
 
 def test_an_error_of_the_runtime_arrives_from_every_place(pack):
     ones, out = np.ones((2, 2), "i1"), np.full((2, 2), 7, "i4")
-    with pytest.raises(ValueError, match="zero point of a is 128"):
-        pack.gemm(ones, ones, out=out, a_zero_point=128)
+    with pytest.raises(ValueError, match="clamp is 0.5 to 6"):
+        pack.gemm(ones, ones, out=out, clamp=(0.5, 6))
     assert (out == 7).all()
     assert (pack.gemm(ones, ones) == 2).all()
 
@@ -127,8 +125,10 @@ def test_out_may_lie_between_the_rows_of_an_input(host):
         ({"scale": 1, "dtype": "int32"}, TypeError, "dtype is int32"),
         ({"scale": 1, "dtype": "s8"}, TypeError, "dtype is 's8'"),
         ({}, TypeError, "give scale, or multiplier and shift"),
+        ({"multiplier": 1, "shift": 31}, ValueError, "shift must be from -31 to 30"),
+        ({"multiplier": -1, "shift": 0}, ValueError, "multiplier is negative"),
         ({"multiplier": 1}, TypeError, "give scale, or multiplier and shift"),
-        ({"multiplier": 1, "shift": 0, "rounding": "float"}, TypeError, "takes only scale"),
+        ({"multiplier": 1, "shift": 0, "rounding": "float"}, TypeError, "take only scale"),
         ({"multiplier": [1, 2], "shift": [0, 0, 0]}, ValueError, "multiplier has the shape"),
     ],
 )

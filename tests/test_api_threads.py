@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -56,3 +57,46 @@ def test_a_threaded_product_works_on_both_sides_of_a_fork(host_pack):
         [sys.executable, "-c", FORK, host_pack], text=True, timeout=120
     )
     assert output.split() == ["True", "0"]
+
+
+def test_a_forked_child_cannot_disturb_its_parents_agent(arm64_pack):
+    script = """
+import os, sys, numpy as np, emll_tvm
+pack, ones = emll_tvm.load(sys.argv[1], on="qemu:max"), np.ones(3, np.float32)
+if not os.fork():
+    try:
+        pack.gemm(ones, ones)
+    except emll_tvm.PlaceError as error:
+        print(error, flush=True)
+    sys.exit()
+os.wait()
+print(pack.gemm(ones, ones))
+"""
+    child, parent = subprocess.check_output(
+        [sys.executable, "-c", script, arm64_pack], text=True
+    ).splitlines()
+    assert "load the pack again" in child and parent == "3.0"
+
+
+def test_dropped_weights_are_freed_while_another_call_runs(host):
+    started, release = threading.Event(), threading.Event()
+    place, freed = host._session._place, []
+    real_call = place.call
+
+    def call(function, *arguments):
+        if function == "emll_gemm":
+            started.set()
+            release.wait()
+        freed.append(function == "emll_free_weights")
+        real_call(function, *arguments)
+
+    place.call, ones = call, np.ones((2, 2), np.float32)
+    running = threading.Thread(target=host.gemm, args=(ones, ones))
+    running.start()
+    started.wait()
+    for _ in range(10):
+        host.pack_weights(ones)
+    count = sum(freed)
+    release.set()
+    running.join()
+    assert count >= 9

@@ -55,7 +55,6 @@ def test_empty_sums(pack):
     [
         (Requantize(0.5, zero_point=200), "zero point of c is 200"),
         (Requantize(0.5, offset=1), "takes no offset"),
-        (Requantize(multiplier=1, shift=1, rounding="floor"), "shift is 1"),
         (Requantize([0.5, 0.5]), "requantize.scale has the shape"),
     ],
 )

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from emll_tvm.api.structs import COLUMN_MAJOR, ROW_MAJOR, TYPES, Layout
 
@@ -84,10 +84,10 @@ def whole_numbers(name: str, value: object) -> Array:
 
 
 def real_numbers(name: str, values: object, dtype: DTypeLike) -> Array:
-    try:
-        return np.array(values, dtype)
-    except (TypeError, ValueError):
-        raise TypeError(f"{name} must hold numbers") from None
+    array = any_array(name, values)
+    if array.dtype.kind not in "fiu":
+        raise TypeError(f"{name} must hold numbers")
+    return array.astype(dtype)
 
 
 def check_out(
@@ -106,6 +106,12 @@ def check_out(
     for other, array in inputs.items():
         if np.may_share_memory(out, array) and np.shares_memory(out, array):
             raise ValueError(f"{name} overlaps {other}")
+
+
+def check_within(name: str, values: ArrayLike, dtype: np.dtype[Any]) -> None:
+    limits, array = np.iinfo(dtype), np.asarray(values)
+    if (outside := array[(array < limits.min) | (array > limits.max)]).size:
+        raise ValueError(f"{name} is {outside[0]}, which is outside {dtype}")
 
 
 def whole_number(name: str, value: object) -> int:
@@ -129,7 +135,8 @@ def bounds(clamp: Clamp | None) -> tuple[float, float]:
         low, high = (None, None) if clamp is None else clamp
     except (TypeError, ValueError):
         raise TypeError("clamp must be (lowest, highest), where either may be None") from None
-    return (
-        -math.inf if low is None else number("clamp", low),
-        math.inf if high is None else number("clamp", high),
-    )
+    low = -math.inf if low is None else number("clamp", low)
+    high = math.inf if high is None else number("clamp", high)
+    if not low <= high:
+        raise ValueError(f"clamp is {low:g} to {high:g}, which holds no value")
+    return low, high

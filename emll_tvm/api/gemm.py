@@ -16,6 +16,7 @@ from emll_tvm.api.arrays import (
     as_dtype,
     bounds,
     check_out,
+    check_within,
     matrix_layout,
     number,
     per_column,
@@ -108,8 +109,13 @@ class Product:
     def _zero_point(self, name: str, value: object) -> int:
         return whole_number(name, self._zero_points(name, value))
 
+    def _check_range(self, name: str, zero_points: ArrayLike, dtype: np.dtype[Any]) -> None:
+        if self._integer and not self._template.flags & WRAP_AROUND:
+            check_within(name, zero_points, dtype)
+
     def _set_b_zero_point(self, name: str, value: ArrayLike) -> None:
         zero_points = self._zero_points(name, value)
+        self._check_range(name, zero_points, self._b.dtype)
         if zero_points.ndim == 0:
             self._template.b_layout.zero_point = int(zero_points)
         else:
@@ -159,6 +165,11 @@ class Product:
         gemm = GemmDesc.from_buffer_copy(self._template)
         if a_zero_point is not None:
             gemm.a_layout.zero_point = self._zero_point(f"{name}_zero_point", a_zero_point)
+
+        if gemm.a_layout.zero_point:
+            self._check_range(f"{name}_zero_point", gemm.a_layout.zero_point, a.dtype)
+        if gemm.c_layout.zero_point:
+            check_within("requantize.zero_point", gemm.c_layout.zero_point, out.dtype)
 
         c = out
         if b is not None and b.ndim == 1:

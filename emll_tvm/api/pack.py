@@ -53,7 +53,7 @@ def load(
     for name, text in (("on", on), ("recipe", recipe)):
         if not isinstance(text, str | None):
             raise TypeError(f"{name} must be a string, not {type(text).__name__}")
-    features = [disable] if isinstance(disable, str) else list(disable)
+    features = [disable] if isinstance(disable, str) else list(disable or ())
     place = open_place(read_manifest(Path(path)), "local" if on is None else on)
     return Pack(Session(place, operator.index(threads or 0), recipe, features))
 

@@ -86,7 +86,13 @@ class Requantize:
             raise TypeError(
                 "give scale, or multiplier and shift: floats take only scale, and floor none"
             )
-        return {"multiplier": multiplier, "shift": shift}
+        if self.rounding != "floor" and np.any(multiplier < 0):
+            raise ValueError("multiplier is negative")
+        highest = 0 if self.rounding == "floor" else HIGHEST_SHIFT
+        if np.any((shift < LOWEST_SHIFT) | (shift > highest)):
+            raise ValueError(f"shift must be from {LOWEST_SHIFT} to {highest}")
+        # C takes a multiplier and a shift of 0 for a descriptor that was not filled in.
+        return {"multiplier": multiplier, "shift": np.where(multiplier == 0, np.int32(-1), shift)}
 
 
 def quantize_multiplier(scale: Array) -> tuple[Array, Array]:

@@ -45,9 +45,7 @@ class Session:
         try:
             self._place.call(function, self._context, *arguments)
         finally:
-            with self._lock:
-                self._calls -= 1
-                self._tidy()
+            self._leave()
 
     def create(self, function: str, descriptor: Descriptor, free_function: str) -> int:
         """Calls function(context, descriptor, &handle). `free` or `close` ends the handle."""
@@ -57,28 +55,42 @@ class Session:
         return handle.value or 0
 
     def free(self, handle: int) -> None:
-        with self._lock:
-            self._unwanted.append(handle)
-            self._tidy()
+        """The garbage collector may call this in the middle of a request, so a running call does
+        the work when it ends."""
+        self._unwanted.append(handle)
+        self._tidy_if_idle()
 
     def close(self) -> None:
-        with self._lock:
-            self._closed = True
-            self._unwanted.extend(self._handles)
-            self._tidy()
+        self._closed = True
+        self._tidy_if_idle()
 
-    def _tidy(self) -> None:
-        """Waits until no call is running, since an agent takes one request at a time."""
-        if self._calls or not self._context or not (self._unwanted or self._closed):
-            return
-        self._calls += 1
-        with suppress(PlaceError):  # a stopped agent has freed everything
-            while self._unwanted:
-                if (handle := self._unwanted.pop()) in self._handles:
-                    self._place.call(self._handles.pop(handle), handle)
-            if self._closed:
-                self._place.call("emll_destroy", self._context)
-        self._calls -= 1
-        if self._closed:
-            self._context = 0
+    def _tidy_if_idle(self) -> None:
+        with self._lock:
+            if self._calls or not self._context:
+                return
+            self._calls += 1
+        self._leave()
+
+    def _leave(self) -> None:
+        """Ends a call. The last one to end after `close` frees everything."""
+        try:
+            self._free_unwanted()
+        finally:
+            with self._lock:
+                self._calls -= 1
+                context = self._context if self._closed and not self._calls else 0
+                self._context -= context
+        if context:
+            self._unwanted.extend(self._handles)
+            self._free_unwanted()
+            with suppress(PlaceError):
+                self._place.call("emll_destroy", context)
             self._place.close()
+
+    def _free_unwanted(self) -> None:
+        # A stopped agent has freed everything, and another thread may empty the list first.
+        while self._unwanted:
+            with suppress(PlaceError, IndexError):
+                handle = self._unwanted.pop()
+                if function := self._handles.pop(handle, None):
+                    self._place.call(function, handle)

@@ -1,5 +1,6 @@
 """A pack's agent, running as a child process and spoken to over its standard input and output."""
 
+import os
 import signal
 import subprocess
 import tempfile
@@ -16,7 +17,7 @@ class Agent:
     kernels: bytes | None = None  # it holds its own
 
     def __init__(self, place: str, command: Sequence[str]) -> None:
-        self._place = place
+        self._place, self._owner = place, os.getpid()
         self._lock = threading.RLock()
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         # In its own session, so that Ctrl-C at a prompt does not end it. It ends with its input.
@@ -39,6 +40,10 @@ class Agent:
             raise
 
     def call(self, function: str, *arguments: Argument) -> None:
+        if os.getpid() != self._owner:  # it would take replies that are meant for its parent
+            raise PlaceError(
+                f"a forked child cannot share the agent on {self._place}: load the pack again"
+            )
         request = Request(function, arguments)
         with self._lock:
             if self._requests.closed:
@@ -51,6 +56,8 @@ class Agent:
         request.receive(reply)
 
     def close(self) -> None:
+        if os.getpid() != self._owner:
+            return
         self._process.kill()
         self._process.wait()
         for stream in (self._requests, self._replies, self._errors):

@@ -61,6 +61,9 @@ emll_status emll_read_requantization(const emll_requantization *given, int64_t c
   EMLL_REQUIRE(!given->multipliers == !given->shifts, "multipliers and shifts go together");
 
   bool per_column = given->multipliers;
+  EMLL_REQUIRE(
+      per_column || given->multiplier || given->shift || given->rounding,
+      "an 8-bit or 16-bit result needs a requantization; for a factor of 0, give any shift");
   const int32_t *multipliers = per_column ? given->multipliers : &given->multiplier;
   const int32_t *shifts = per_column ? given->shifts : &given->shift;
   int32_t signs = 0, lowest = 0, highest = LOWEST_SHIFT;

@@ -62,6 +62,8 @@ static void bad_descriptors(emll_context *context) {
   REFUSED(gemm.sum_type = EMLL_F16, "sum_type");
   REFUSED(gemm.a_layout.zero_point = 1, "zero points");
   REFUSED(gemm.requantization.multiplier = 1, "requantization");
+  REFUSED(gemm.a_layout.type = gemm.b_layout.type = gemm.c_layout.type = EMLL_S8,
+          "needs a requantization");
   REFUSED(gemm.clamp_min = NAN, "clamp");
   emll_gemm_desc gemm = good_gemm();
   FAILS(emll_gemm(NULL, &gemm), EMLL_INVALID_ARGUMENT, "context is NULL");
