@@ -60,6 +60,9 @@ def _pointer(argument: Argument) -> object:
         return byref(argument)
     for offset, array, _ in argument.links:
         c_void_p.from_buffer(argument.struct, offset).value = array.ctypes.data
+    for offset, inner in argument.nested:
+        _pointer(inner)
+        c_void_p.from_buffer(argument.struct, offset).value = ctypes.addressof(inner.struct)
     return byref(argument.struct)
 
 

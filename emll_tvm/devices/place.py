@@ -23,6 +23,7 @@ class Descriptor(NamedTuple):
 
     struct: Structure
     links: list[Link]
+    nested: "tuple[tuple[int, Descriptor], ...]" = ()  # pointer fields to structs, by offset
 
 
 # A handle, a descriptor, or something that the function writes.

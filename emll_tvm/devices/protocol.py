@@ -58,6 +58,8 @@ class Request:
             self._link(
                 holder, offset, self._add(_span(array), partial(_fill, array) if written else None)
             )
+        for offset, inner in argument.nested:
+            self._link(holder, offset, self._add_argument(inner))
         return holder
 
     def _add(self, data: bytes, receiver: Callable[[bytes], object] | None = None) -> int:
