@@ -49,11 +49,11 @@ class Span:
             for n, (element, pointer, stride) in enumerate(outputs)
         ]
         schedule = self.f.part(*results)
-        loops = [schedule.get_loops(result.op.name) for result, _ in results]
-        for _, _, lane in loops if self.vectorized else ():
+        # One loop, with the first output last, since that may overwrite an input.
+        lanes = [schedule.get_loops(result.op.name)[-1] for result, _ in reversed(results)]
+        lane = schedule.merge(*lanes) if len(lanes) > 1 else lanes[0]
+        if self.vectorized:
             schedule.vectorize(lane)
-        if len(loops) > 1:
-            schedule.merge(*(chunk for _, chunk, _ in loops))
 
 
 def spans(f: CFunction, rows: Expr, columns: Expr, longest: int = SHORT_VECTOR) -> Iterator[Span]:
