@@ -1,0 +1,140 @@
+"""ACL's GEMMLowp."""
+
+import math
+import weakref
+from ctypes import Structure, c_uint64
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from emll_tvm.api.arrays import Array, as_array, check_out, per_column, whole_number
+from emll_tvm.api.elementwise import Output, dense, describe
+from emll_tvm.api.gemm import S8, S32, U8
+from emll_tvm.api.session import Session
+from emll_tvm.api.structs import Execution
+from emll_tvm.api.views.acl_stage import NO_BOUNDS, OutputStage, check_stage
+from emll_tvm.api.views.acl_structs import QSYMM8, TYPES, GemmLowpDesc
+from emll_tvm.api.views.view import View
+from emll_tvm.devices.place import Descriptor, Link
+
+
+class _Size(Structure):
+    _fields_ = (("bytes", c_uint64),)
+
+
+class _Prepared:
+    def __init__(self, session: Session, b: Array) -> None:
+        self.shape, self.dtype = b.shape, b.dtype
+        desc = GemmLowpDesc(k=b.shape[0], n=b.shape[1], b_type=TYPES[b.dtype])
+        descriptor = describe(desc, {"b": dense(b)}, {})
+        self.handle = session.create("emll_acl_gemmlowp_prepare", descriptor, "emll_free_weights")
+        weakref.finalize(self, session.free, self.handle)
+
+
+class _Call(NamedTuple):
+    desc: GemmLowpDesc
+    factors: list[Link]
+    inputs: dict[str, Array]
+    shape: tuple[int, ...]
+    dtypes: list[np.dtype[Any]]
+    b: Array | _Prepared  # held, in case another thread prepares again
+
+    def without_tensors(self) -> Descriptor:
+        return Descriptor(self.desc, self.factors)
+
+
+class GemmLowp(View):
+    """Made by `pack.acl.gemmlowp`.
+
+    a is [..., M, K], and b is [K, N], or has a's batch axes. Without `b`, a method uses the
+    prepared one. With a uint8 a, an int8 b is symmetric, and so takes no offset.
+    """
+
+    def __init__(
+        self,
+        view: View,
+        a_added_offset: int,
+        b_added_offset: int,
+        bias: ArrayLike | None,
+        stage: OutputStage | None,
+    ) -> None:
+        super().__init__(view._session, view._owner)
+        self._offsets = {
+            "a_added_offset": whole_number("a_added_offset", a_added_offset),
+            "b_added_offset": whole_number("b_added_offset", b_added_offset),
+        }
+        self._bias = bias
+        self._stage = None if stage is None else check_stage(stage)
+        self._prepared: _Prepared | None = None
+
+    def validate(self, a: ArrayLike, b: ArrayLike | None = None) -> None:
+        """Raises what `run` would. Of a and b, only the shapes and dtypes matter."""
+        self._session.call("emll_acl_gemmlowp_validate", self._read(a, b).without_tensors())
+
+    def scratch_size(self, a: ArrayLike, b: ArrayLike | None = None) -> int:
+        """The bytes of `scratch` with which `run` uses every thread that it can."""
+        call, size = self._read(a, b), _Size()
+        self._session.call("emll_acl_gemmlowp_scratch_size", call.without_tensors(), size)
+        return int(size.bytes)
+
+    def prepare(self, b: ArrayLike) -> None:
+        """Packs a copy of b [K, N], in place of any earlier one."""
+        b = as_array("b", b, (U8, S8))
+        if b.ndim != 2:
+            raise ValueError(f"b has the shape {b.shape}; only a shared [K, N] can be prepared")
+        self._prepared = _Prepared(self._session, b)
+
+    def run(
+        self,
+        a: ArrayLike,
+        b: ArrayLike | None = None,
+        *,
+        out: Array | None = None,
+        scratch: Array | None = None,
+    ) -> Array:
+        """`scratch` is a uint8 vector to work in, in place of the pack's own memory."""
+        call = self._read(a, b)
+        with Output("out", out, call.shape, call.dtypes, call.inputs) as c:
+            call.desc.c_type = TYPES[c.dense.dtype]
+            inputs = {name: dense(array) for name, array in call.inputs.items()}
+            links = [*describe(call.desc, inputs, {"c": c.dense}).links, *call.factors]
+            lent = () if scratch is None else (_lend(scratch, call.inputs | {"out": c.array}),)
+            self._session.call("emll_acl_gemmlowp_run", Descriptor(call.desc, links, lent))
+        return c.array
+
+    def _read(self, a: ArrayLike, given_b: ArrayLike | None) -> _Call:
+        a = as_array("a", a, (U8, S8))
+        b = self._prepared if given_b is None else as_array("b", given_b, (U8, S8))
+        if b is None:
+            raise TypeError("b is missing: pass it, or prepare it first")
+        if len(b.shape) < 2 or a.ndim < 2 or a.shape[-1] != b.shape[-2]:
+            raise ValueError(f"a is {a.shape} and b {b.shape}; they must be [.., M, K] and [K, N]")
+        if b.shape[:-2] not in ((), a.shape[:-2]):
+            raise ValueError(f"b has the batch axes {b.shape[:-2]}, but a has {a.shape[:-2]}")
+        (m, k), n = a.shape[-2:], b.shape[-1]
+        desc = GemmLowpDesc(m=m, n=n, k=k, batch=math.prod(a.shape[:-2]), **self._offsets)
+        desc.a_type = TYPES[a.dtype]
+        desc.b_type = QSYMM8 if (a.dtype, b.dtype) == (U8, S8) else TYPES[b.dtype]
+        desc.b_is_batched = len(b.shape) > 2
+        inputs = {"a": a}
+        if isinstance(b, _Prepared):
+            desc.prepared_b = b.handle
+        else:
+            inputs["b"] = b
+        if self._bias is not None:
+            inputs["bias"] = per_column("bias", self._bias, S32, n)
+        desc.stage.min_bound, desc.stage.max_bound = NO_BOUNDS
+        factors = list(self._stage._describe(desc, n).values()) if self._stage else []
+        dtypes = self._stage._result_types(a.dtype) if self._stage else [S32]
+        desc.c_type = TYPES[dtypes[0]]
+        return _Call(desc, factors, inputs, (*a.shape[:-1], n), dtypes, b)
+
+
+def _lend(scratch: Array, others: dict[str, Array]) -> tuple[int, Descriptor]:
+    scratch = as_array("scratch", scratch, [U8])
+    if scratch.ndim != 1 or not scratch.flags.c_contiguous:
+        raise ValueError("scratch must be a contiguous vector")
+    check_out(scratch, scratch.shape, others, "scratch")
+    execution = Execution(scratch_size=scratch.size)
+    return GemmLowpDesc.execution.offset, describe(execution, {"scratch": scratch}, {})

@@ -1,0 +1,112 @@
+"""ACL's output stages."""
+
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from emll_tvm.api.arrays import (
+    Array,
+    as_array,
+    as_dtype,
+    per_column,
+    real_numbers,
+    whole_number,
+    whole_numbers,
+)
+from emll_tvm.api.elementwise import Output, dense, describe
+from emll_tvm.api.gemm import S32
+from emll_tvm.api.requantize import RESULT_TYPES
+from emll_tvm.api.session import Session
+from emll_tvm.api.views.acl_structs import STAGES, TYPES, GemmLowpDesc, QuantizeDownDesc, Stage
+from emll_tvm.devices.place import Link
+
+NO_BOUNDS = (-(2**31), 2**31 - 1)
+
+
+@dataclass(frozen=True, eq=False)
+class OutputStage:
+    """ACL's GEMMLowpOutputStageInfo: what becomes of x, an int32 sum with its bias.
+
+    "quantize_down"             ((x + result_offset) * multiplier) >> right_shift
+    "quantize_down_fixedpoint"  x * multiplier / 2**(31 + right_shift), rounded, + result_offset
+    "quantize_down_float"       x * real_multiplier + result_offset, rounded
+
+    A multiplier or a shift is one number, or one for each column. `dtype` is uint8 or int8, or
+    int16 for fixed point; left out, it is that of `out`, or else of `a`.
+    """
+
+    kind: str
+    _: KW_ONLY
+    result_offset: int = 0
+    multiplier: ArrayLike | None = None
+    right_shift: ArrayLike | None = None
+    real_multiplier: ArrayLike | None = None
+    min_bound: int = NO_BOUNDS[0]
+    max_bound: int = NO_BOUNDS[1]
+    dtype: DTypeLike | None = None
+    _factors: dict[str, Array] = field(init=False, repr=False)  # by their names in emll_acl.h
+
+    def __post_init__(self) -> None:
+        if self.kind not in STAGES:
+            raise ValueError(f"kind is {self.kind!r}; it can be {', '.join(STAGES)}")
+        if self.dtype is not None and as_dtype("dtype", self.dtype) not in RESULT_TYPES:
+            raise TypeError(f"dtype is {np.dtype(self.dtype)}; it must be int8, uint8 or int16")
+        object.__setattr__(self, "_factors", self._read_factors())
+
+    def _read_factors(self) -> dict[str, Array]:
+        floats = self.kind == "quantize_down_float"
+        names = ("multiplier", "right_shift", "real_multiplier")
+        wanted = names[2:] if floats else names[:2]
+        if tuple(name for name in names if getattr(self, name) is not None) != wanted:
+            raise TypeError(f"{self.kind} takes {' and '.join(wanted)}, and no other factor")
+        if floats:
+            return {name: real_numbers(name, getattr(self, name), np.float32) for name in wanted}
+        factors = [whole_numbers(name, getattr(self, name)) for name in wanted]
+        if len({factor.shape for factor in factors} - {()}) > 1:
+            raise ValueError("multiplier and right_shift have different shapes")
+        return dict(zip(wanted, map(np.array, np.broadcast_arrays(*factors)), strict=True))
+
+    def _result_types(self, *default: np.dtype[Any]) -> list[np.dtype[Any]]:
+        if self.dtype is not None:
+            return [np.dtype(self.dtype)]
+        return list(dict.fromkeys([*default, *RESULT_TYPES]))
+
+    def _describe(self, desc: GemmLowpDesc | QuantizeDownDesc, columns: int) -> dict[str, Link]:
+        """Fills in a descriptor, and returns the arrays that it needs, by name."""
+        desc.stage.kind = STAGES[self.kind]
+        for name in ("result_offset", "min_bound", "max_bound"):
+            setattr(desc.stage, name, whole_number(name, getattr(self, name)))
+        links = {}
+        for name, values in self._factors.items():
+            if values.ndim:
+                offset = type(desc).stage.offset + getattr(Stage, f"{name}s").offset
+                links[name] = Link(offset, per_column(name, values, values.dtype, columns))
+            else:
+                setattr(desc.stage, name, values.item())
+        return links
+
+
+def check_stage(stage: object) -> OutputStage:
+    if not isinstance(stage, OutputStage):
+        raise TypeError("stage must be a pack.acl.OutputStage")
+    return stage
+
+
+def quantize_down(
+    session: Session, sums: ArrayLike, stage: OutputStage, bias: ArrayLike | None, out: Array | None
+) -> Array:
+    if check_stage(stage).dtype is None and out is None:
+        raise TypeError("a stage on its own needs a dtype, or out")
+    sums = as_array("sums", sums, [S32])
+    columns = sums.shape[-1] if sums.ndim else 1
+    desc = QuantizeDownDesc(rows=sums.size // (columns or 1), columns=columns)
+    factors = stage._describe(desc, columns)
+    biases = {} if bias is None else {"bias": per_column("bias", bias, S32, columns)}
+    with Output("out", out, sums.shape, stage._result_types(), {"sums": sums, **biases}) as c:
+        desc.c_type = TYPES[c.dense.dtype]
+        descriptor = describe(desc, {"sums": dense(sums), **biases}, {"c": c.dense})
+        descriptor.links.extend(factors.values())
+        session.call("emll_acl_quantize_down", descriptor)
+    return c.array

@@ -1,0 +1,29 @@
+/* What the parts of our view of Arm Compute Library share: its types and its output stages. */
+#ifndef EMLL_VIEWS_ACL_H
+#define EMLL_VIEWS_ACL_H
+
+#include "emll_acl.h"
+#include "types.h"
+
+const char *emll_acl_type_name(emll_acl_type type);
+
+/* EMLL_DEFAULT_TYPE if `type` names none. */
+emll_type emll_acl_storage(emll_acl_type type);
+
+static inline bool is_asymmetric(emll_acl_type type) {
+  return type == EMLL_ACL_QASYMM8 || type == EMLL_ACL_QASYMM8_SIGNED;
+}
+
+/* Checks a stage, and says the same in the terms of emll.h. Integer factors for each column are
+ * left out, since their shifts need memory: emll_acl_set_channels adds them. */
+emll_status emll_acl_read_stage(const emll_acl_output_stage *stage, emll_acl_type c_type,
+                                int64_t columns, emll_requantization *how, emll_layout *c_layout);
+
+/* What emll_acl_set_channels needs, at any alignment. Most stages need nothing. */
+uint64_t emll_acl_channel_bytes(const emll_acl_output_stage *stage, int64_t columns);
+
+/* Writes the shifts with the sign of emll.h to `lent`, or else to `*allocated`, for you to free. */
+emll_status emll_acl_set_channels(const emll_acl_output_stage *stage, int64_t columns, void *lent,
+                                  void **allocated, emll_requantization *how);
+
+#endif
