@@ -39,6 +39,21 @@ def test_a_missing_stage_is_named(small_pack):
         emll_tvm.load(small_pack).requantize(np.ones(3, np.int32), emll_tvm.Requantize(0.5))
 
 
+def test_a_missing_operator_of_acl_is_named(small_pack):
+    acl = emll_tvm.load(small_pack).acl
+    x, byte = np.ones(2, np.float32), np.ones((1, 1), np.uint8)
+    stage = acl.OutputStage("quantize_down_float", real_multiplier=1, dtype="uint8")
+    for name, call in (
+        ("add_mul_add", lambda: acl.add_mul_add(x, x, x, x)),
+        ("gemm_u8", lambda: acl.gemmlowp().validate(byte, byte)),
+        ("gemm_u8", lambda: acl.gemmlowp().prepare(byte)),
+        ("gemm_s8", lambda: acl.gemmlowp().run(byte, byte.view(np.int8))),
+        ("requantize", lambda: acl.quantize_down(np.ones(2, np.int32), stage)),
+    ):
+        with pytest.raises(emll_tvm.UnsupportedError, match=f"without {name}"):
+            call()
+
+
 @pytest.mark.parametrize("ops", ["gemm,conv", ""])
 def test_an_unknown_operator_lists_the_known_ones(tmp_path, ops):
     output = output_of("build", "--device", "host", "--ops", ops, "--out", tmp_path / "p", status=1)
