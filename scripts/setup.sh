@@ -38,7 +38,10 @@ apt_install() {
 packages=(ca-certificates gcc git libc6-dev python3-venv qemu-user)
 for extra; do
   case $extra in
-    test) [[ $(uname -m) == aarch64 ]] || packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross) ;;
+    test)
+      packages+=(g++ libgemmlowp-dev)
+      [[ $(uname -m) == aarch64 ]] || packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
+      ;;
     examples | lint) ;;
     *) fail "unknown extra '$extra'; the extras are examples, test and lint" ;;
   esac
