@@ -90,6 +90,7 @@ emll_status emll_create(const emll_options *options, emll_context **created) {
     return emll_fail(EMLL_OUT_OF_RESOURCES, "out of memory for a context");
   }
   context->kernels = kernels;
+  emll_limit_cache(&context->weight_cache, EMLL_DEFAULT_CACHE_LIMIT);
   emll_status status = set_up(context, options);
   if (status == EMLL_OK) *created = context;
   else emll_destroy(context);
@@ -99,6 +100,7 @@ emll_status emll_create(const emll_options *options, emll_context **created) {
 void emll_destroy(emll_context *context) {
   if (!context) return;
   emll_stop_workers(&context->workers);
+  emll_clear_cache(&context->weight_cache, NULL);
   emll_close_kernels(&context->kernels);
   free(context);
 }

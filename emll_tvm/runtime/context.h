@@ -5,6 +5,7 @@
 #include <stdbool.h>
 
 #include "cpu.h"
+#include "gemm/weight_cache.h"
 #include "loader.h"
 #include "workers.h"
 
@@ -13,6 +14,7 @@ enum { EMLL_UNKNOWN_CORE = EMLL_MAX_RECIPES };
 struct emll_context {
   emll_kernels kernels;
   emll_workers workers;
+  emll_weight_cache weight_cache;
   uint32_t features;
   bool mixed_cores;
   int cpu_count;

@@ -64,6 +64,8 @@ _Static_assert(sizeof(emll_gemm_scratch) <= EMLL_USABLE_SCRATCH, "the scratch is
 
 emll_status emll_find_variant(const emll_context *context, emll_type a, emll_type weights,
                               emll_type sums, const emll_variant **variant);
+/* What emll_pack_weights allocates. */
+uint64_t emll_packed_bytes(const emll_path *path, emll_type type, int64_t k, int64_t n);
 emll_status emll_read_problem(const emll_context *context, const emll_gemm_desc *gemm,
                               emll_problem *problem);
 emll_plan emll_make_plan(const emll_problem *problem, int threads);

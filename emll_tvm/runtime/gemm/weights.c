@@ -4,6 +4,22 @@
 #include "gemm.h"
 #include "status.h"
 
+/* One allocation holds the struct, the sums of the columns and the panels, each on a cache line. */
+enum { HEADER_BYTES = (sizeof(emll_weights) + EMLL_CACHE_LINE - 1) & -EMLL_CACHE_LINE };
+
+static uint64_t sum_bytes_of(emll_type type, int64_t n) {
+  return is_byte(type) ? (uint64_t)round_up(n * 4, EMLL_CACHE_LINE) : 0;
+}
+
+static int64_t panel_stride_of(const emll_path *path, int64_t k) {
+  return round_up(k, path->depth) * path->columns;
+}
+
+uint64_t emll_packed_bytes(const emll_path *path, emll_type type, int64_t k, int64_t n) {
+  uint64_t elements = (uint64_t)(units_for(n, path->columns) * panel_stride_of(path, k));
+  return HEADER_BYTES + sum_bytes_of(type, n) + elements * (uint64_t)size_of(type);
+}
+
 emll_status emll_pack_weights(emll_context *context, const emll_gemm_desc *gemm,
                               emll_weights **packed) {
   EMLL_REQUIRE(context && packed, "context or weights is NULL");
@@ -18,18 +34,14 @@ emll_status emll_pack_weights(emll_context *context, const emll_gemm_desc *gemm,
   EMLL_TRY(emll_find_variant(context, gemm->a_layout.type, b.type, gemm->sum_type, &variant));
 
   const emll_path *path = variant->path;
-  int64_t panel_stride = round_up(k, path->depth) * path->columns;
-  uint64_t header_bytes = (uint64_t)round_up(sizeof(emll_weights), EMLL_CACHE_LINE);
-  uint64_t sum_bytes = is_byte(b.type) ? (uint64_t)round_up(n * 4, EMLL_CACHE_LINE) : 0;
-  uint64_t panel_bytes =
-      (uint64_t)(units_for(n, path->columns) * panel_stride) * (uint64_t)size_of(b.type);
-  uint64_t bytes = header_bytes + sum_bytes + panel_bytes;
+  int64_t panel_stride = panel_stride_of(path, k);
+  uint64_t sum_bytes = sum_bytes_of(b.type, n), bytes = emll_packed_bytes(path, b.type, k, n);
   emll_weights *weights = bytes <= PTRDIFF_MAX ? emll_allocate((size_t)bytes) : NULL;
   if (!weights)
     return emll_fail(EMLL_OUT_OF_RESOURCES, "out of memory for %llu bytes of packed weights",
                      (unsigned long long)bytes);
 
-  char *sums = (char *)weights + header_bytes;
+  char *sums = (char *)weights + HEADER_BYTES;
   *weights = (emll_weights){"", b.type,       path->product,    k,
                             n,  panel_stride, sums + sum_bytes, (int32_t *)sums};
   snprintf(weights->layout, sizeof weights->layout, "%s", path->name);
