@@ -10,8 +10,10 @@ from emll_tvm.api.arrays import Array, check_out
 from emll_tvm.devices.place import Descriptor, Link
 
 
-def dense(array: Array) -> Array:
-    """The array itself, or a row-major copy."""
+def dense(array: Array, any_order: bool = False) -> Array:
+    """The array itself, or a row-major copy. `any_order` lets a column-major array stay."""
+    if any_order and array.flags.f_contiguous and array.flags.aligned:
+        return array
     return np.require(array, requirements=["C", "A"])
 
 
@@ -30,6 +32,7 @@ class Output:
         dtypes: Sequence[np.dtype[Any]],
         inputs: Mapping[str, Array],
         in_place: Mapping[str, Array] | None = None,
+        any_order: bool = False,
     ) -> None:
         if out is None:
             out = np.empty(shape, dtypes[0])
@@ -40,7 +43,7 @@ class Output:
         others = {key: array for key, array in (in_place or {}).items() if not _same(array, out)}
         check_out(out, shape, {**inputs, **others}, name)
         self.array: Array = out
-        self.dense = dense(out)
+        self.dense = dense(out, any_order)
 
     def __enter__(self) -> Self:
         return self
