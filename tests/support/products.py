@@ -120,7 +120,8 @@ class Problem:
         out = self.out() if out is None else out
         options |= {"out": out, "sums": self.kind.sums}
         expected = reference_gemm(self.a, self.b, **options)
-        b = pack.pack_weights(self.b, sums=self.kind.sums) if self.packed else self.b
+        packing = {"sums": self.kind.sums, "a_dtype": self.kind.a}
+        b = pack.pack_weights(self.b, **packing) if self.packed else self.b
         assert pack.gemm(self.a, b, **options) is out
         assert_matches(out, expected, self)
         length = self.n if self.orders[2] == "C" else self.m
