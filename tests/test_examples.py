@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from huggingface_hub import hf_hub_download
 
+from emll_tvm.devices.qemu import qemu_command
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 LEAST_COSINES = {"fp32": 0.9999, "fp16": 0.999, "int8": 0.98}
 
@@ -79,3 +81,27 @@ def test_linear_in_c(host_pack: Path, tmp_path: Path, library: str) -> None:
     subprocess.run(["cc", *flags, *inputs, "-o", program], check=True)
     environment = os.environ | {"LD_LIBRARY_PATH": str(host_pack / "lib")}
     assert subprocess.check_output([program], env=environment, text=True) == "20 0 2\n20 3 2.5\n"
+
+
+def assert_small_loss(result: subprocess.CompletedProcess[str]) -> None:
+    assert result.returncode == 0, result.stdout + result.stderr
+    [percent] = re.findall(r"int8 differs from float32 by at most (\S+)% of", result.stdout)
+    assert 0.1 < float(percent) < 1
+
+
+@pytest.mark.parametrize(
+    ("pack", "place"), [("host_pack", "local"), ("arm64_pack", "qemu:cortex-a55")]
+)
+def test_quantized_layer(request: pytest.FixtureRequest, pack: str, place: str) -> None:
+    assert_small_loss(run_example("quantized_layer.py", request.getfixturevalue(pack), place))
+
+
+@pytest.mark.parametrize("cpu", [None, "cortex-a53", "max"])
+def test_quantized_layer_in_c(request: pytest.FixtureRequest, tmp_path: Path, cpu: str) -> None:
+    pack, program = request.getfixturevalue("arm64_pack" if cpu else "host_pack"), tmp_path / "c"
+    compiler = ["aarch64-linux-gnu-gcc", "-static"] if cpu else ["cc"]
+    flags = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pthread", f"-I{pack / 'include'}"]
+    inputs = [EXAMPLES / "quantized_layer.c", pack / "lib/libemll.a", "-lm"]
+    subprocess.run([*compiler, *flags, *inputs, "-o", program], check=True)
+    command = [*qemu_command(cpu), program] if cpu else [program]
+    assert_small_loss(subprocess.run(command, capture_output=True, text=True))
