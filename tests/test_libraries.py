@@ -43,7 +43,8 @@ def test_the_runtime_needs_libc_alone_and_cannot_print_or_abort(folder):
 
 
 def test_the_runtime_exports_what_the_header_declares(folder):
-    declared = re.findall(r"^EMLL_API [^(]*?(\w+)\(", (folder / "include/emll.h").read_text(), re.M)
+    headers = "".join(header.read_text() for header in folder.glob("include/emll*.h"))
+    declared = re.findall(r"^EMLL_API [^(]*?(\w+)\(", headers, re.M)
     assert names(Binary(folder / "lib/libemll.so"), defined=True) == set(declared)
 
 

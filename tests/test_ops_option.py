@@ -34,6 +34,13 @@ def test_a_missing_product_is_named(small_pack, a, b, name):
         emll_tvm.load(small_pack).gemm(np.ones((2, 2), a), np.ones((2, 2), b))
 
 
+@pytest.mark.parametrize("policy", ["never", "always"])
+def test_tflite_names_a_missing_product(small_pack, policy):
+    tflite, ones = emll_tvm.load(small_pack).tflite, np.ones((2, 2), "i1")
+    with pytest.raises(emll_tvm.UnsupportedError, match="without gemm_s8"):
+        tflite.gemm(tflite.Matrix(ones, cache_policy=policy), ones)
+
+
 def test_a_missing_stage_is_named(small_pack):
     with pytest.raises(emll_tvm.UnsupportedError, match="without requantize"):
         emll_tvm.load(small_pack).requantize(np.ones(3, np.int32), emll_tvm.Requantize(0.5))

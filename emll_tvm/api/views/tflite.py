@@ -1,7 +1,192 @@
 """TFLite's cpu_backend_gemm."""
 
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from emll_tvm.api.arrays import (
+    Array,
+    Clamp,
+    as_array,
+    as_dtype,
+    bounds,
+    real_numbers,
+    whole_number,
+    whole_numbers,
+)
+from emll_tvm.api.elementwise import Output, dense, describe
+from emll_tvm.api.gemm import F32, S8, S16, S32, U8
+from emll_tvm.api.requantize import HIGHEST_SHIFT, quantize_multiplier
+from emll_tvm.api.session import Session
+from emll_tvm.api.structs import COLUMN_MAJOR, ROUNDINGS, ROW_MAJOR, TYPES
+from emll_tvm.api.views import tflite_structs as structs
+from emll_tvm.api.views.tflite_matrix import CacheKeys, Matrix
 from emll_tvm.api.views.view import View
+from emll_tvm.devices.place import Descriptor
+
+Operand = ArrayLike | Matrix
+RHS_TYPES = {F32: [F32], S8: [S8, U8, S16], U8: [S8, U8]}  # for each type of lhs
+ROUNDING_NAMES = ("single", "double", "float")
+MAX_EXTENT = 2**31 - 1
+
+
+class CacheInfo(NamedTuple):
+    entries: int
+    bytes: int
+    limit: int
 
 
 class Tflite(View):
-    pass
+    Matrix = Matrix
+
+    def __init__(self, session: Session, owner: object) -> None:
+        super().__init__(session, owner)
+        self._keys = CacheKeys()
+
+    def gemm(
+        self,
+        lhs: Operand,
+        rhs: Operand,
+        *,
+        bias: ArrayLike | None = None,
+        multiplier_fixedpoint: ArrayLike = 0,
+        multiplier_exponent: ArrayLike = 0,
+        scale: ArrayLike = 0,
+        rounding: str = "single",
+        dst_zero_point: int = 0,
+        clamp: Clamp | None = None,
+        dtype: DTypeLike | None = None,
+        out: Array | None = None,
+    ) -> Array:
+        """clamp(scaled(lhs @ rhs + bias[:, None]) + dst_zero_point)
+
+        `lhs` is the weights, [rows, depth], and `rhs` is [depth, cols] or [depth]. Wrap either in a
+        `Matrix` to give it a zero point or a cache policy. A new result is column-major.
+        `rounding` is "single" or "double", which take the multiplier and the exponent, or "float",
+        which takes `scale`. These are numbers, or have a value for each row.
+        Left out, `dtype` is that of `out`; else that of `rhs`, or int32 if integers are given no
+        factor. An int32 result is not clamped, as in TFLite.
+        """
+        if rounding not in ROUNDING_NAMES:
+            raise ValueError(f"rounding is {rounding!r}; it can be {', '.join(ROUNDING_NAMES)}")
+        gemm = structs.GemmDesc(rounding=ROUNDINGS[rounding])
+        gemm.clamp_min, gemm.clamp_max = bounds(clamp)
+        left, gemm.lhs_params = _operand("lhs", lhs, list(RHS_TYPES), (2,))
+        right, gemm.rhs_params = _operand("rhs", rhs, RHS_TYPES[left.dtype], (2, 1))
+        if left.shape[1] != len(right):
+            raise ValueError(f"rhs has {len(right)} rows, but lhs has {left.shape[1]} columns")
+
+        rows, sum_type = len(left), F32 if left.dtype == F32 else S32
+        factors = {
+            "multiplier_fixedpoint": whole_numbers("multiplier_fixedpoint", multiplier_fixedpoint),
+            "multiplier_exponent": whole_numbers("multiplier_exponent", multiplier_exponent),
+            "scale": _numbers("scale", scale, F32),
+        }
+        reads: dict[str, Array] = {}
+        for name, values in factors.items():
+            if values.ndim:
+                reads[f"{name}_perchannel"] = _per_row(name, values, rows)
+            else:
+                setattr(gemm, name, values.item())
+        if bias is not None:
+            reads["bias"] = _per_row("bias", _numbers("bias", bias, sum_type), rows)
+
+        scaled = any(values.ndim or values for values in factors.values())
+        dtypes = _result_types(right.dtype if scaled else sum_type, sum_type, dtype)
+        shape = (rows, *right.shape[1:])
+        out = np.empty(shape, dtypes[0], "F") if out is None else out
+        inputs = {**reads, "lhs": _data_of(lhs), "rhs": _data_of(rhs)}
+        reads |= {"lhs_data": left, "rhs_data": right}
+        with Output("out", out, shape, dtypes, inputs, any_order=True) as dst:
+            gemm.dst_params = _params(dst.dense, whole_number("dst_zero_point", dst_zero_point))
+            if isinstance(lhs, Matrix) and lhs.cache_policy != "never":
+                gemm.cache_key = self._keys.key_of(lhs)
+                gemm.lhs_params.cache_policy = structs.CACHE_POLICIES[lhs.cache_policy]
+            self._drop_orphans()
+            self._session.call("emll_tflite_gemm", describe(gemm, reads, {"dst_data": dst.dense}))
+        return dst.array
+
+    @staticmethod
+    def quantize_multiplier(factor: ArrayLike) -> tuple[Any, Any]:
+        """(multiplier_fixedpoint, multiplier_exponent): two ints, or two arrays for an array."""
+        factors = real_numbers("factor", factor, np.float64)
+        if not np.all((factors >= 0) & (factors <= 2.0**HIGHEST_SHIFT)):
+            raise ValueError("factor must be from 0 to 2**30")
+        multiplier, exponent = quantize_multiplier(factors)
+        return (multiplier, exponent) if factors.ndim else (int(multiplier), int(exponent))
+
+    def clear_cache(self) -> None:
+        """Frees the packed form of every `Matrix`. No result depends on calling this."""
+        self._session.call("emll_tflite_clear_cache", 0)
+
+    def set_cache_limit(self, limit: int | None) -> None:
+        """In bytes; None for the initial 256 MiB. The least recently used weights make room."""
+        if limit is None:
+            self._session.call("emll_tflite_set_cache_limit", 0)
+            return
+        if not hasattr(limit, "__index__"):
+            raise TypeError(f"limit must be an integer, not {type(limit).__name__}")
+        if not 0 <= operator.index(limit) < 2**64:
+            raise ValueError(f"limit is {limit}; it can be 0 to 2**64 - 1")
+        self._session.call("emll_tflite_set_cache_limit", Descriptor(structs.CacheLimit(limit), []))
+
+    def cache_info(self) -> CacheInfo:
+        self._drop_orphans()
+        info = structs.CacheInfo()
+        self._session.call("emll_tflite_get_cache_info", info)
+        return CacheInfo(info.entries, info.bytes, info.limit)
+
+    def _drop_orphans(self) -> None:
+        for key in self._keys.orphans():
+            self._session.call("emll_tflite_clear_cache", key)
+
+
+def _data_of(operand: Operand) -> Array:
+    return operand.data if isinstance(operand, Matrix) else np.asarray(operand)
+
+
+def _operand(
+    name: str, given: Operand, dtypes: list[np.dtype[Any]], axes: tuple[int, ...]
+) -> tuple[Array, structs.MatrixParams]:
+    data, zero_point = (given.data, given.zero_point) if isinstance(given, Matrix) else (given, 0)
+    array = as_array(name, data, dtypes)
+    if array.ndim not in axes:
+        choices = " or ".join(map(str, axes))
+        raise ValueError(f"{name} has the shape {array.shape}; it must have {choices} axes")
+    if max(array.shape) > MAX_EXTENT:
+        raise ValueError(f"{name} has the shape {array.shape}; extents end at 2**31 - 1")
+    array = dense(array, any_order=True)
+    return array, _params(array, zero_point)
+
+
+def _params(array: Array, zero_point: int) -> structs.MatrixParams:
+    order = ROW_MAJOR if array.flags.c_contiguous else COLUMN_MAJOR
+    rows, cols = (*array.shape, 1)[:2]
+    return structs.MatrixParams(TYPES[array.dtype], order, rows, cols, zero_point)
+
+
+def _numbers(name: str, value: ArrayLike, dtype: np.dtype[Any]) -> Array:
+    """Numbers and lists are converted; an array is not."""
+    if isinstance(value, np.ndarray):
+        return as_array(name, value, [dtype])
+    return real_numbers(name, value, dtype) if dtype == F32 else whole_numbers(name, value)
+
+
+def _per_row(name: str, values: Array, rows: int) -> Array:
+    if values.shape != (rows,):
+        raise ValueError(f"{name} has the shape {values.shape}, but the result has {rows} rows")
+    return dense(values)
+
+
+def _result_types(
+    default: np.dtype[Any], sum_type: np.dtype[Any], dtype: DTypeLike | None
+) -> list[np.dtype[Any]]:
+    """Those that `out` may have, with that of a new result first."""
+    choices = [F32] if sum_type == F32 else list(dict.fromkeys([default, S8, U8, S16, S32]))
+    if dtype is None:
+        return choices
+    if as_dtype("dtype", dtype) not in choices:
+        raise TypeError(f"dtype is {np.dtype(dtype)}; it must be {' or '.join(map(str, choices))}")
+    return [np.dtype(dtype)]

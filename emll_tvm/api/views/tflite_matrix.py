@@ -1,0 +1,72 @@
+"""TFLite's MatrixParams with their data, and the keys under which a pack caches such matrices."""
+
+import threading
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+
+from emll_tvm.api.arrays import Array, any_array, whole_number
+from emll_tvm.api.views.tflite_structs import CACHE_POLICIES
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """An operand of `gemm`. Its order is that of the array.
+
+    `cache_policy` is "never", "if_large_speedup" or "always". With either of the last two, `data`
+    is a copy that nothing can change, and a pack may keep its packed form while this object lives.
+    """
+
+    data: Array
+    zero_point: int = 0
+    cache_policy: str = "never"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.cache_policy, str) or self.cache_policy not in CACHE_POLICIES:
+            choices = ", ".join(CACHE_POLICIES)
+            raise ValueError(f"cache_policy is {self.cache_policy!r}; it can be {choices}")
+        data = any_array("data", self.data)
+        if data.dtype.kind not in "fiu":
+            raise TypeError(f"data must hold numbers, not {data.dtype}")
+        object.__setattr__(self, "data", data if self.cache_policy == "never" else _frozen(data))
+        object.__setattr__(self, "zero_point", whole_number("zero_point", self.zero_point))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """numpy's copies are writable, so a copy of a matrix freezes its data again."""
+        return Matrix, (self.data, self.zero_point, self.cache_policy)
+
+
+def _frozen(array: Array) -> Array:
+    """Held in `bytes`, since the owner of an array can make it writable again."""
+    flat = np.frombuffer(array.tobytes("A"), array.dtype)
+    return flat.reshape(array.shape, order="F" if array.flags.f_contiguous else "C")
+
+
+class CacheKeys:
+    """Numbers that never recur, unlike the addresses of arrays and of an agent's buffers."""
+
+    _unused = count(1)  # shared, since threads that race for `pack.tflite` can each get a view
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._keys: weakref.WeakKeyDictionary[Matrix, int] = weakref.WeakKeyDictionary()
+        self._orphans: list[int] = []
+
+    def key_of(self, matrix: Matrix) -> int:
+        with self._lock:
+            if matrix not in self._keys:
+                self._keys[matrix] = key = next(self._unused)
+                # It only takes a note: the collector may run in the middle of an agent's call.
+                weakref.finalize(matrix, self._orphans.append, key)
+            return self._keys[matrix]
+
+    def orphans(self) -> Iterator[int]:
+        """The keys of the matrices that have been collected, each once."""
+        while True:
+            try:
+                yield self._orphans.pop()
+            except IndexError:
+                return
