@@ -1,7 +1,7 @@
 """The list of a pack's kernels. It drives the build, the kernel table, `inspect` and the tests."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from emll_tvm.compiler.maps import Map
 from emll_tvm.compiler.operators import GEMMS, MAPS, OPERATORS
@@ -58,17 +58,20 @@ class Catalogue:
         ]
         used = {variant.path for variant in self.variants}
         self.paths = {path: dict(_packing_kernels(path)) for path in PATHS.values() if path in used}
+        offered = {feature for recipe in recipes for feature in recipe.features}
         self.shared = {
-            slot: kernel for users, slot, kernel in _shared_kernels() if users & set(operators)
+            slot: kernel
+            for users, slot, kernel in _shared_kernels(self.architecture)
+            if users & set(operators) and set(kernel.features) <= offered
         }
-        features = {feature for recipe in recipes for feature in recipe.features}
-        self.maps = [
-            (spec, _map_kernel(spec))
-            for spec in MAPS
-            if set(spec.operators) & set(operators)
-            and set(spec.features) <= features
-            and self.architecture in (spec.architectures or [self.architecture])
-        ]
+        self.maps: list[tuple[Map, Kernel]] = []
+        settled = set()  # those with a kernel that every CPU of the pack can run
+        for spec in _maps_for(self.architecture):
+            wanted = set(spec.operators) & set(operators) and (spec.name, spec.key) not in settled
+            if wanted and set(spec.features) <= offered:
+                self.maps.append((spec, _map_kernel(spec)))
+                if set(spec.features) <= set(self.required_features):
+                    settled.add((spec.name, spec.key))
 
     @property
     def kernels(self) -> dict[str, Kernel]:
@@ -105,10 +108,13 @@ def _packing_kernels(path: Path) -> Iterator[tuple[str, Kernel]]:
         if dtype != path.a_type or path.row_group > 1:
             name = f"emll_pack_rows_{path.name}_from_{SHORT_NAMES[dtype]}"
             arguments = {"path": path, "source_type": dtype}
-            yield f"pack_rows[{c_type(dtype)}]", Kernel(name, "packing.pack_rows", arguments)
+            yield (
+                f"pack_rows[{c_type(dtype)}]",
+                Kernel(name, "packing.pack_rows", arguments, _to_convert(path.architecture, dtype)),
+            )
 
 
-def _shared_kernels() -> Iterator[tuple[set[str], str, Kernel]]:
+def _shared_kernels(architecture: str) -> Iterator[tuple[set[str], str, Kernel]]:
     """Each after the operators that use it."""
     integer = {"gemm_s8", "gemm_u8", "gemm_s16"}
     for size, users in ((1, integer), (2, integer | {"gemm_f16"}), (4, set(GEMMS))):
@@ -137,8 +143,26 @@ def _shared_kernels() -> Iterator[tuple[set[str], str, Kernel]]:
         ("int32", "int32", integer),
     ):
         name = f"emll_blend_{SHORT_NAMES[sums]}_to_{SHORT_NAMES[dtype]}"
-        kernel = Kernel(name, "output_stages.blend", {"sum_type": sums, "dtype": dtype})
+        kernel = Kernel(
+            name,
+            "output_stages.blend",
+            {"sum_type": sums, "dtype": dtype},
+            _to_convert(architecture, dtype),
+        )
         yield users, f"blend[{c_type(sums)}][{c_type(dtype)}]", kernel
+
+
+def _to_convert(architecture: str, *dtypes: str) -> tuple[str, ...]:
+    """The features that it takes to convert these types."""
+    return ("vfpv4",) if architecture == "armv7" and "float16" in dtypes else ()
+
+
+def _maps_for(architecture: str) -> Iterator[Map]:
+    for spec in MAPS:
+        features = spec.features + _to_convert(architecture, *spec.outputs, *spec.inputs.values())
+        if spec.fuses and architecture == "armv7" and not features:
+            yield replace(spec, features=("vfpv4",))  # without it, fusing is slowly emulated
+        yield replace(spec, features=features)
 
 
 def _map_kernel(spec: Map) -> Kernel:

@@ -14,7 +14,7 @@ from emll_tvm.scheduling.function import CFunction
 
 def define(kernel: Kernel, architecture: str) -> CFunction:
     module, schedule = kernel.schedule.split(".")
-    function = CFunction(kernel.name, architecture)
+    function = CFunction(kernel.name, architecture, kernel.features)
     getattr(import_module(f"emll_tvm.scheduling.{module}"), schedule)(function, **kernel.arguments)
     return function
 

@@ -24,5 +24,5 @@ class Map:
     options: dict[str, object] = field(default_factory=dict)
     lanes: int = 32  # elements in one pass of the main loop
     features: tuple[str, ...] = ()
-    architectures: tuple[str, ...] = ()  # that it is for, if not all
+    fuses: bool = False  # whether it uses `fma`
     combine: str = ""  # of a reduction: "module.function", from two tuples of results to one

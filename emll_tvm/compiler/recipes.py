@@ -20,6 +20,8 @@ FEATURES = {
     "i8mm": ["+i8mm"],
     "avx2": ["+avx2", "+fma", "+f16c"],
     "avx512": ["+avx512f", "+avx512dq", "+avx512bw", "+avx512vl"],
+    "neon": ["+neon"],
+    "vfpv4": ["+vfp4", "+fp16"],  # with fused multiply-add, and conversions of fp16
 }
 
 
@@ -69,6 +71,8 @@ def _validate(recipe: Recipe) -> None:
     for name, tuning in recipe.tunings.items():
         if name not in PATHS:
             raise ValueError(f"{name} is no path; there are {', '.join(PATHS)}")
+        if PATHS[name].architecture != recipe.architecture:
+            raise ValueError(f"{name} is not for {recipe.architecture}")
         if missing := set(PATHS[name].features) - set(recipe.features):
             raise ValueError(f"{name} needs the feature {min(missing)}")
         try:
@@ -101,12 +105,14 @@ def _recipes_of(device: str) -> list[Recipe]:
     recipes = shipped_recipes().values()
     if device == "host":
         return _recipes_of(_host_device())
-    if device == "arm64":
-        return [recipe for recipe in recipes if recipe.architecture == "arm64"]
+    if device in ("arm64", "armv7"):
+        return [recipe for recipe in recipes if recipe.architecture == device]
     if found := [recipe for recipe in recipes if device == recipe.name or device in recipe.cores]:
         return found
     known = sorted({name for recipe in recipes for name in (recipe.name, *recipe.cores)})
-    raise BuildError(f"unknown device {device!r}; the devices are arm64, host, {', '.join(known)}")
+    raise BuildError(
+        f"unknown device {device!r}; the devices are arm64, armv7, host, {', '.join(known)}"
+    )
 
 
 def _host_device() -> str:

@@ -26,6 +26,12 @@ ARCHITECTURES = {
         "aarch64-linux-musl",
         ("-ffixed-x18",),
     ),
+    "armv7": Architecture(
+        "armv7a-unknown-linux-gnueabihf",
+        ("+neon", "+vfp3"),
+        "arm-linux-gnueabihf.2.17",
+        "arm-linux-musleabihf",
+    ),
     "x86-64": Architecture(
         "x86_64-unknown-linux-gnu",
         tuple(FEATURES["avx2"]),

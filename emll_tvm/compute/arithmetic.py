@@ -53,6 +53,19 @@ def fma(x: Expr, y: Expr, addend: Expr) -> Expr:
     return _llvm("fma", x, y, addend)
 
 
+def add_rounding_to_odd(x: Expr, y: Expr) -> Expr:
+    """An inexact sum gets an odd last bit, so that a later narrowing cannot take it for a tie."""
+    real = type_of(x)
+    bits = real.replace("float", "uint")
+    total = rounded(x + y)
+    y_part = rounded(total - x)
+    error = rounded(x - rounded(total - y_part)) + rounded(y - y_part)  # NaN unless all are finite
+    total_bits, error_bits = (tirx.reinterpret(bits, value) for value in (total, error))
+    overshot = (total_bits ^ error_bits) >> tirx.const(8 * np.dtype(real).itemsize - 1, bits)
+    odd = tirx.reinterpret(real, (total_bits - overshot) | tirx.const(1, bits))
+    return tirx.Select(te.abs(error) > tirx.const(0, real), odd, total)
+
+
 def maximum(x: Expr, y: Expr) -> Expr:
     """Of floats. NaN passes through."""
     return _llvm("maximum", x, y)
@@ -76,6 +89,10 @@ class Arithmetic:
 
     The fixed-point ones take int16 or int32.
     """
+
+    def fma(self, x: Expr, y: Expr, addend: Expr) -> Expr:
+        """Rounds once."""
+        return _llvm("fma", x, y, addend)
 
     def round_to_even(self, x: Expr) -> Expr:
         return truncate(_llvm("roundeven", x))

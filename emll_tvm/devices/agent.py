@@ -16,7 +16,8 @@ from emll_tvm.errors import PlaceError
 class Agent:
     kernels: bytes | None = None  # it holds its own
 
-    def __init__(self, place: str, command: Sequence[str]) -> None:
+    def __init__(self, place: str, command: Sequence[str], pointer_bytes: int = 8) -> None:
+        self._pointer_bytes = pointer_bytes
         self._place, self._owner = place, os.getpid()
         self._lock = threading.RLock()
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
@@ -44,7 +45,7 @@ class Agent:
             raise PlaceError(
                 f"a forked child cannot share the agent on {self._place}: load the pack again"
             )
-        request = Request(function, arguments)
+        request = Request(function, arguments, self._pointer_bytes)
         with self._lock:
             if self._requests.closed:
                 raise PlaceError(f"the agent on {self._place} has stopped: load the pack again")

@@ -11,14 +11,18 @@ from emll_tvm.api.manifest import Manifest
 from emll_tvm.devices.place import Argument, Descriptor, failure
 from emll_tvm.errors import PackError, UnsupportedError
 
+_POINTER_BYTES = ctypes.sizeof(c_void_p)
 # Of an ELF header: where the table of sections starts, the size of an entry, and their number.
-_SECTION_TABLE = struct.Struct("<40xQ10xHH")
+_SECTION_TABLE = struct.Struct("<40xQ10xHH" if _POINTER_BYTES == 8 else "<32xI10xHH")
 _loaded_files: dict[Path, list[int]] = {}
 
 
 def host_architecture() -> str:
+    """That of this Python, which may have 32 bits on a kernel of 64."""
     machine = platform.machine()
-    return {"aarch64": "arm64", "x86_64": "x86-64"}.get(machine, machine)
+    if machine in ("aarch64", "armv7l", "armv8l"):
+        return "arm64" if _POINTER_BYTES == 8 else "armv7"
+    return {"x86_64": "x86-64"}.get(machine, machine)
 
 
 class Local:

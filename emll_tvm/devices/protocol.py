@@ -17,26 +17,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from emll_tvm.devices.narrow_pointers import convert, narrowed, narrowed_offset
 from emll_tvm.devices.place import Argument, Descriptor, failure
 
 GREETING = b"emll-agent 1\n"
 SENT, RETURNED = 1, 2
 MAX_ARGUMENTS = 4
-POINTER_BYTES = 8
 
 
 class Request:
-    def __init__(self, function: str, arguments: Sequence[Argument]) -> None:
+    def __init__(self, function: str, arguments: Sequence[Argument], pointer_bytes: int) -> None:
+        self._narrow = pointer_bytes < ctypes.sizeof(ctypes.c_void_p)
         self._buffers: list[bytes] = []
         self._links: list[bytes] = []
         self._receivers: list[tuple[int, Callable[[bytes], object]]] = []
         handles = [argument if isinstance(argument, int) else 0 for argument in arguments]
-        self._add(
-            struct.pack(f"<{len(handles)}Q", *handles).ljust(MAX_ARGUMENTS * POINTER_BYTES, b"\0")
-        )
+        words = b"".join(handle.to_bytes(pointer_bytes, "little") for handle in handles)
+        self._add(words.ljust(MAX_ARGUMENTS * pointer_bytes, b"\0"))
         for number, argument in enumerate(arguments):
             if not isinstance(argument, int):
-                self._link(0, number * POINTER_BYTES, self._add_argument(argument))
+                self._link(0, number * pointer_bytes, self._add_argument(argument))
         header = struct.pack("<48sQ", function.encode(), len(self._buffers))
         self.message = b"".join([header, *self._buffers, *self._links])
 
@@ -51,16 +51,29 @@ class Request:
 
     def _add_argument(self, argument: Descriptor | ctypes.Structure | ctypes.c_void_p) -> int:
         if not isinstance(argument, Descriptor):
-            address = ctypes.addressof(argument)
-            return self._add(bytes(argument), lambda data: ctypes.memmove(address, data, len(data)))
-        holder = self._add(bytes(argument.struct))
+            return self._add(self._encode(argument), partial(self._decode, argument))
+        holder = self._add(self._encode(argument.struct))
         for offset, array, written in argument.links:
+            at = narrowed_offset(type(argument.struct), offset) if self._narrow else offset
             self._link(
-                holder, offset, self._add(_span(array), partial(_fill, array) if written else None)
+                holder, at, self._add(_span(array), partial(_fill, array) if written else None)
             )
         for offset, inner in argument.nested:
             self._link(holder, offset, self._add_argument(inner))
         return holder
+
+    def _encode(self, value: ctypes.Structure | ctypes.c_void_p) -> bytes:
+        if not self._narrow:
+            return bytes(value)
+        twin = narrowed(type(value))()
+        convert(value, twin)
+        return bytes(twin)
+
+    def _decode(self, value: ctypes.Structure | ctypes.c_void_p, data: bytes) -> None:
+        if self._narrow:
+            convert(narrowed(type(value)).from_buffer_copy(data), value)
+        else:
+            ctypes.memmove(ctypes.addressof(value), data, len(data))
 
     def _add(self, data: bytes, receiver: Callable[[bytes], object] | None = None) -> int:
         self._buffers.append(

@@ -15,19 +15,24 @@ STAND_INS = {
 }
 
 
-def qemu_command(cpu: str) -> list[str]:
+PROGRAMS = {"arm64": "qemu-aarch64", "armv7": "qemu-arm"}
+
+
+def qemu_command(cpu: str, architecture: str = "arm64") -> list[str]:
     if not re.fullmatch(r"\w[\w.,=-]*", cpu):
         raise ValueError(f"on names the CPU {cpu!r}; write it as in qemu:cortex-a55 or qemu:max")
-    program = shutil.which("qemu-aarch64") or shutil.which("qemu-aarch64-static")
+    name = PROGRAMS[architecture]
+    program = shutil.which(name) or shutil.which(f"{name}-static")
     if not program:
-        raise PlaceError("qemu-aarch64 is not installed; Debian and Ubuntu have it in qemu-user")
+        raise PlaceError(f"{name} is not installed; Debian and Ubuntu have it in qemu-user")
     return [program, "-cpu", STAND_INS.get(cpu, cpu)]
 
 
 def open_qemu(manifest: Manifest, cpu: str) -> Agent:
-    if manifest.architecture != "arm64":
+    if manifest.architecture not in PROGRAMS:
         raise PackError(f"{manifest.folder} is not an Arm pack, so it does not run on qemu:{cpu}")
     agent = manifest.file("bin/emll-agent")
     if not os.access(agent, os.X_OK):
         raise PackError(f"{agent} has lost its permission to run: chmod +x it")
-    return Agent(f"qemu:{cpu}", [*qemu_command(cpu), str(agent)])
+    command = [*qemu_command(cpu, manifest.architecture), str(agent)]
+    return Agent(f"qemu:{cpu}", command, 4 if manifest.architecture == "armv7" else 8)

@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import ClassVar
 
 from emll_tvm.intrinsics.ordering import LATENCY, Instruction, Kind, reorder
 from emll_tvm.intrinsics.paths import Path
@@ -24,6 +25,8 @@ class KLoop(ABC):
     path: Path
     tuning: Tuning
     rows: int
+    bank: ClassVar[str] = "v"  # as LLVM names the vector registers
+    word: ClassVar[str] = "i64"
 
     @abstractmethod
     def assembly(self) -> list[str]: ...

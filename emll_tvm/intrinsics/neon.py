@@ -11,6 +11,7 @@ from tvm.ir import Expr
 from tvm.script.ir_builder import tirx as T
 
 from emll_tvm.compute.arithmetic import wide
+from emll_tvm.intrinsics.armv7_loop import Armv7Loop
 from emll_tvm.intrinsics.direct_loop import DirectLoop
 from emll_tvm.intrinsics.k_loop import KLoop
 from emll_tvm.intrinsics.panel_loop import PanelLoop
@@ -18,8 +19,8 @@ from emll_tvm.intrinsics.paths import Path, size_of
 from emll_tvm.intrinsics.tuning import Tuning
 
 _ELEMENT = {"float32": "float", "float16": "half", "int32": "i32"}
-_CHANGED = {"a0": "ptr", "b0": "ptr", "steps": "i64"}
-_UNCHANGED = {"a_stride": "i64", "b_stride": "i64", "ahead": "ptr"}
+_CHANGED = ("a0", "b0", "steps")
+_UNCHANGED = ("a_stride", "b_stride", "ahead")
 
 
 def multiply_tile(
@@ -32,12 +33,13 @@ def multiply_tile(
     b: tirx.Buffer,
     sums: tirx.Buffer,
 ) -> None:
-    body = (
-        _direct_body(DirectLoop(path, tuning, rows))
-        if path.direct
-        else _panel_body(PanelLoop(path, tuning, rows))
+    loop = (
+        Armv7Loop if path.architecture == "armv7" else DirectLoop if path.direct else PanelLoop
+    )(path, tuning, rows)
+    body = _direct_body(loop) if path.direct else _panel_body(loop)
+    parameters = ", ".join(
+        f"{kind} %{name}" for name, kind in _typed(loop, _CHANGED + _UNCHANGED).items()
     )
-    parameters = ", ".join(f"{kind} %{name}" for name, kind in (_CHANGED | _UNCHANGED).items())
     function = [
         f"define void @k_loop({parameters}, ptr %sums) alwaysinline {{",
         *body,
@@ -45,19 +47,19 @@ def multiply_tile(
         "}",
     ]
     strides = [x.ty.strides[0] * wide(size_of(str(x.ty.dtype))) for x in (a, b)]
+    words = [x.astype(f"int{loop.word[1:]}") for x in (steps, *strides)]
     with T.attr(0, "pragma_import_llvm", "\n".join(function)):
         arguments = (
             a.access_ptr("r"),
             b.access_ptr("r"),
-            steps,
-            *strides,
+            *words,
             ahead,
             sums.access_ptr("rw"),
         )
         T.evaluate(tirx.call_extern("void", "k_loop", *arguments))
 
 
-def _panel_body(loop: PanelLoop) -> list[str]:
+def _panel_body(loop: KLoop) -> list[str]:
     sum_type = loop.path.product.sums
     vector = f"<{16 // size_of(sum_type)} x {_ELEMENT[sum_type]}>"
     stored = loop.rows * loop.sums_in_group // loop.path.row_group
@@ -66,13 +68,17 @@ def _panel_body(loop: PanelLoop) -> list[str]:
     return _updating(vector, stored, [*into_registers, *call, *out_of_registers])
 
 
-def _direct_body(loop: DirectLoop) -> list[str]:
+def _direct_body(loop: KLoop) -> list[str]:
     sum_type = loop.path.product.sums
     vector = f"<{loop.path.columns} x {_ELEMENT[sum_type]}>"
     add = "add" if sum_type == "int32" else "fadd nsz"  # so that adding to 0 folds away
     call = _call(loop, vector, loop.sum_registers[:: loop.sums_in_group], continues=False)
     adds = [f"%new{n} = {add} {vector} %old{n}, %out{n}" for n in range(loop.rows)]
     return _updating(vector, loop.rows, [*call, *adds])
+
+
+def _typed(loop: KLoop, names: Sequence[str]) -> dict[str, str]:
+    return {name: "ptr" if name in ("a0", "b0", "ahead") else loop.word for name in names}
 
 
 def _updating(vector: str, count: int, lines: list[str]) -> list[str]:
@@ -89,19 +95,21 @@ def _call(loop: KLoop, vector: str, results: Sequence[int], *, continues: bool) 
     """Defines %out0... as the registers `results`. If it `continues`, they start as %in0..."""
     text = "\\0A".join(loop.assembly())
     used = dict.fromkeys(re.findall(r"{(\w+)}", text))
-    written = _CHANGED | {name: "i64" for name in used if name not in _CHANGED | _UNCHANGED}
-    read = {name: kind for name, kind in _UNCHANGED.items() if name in used}
+    written = _typed(loop, [*_CHANGED, *(name for name in used if name not in _UNCHANGED)])
+    read = _typed(loop, [name for name in _UNCHANGED if name in used])
     numbers = {name: f"${n}" for n, name in enumerate([*written, *read], start=len(results))}
 
-    constraints = [f"=&{{v{n}}}" for n in results] + ["=&r"] * len(written) + ["r"] * len(read)
+    constraints = (
+        [f"=&{{{loop.bank}{n}}}" for n in results] + ["=&r"] * len(written) + ["r"] * len(read)
+    )
     constraints += [
         str(n) for n in range(0 if continues else len(results), len(results) + len(_CHANGED))
     ]
     clobbered = [n for n in (*loop.operand_registers, *loop.sum_registers) if n not in results]
-    constraints += [*(f"~{{v{n}}}" for n in clobbered), "~{cc}", "~{memory}"]
+    constraints += [*(f"~{{{loop.bank}{n}}}" for n in clobbered), "~{cc}", "~{memory}"]
     arguments = [f"{kind} %{name}" for name, kind in read.items()]
     arguments += [f"{vector} %in{n}" for n in range(len(results)) if continues]
-    arguments += [f"{kind} %{name}" for name, kind in _CHANGED.items()]
+    arguments += [f"{kind} %{name}" for name, kind in _typed(loop, _CHANGED).items()]
     returned = "{" + ", ".join([vector] * len(results) + [*written.values()]) + "}"
     return [
         f'%all = call {returned} asm sideeffect "{text.format(**numbers)}",'
@@ -110,7 +118,7 @@ def _call(loop: KLoop, vector: str, results: Sequence[int], *, continues: bool) 
     ]
 
 
-def _exchange(loop: PanelLoop, vector: str, stored: int) -> tuple[list[str], list[str]]:
+def _exchange(loop: KLoop, vector: str, stored: int) -> tuple[list[str], list[str]]:
     """Defines %in from the row-major %old, and %new from %out.
 
     The two orders agree, except that a register of smmla holds two columns of two rows.

@@ -44,7 +44,7 @@ def split_wide_instructions(function: tirx.PrimFunc) -> tirx.PrimFunc:
         if call.op.name != "tirx.call_llvm_pure_intrin":
             return call
         name = tvm.target.codegen.llvm_get_intrinsic_name(call.args[0].value)
-        if not name.startswith(_PREFIX):
+        if ".neon." not in name:
             return call
         return _in_registers(name, tvm.DataType(type_of(call)), list(call.args[1:]))
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -35,6 +36,7 @@ class Path:
     columns: int = 16  # of a panel of weights
     depth: int = 1  # values of K that one instruction consumes
     row_group: int = 1  # rows of a that one instruction consumes
+    architecture: str = "arm64"
     vector_bytes: int = 16
     direct: bool = False  # reads b where it lies, with K contiguous, instead of in panels
     # NEON only. `multiply` is what one vector of weights does to one group of rows.
@@ -91,11 +93,22 @@ def _neon_paths() -> list[Path]:
     return [*paths, replace(widening, product=S16_S8)]
 
 
+def _armv7_paths() -> list[Path]:
+    path = partial(Path, columns=8, architecture="armv7")
+    return [
+        path(F32, "vmla", "float32", multiply=("vmla.f32",)),
+        path(F16_F32, "vmla", "float32", ("vfpv4",), multiply=("vmla.f32",), widen="vcvt.f32.f16"),
+        path(S8, "vmlal", "int16", multiply=("vmlal.s16",), widen="vmovl.s8"),
+        path(U8, "vmlal", "uint16", multiply=("vmlal.u16",), widen="vmovl.u8"),
+        path(S16_S8, "vmlal", "int16", multiply=("vmlal.s16",), widen="vmovl.s8"),
+    ]
+
+
 def _x86_paths(feature: str, vector_bytes: int, columns: int) -> list[Path]:
     operands = [(F32, "float32", 1), (F16_F32, "float32", 1), (F16, "float16", 1)]
     operands += [(S8, "int16", 2), (U8, "int16", 2), (S16_S8, "int16", 2)]
     return [
-        Path(product, feature, a_type, (feature,), columns, depth, vector_bytes=vector_bytes)
+        Path(product, feature, a_type, (feature,), columns, depth, 1, "x86-64", vector_bytes)
         for product, a_type, depth in operands
     ]
 
@@ -107,5 +120,6 @@ def _direct(path: Path) -> Path:
 
 
 _PANELS = [*_neon_paths(), *_x86_paths("avx2", 32, 16), *_x86_paths("avx512", 64, 64)]
+_DIRECT = [_direct(path) for path in _PANELS if path.row_group == 1]
 # Of two paths for a product, the runtime prefers the later.
-PATHS = {path.name: path for path in (*_PANELS, *(_direct(p) for p in _PANELS if p.row_group == 1))}
+PATHS = {path.name: path for path in (*_PANELS, *_DIRECT, *_armv7_paths())}

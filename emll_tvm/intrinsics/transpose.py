@@ -12,14 +12,14 @@ VECTOR_BYTES = 16
 
 
 def register_transpose(
-    dtype: str, rows: int, columns: int, unit: int, prefetch_rows: int = 0
+    dtype: str, rows: int, columns: int, unit: int, prefetch_rows: int, vector_bytes: int
 ) -> str:
     """moved[column, row, :] = source[row, column, :], where the last axis has `unit` elements.
 
     A row of the source is a whole number of vectors. If a row of the result is less than one,
     the result must be dense. `prefetch_rows` asks for the tile that many rows further down.
     """
-    lanes, zero = VECTOR_BYTES // size_of(dtype), wide(0)
+    lanes, zero = vector_bytes // size_of(dtype), wide(0)
     columns_in_vector = lanes // unit
 
     def describe(source: tirx.Buffer, moved: tirx.Buffer) -> None:
@@ -51,7 +51,7 @@ def register_transpose(
                 T.buffer_store(moved, vector, [column, zero, tirx.Ramp(zero, wide(1), lanes)])
 
     return register(
-        f"emll_transpose_{dtype}_{rows}x{columns}x{unit}_{prefetch_rows}",
+        f"emll_transpose_{dtype}_{rows}x{columns}x{unit}_{prefetch_rows}_{vector_bytes}",
         [Tile("source", (rows, columns, unit), dtype)],
         Tile("moved", (columns, rows, unit), dtype),
         describe,

@@ -50,6 +50,10 @@ class Tuning:
             raise ValueError("a direct path needs up_to, and no other takes it")
         if path.direct and (self.rows > 6 or self.a_load == "half" or self.prefetch):
             raise ValueError("a direct path takes at most 6 rows, no half loads and no prefetch")
+        if path.architecture == "armv7" and self != Tuning(
+            min(self.rows, 4), self.unroll, prefetch=self.prefetch
+        ):
+            raise ValueError("an ARMv7 path takes at most 4 rows, unroll and prefetch")
         if path.direct or not path.multiply:
             return
         steps_in_load = LOAD_BYTES[self.a_load] // path.a_step_bytes

@@ -7,15 +7,16 @@
 
 #include "status.h"
 
-static const char *const feature_names[] = {"fp16", "dotprod", "i8mm", "avx2", "avx512"};
+static const char *const feature_names[] = {"fp16",   "dotprod", "i8mm", "avx2",
+                                            "avx512", "vfpv4",   "neon"};
 enum { FEATURES = sizeof feature_names / sizeof *feature_names };
 
-#if defined(__aarch64__) && defined(__linux__)
+#if defined(__aarch64__) || defined(__arm__)
 #include <sys/auxv.h>
 
 /* From Linux's asm/hwcap.h, which older toolchains have without these bits. */
 enum { CAP_ASIMDHP = 1 << 10, CAP_CPUID = 1 << 11, CAP_ASIMDDP = 1 << 20, CAP2_I8MM = 1 << 13 };
-enum { AUXV_HWCAP2 = 26 };
+enum { AUXV_HWCAP2 = 26, ARMV7_CAP_NEON = 1 << 12, ARMV7_CAP_VFPV4 = 1 << 16 };
 
 static void read_parts(emll_cpu *cpu) {
   FILE *file = fopen("/proc/cpuinfo", "re");
@@ -32,6 +33,14 @@ static void read_parts(emll_cpu *cpu) {
   fclose(file);
 }
 
+#ifdef __arm__
+static void detect(emll_cpu *cpu) {
+  unsigned long capabilities = getauxval(AT_HWCAP);
+  if (capabilities & ARMV7_CAP_NEON) cpu->features |= EMLL_FEATURE_NEON;
+  if (capabilities & ARMV7_CAP_VFPV4) cpu->features |= EMLL_FEATURE_VFPV4;
+  read_parts(cpu);
+}
+#else
 static void detect(emll_cpu *cpu) {
   unsigned long capabilities = getauxval(AT_HWCAP);
   if (capabilities & CAP_ASIMDHP) cpu->features |= EMLL_FEATURE_FP16;
@@ -45,6 +54,8 @@ static void detect(emll_cpu *cpu) {
     cpu->parts[0] = (uint32_t)((midr >> 24 & 0xff) << 12 | (midr >> 4 & 0xfff));
   }
 }
+
+#endif
 
 #elif defined(__x86_64__)
 #include <cpuid.h>

@@ -14,6 +14,7 @@
 
 enum { EMLL_MAX_ROWS = 8, EMLL_MAX_COLUMNS = 64, EMLL_MAX_RECIPES = 32 };
 enum { EMLL_TYPES = EMLL_U16 + 1, EMLL_ROUNDINGS = EMLL_ROUND_FLOAT_AWAY + 1 };
+enum { EMLL_SHORT_VECTOR = 16 }; /* the columns that an output stage reads at a time */
 enum { EMLL_MAX_OPERANDS = 6, EMLL_MAX_CONSTANTS = 16 };
 
 typedef union {
@@ -27,6 +28,8 @@ enum {
   EMLL_FEATURE_I8MM = 1 << 2,
   EMLL_FEATURE_AVX2 = 1 << 3,
   EMLL_FEATURE_AVX512 = 1 << 4,
+  EMLL_FEATURE_VFPV4 = 1 << 5,
+  EMLL_FEATURE_NEON = 1 << 6, /* of ARMv7, where it is optional */
 };
 
 typedef enum {

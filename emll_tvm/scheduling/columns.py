@@ -28,7 +28,7 @@ class Span:
 
     @property
     def ops(self) -> Arithmetic:
-        return self.f.arithmetic if self.vectorized else Arithmetic()
+        return self.f.arithmetic if self.vectorized else self.f.scalar_arithmetic
 
     def matrix(self, pointer: Pointer, stride: Extent, step: Extent = 1) -> te.Tensor:
         """A `stride` of 0 reads one row for all. A `step` of 0 reads one chunk all along it."""

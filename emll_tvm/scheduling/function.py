@@ -10,6 +10,7 @@ from tvm import s_tir, te, tirx
 from tvm.ir import Expr
 
 from emll_tvm.compute.arithmetic import Arithmetic, wide
+from emll_tvm.intrinsics.armv7_arithmetic import Armv7Arithmetic, Armv7NeonArithmetic
 from emll_tvm.intrinsics.neon_arithmetic import NeonArithmetic
 
 Extent: TypeAlias = int | Expr
@@ -34,10 +35,10 @@ class CFunction:
     and its edges; each is one definition with its own schedule and its own views of the memory.
     """
 
-    def __init__(self, name: str, architecture: str) -> None:
+    def __init__(self, name: str, architecture: str, features: Sequence[str]) -> None:
         self.name = name
         self.architecture = architecture
-        self.arithmetic = NeonArithmetic() if architecture == "arm64" else Arithmetic()
+        self.arithmetic, self.scalar_arithmetic = _arithmetic(architecture, features)
         self.c_types: list[str] = []
         self._parameters: list[tirx.Var] = []
         self._integers: list[tirx.Var] = []
@@ -112,6 +113,13 @@ class CFunction:
 
         body = tvm_ffi.structural_map(part.body, (tvm.ir.Var, bound))
         return _sequence([*declarations, body])
+
+
+def _arithmetic(architecture: str, features: Sequence[str]) -> tuple[Arithmetic, Arithmetic]:
+    """For vectors, and for single elements."""
+    if architecture == "armv7":
+        return Armv7NeonArithmetic("vfpv4" in features), Armv7Arithmetic("vfpv4" in features)
+    return NeonArithmetic() if architecture == "arm64" else Arithmetic(), Arithmetic()
 
 
 def _sequence(statements: list[tirx.Stmt]) -> tirx.Stmt:

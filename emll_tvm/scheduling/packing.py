@@ -20,11 +20,12 @@ def pack_weights(f: CFunction, path: Path, *, k_contiguous: bool) -> None:
     source, stride, target, panel_stride, k, n = _parameters(f, dtype, dtype)
     panels, step_size = n // columns, columns * depth
 
+    vector_bytes = min(VECTOR_BYTES, path.b_step_bytes)
     done: Expr = wide(0)  # steps
     if k_contiguous:
         # Whole cache lines first: the rows of a panel may be too many for one set of the cache.
-        rows = VECTOR_BYTES // (depth * size_of(dtype))
-        for steps in (rows * CACHE_LINE // VECTOR_BYTES, rows):
+        rows = vector_bytes // (depth * size_of(dtype))
+        for steps in (rows * CACHE_LINE // vector_bytes, rows):
             chunks = (k // depth - done) // steps
             read = (columns * stride, steps * depth, rows * stride, stride, depth, 1)
             written = (panel_stride, steps * step_size, rows * depth, step_size, depth, 1)
@@ -34,6 +35,7 @@ def pack_weights(f: CFunction, path: Path, *, k_contiguous: bool) -> None:
                 View(target, written, done * step_size),
                 (panels, chunks, columns // rows, rows, steps, depth),
                 prefetch_rows=columns if steps > rows else 0,
+                vector_bytes=vector_bytes,
             )
             done = k // depth // steps * steps
     else:
@@ -44,6 +46,7 @@ def pack_weights(f: CFunction, path: Path, *, k_contiguous: bool) -> None:
             View(target, (step_size, panel_stride, depth, 1, 1)),
             (done, panels, depth, columns, 1),
             prefetch_rows=PREFETCH_STEPS * depth,
+            vector_bytes=vector_bytes,
         )
 
     all_steps, all_panels = _ceil_div(k, depth), _ceil_div(n, columns)
@@ -116,14 +119,21 @@ def _parameters(
 
 
 def _transpose_tiles(
-    f: CFunction, source: View, target: View, shape: Sequence[Extent], prefetch_rows: int = 0
+    f: CFunction,
+    source: View,
+    target: View,
+    shape: Sequence[Extent],
+    prefetch_rows: int = 0,
+    vector_bytes: int = VECTOR_BYTES,
 ) -> None:
     """[..., row, column, unit] into [..., column, row, unit]."""
     outer = len(shape) - 3
     moved = packing.permute(f.tensor(shape, source), (*range(outer), outer + 1, outer, outer + 2))
     schedule = f.part((moved, target))
     rows, columns, unit = map(int, shape[outer:])
-    intrinsic = register_transpose(source.pointer.dtype, rows, columns, unit, prefetch_rows)
+    intrinsic = register_transpose(
+        source.pointer.dtype, rows, columns, unit, prefetch_rows, vector_bytes
+    )
     schedule.tensorize(schedule.get_loops("moved")[outer], intrinsic, preserve_unit_iters=False)
 
 

@@ -111,7 +111,8 @@ static emll_status read_integer_stage(const emll_gemm_desc *gemm, emll_problem *
     return EMLL_OK;
   }
   EMLL_REQUIRE(!scales, "a requantized product takes no alpha and no beta");
-  EMLL_TRY(emll_read_requantization(&gemm->requantization, p->n, p->variant->path->columns,
+  EMLL_TRY(emll_read_requantization(&gemm->requantization, p->n,
+                                    (int)larger(p->variant->path->columns, EMLL_SHORT_VECTOR),
                                     &p->channels));
   p->rounding = gemm->requantization.rounding;
   p->limits[3].whole = gemm->requantization.offset;
