@@ -17,7 +17,7 @@ from emll_tvm.api.manifest import read_manifest
 from emll_tvm.api.requantize import Requantize
 from emll_tvm.api.session import Session
 from emll_tvm.api.stage import run_stage
-from emll_tvm.api.structs import TYPES, GemmDesc, Info
+from emll_tvm.api.structs import CORES, TYPES, GemmDesc, Info
 from emll_tvm.api.views.acl import Acl
 from emll_tvm.api.views.emll import Emll
 from emll_tvm.api.views.meta import Meta
@@ -33,6 +33,7 @@ def load(
     path: str | os.PathLike[str],
     *,
     threads: int | None = None,
+    cores: str = "all",
     on: str = "local",
     recipe: str | None = None,
     disable: str | Iterable[str] = (),
@@ -40,6 +41,7 @@ def load(
     """Opens the pack in the folder `path`.
 
     threads: the most that one call uses; left out, every CPU that this process may use.
+    cores:   "big" keeps calls off the slowest kind of core, where there are several kinds.
     on:      "local", or "qemu:CPU" to run an Arm pack on another computer.
     recipe:  use this recipe of the pack on every core, instead of identifying the cores.
     disable: CPU features to leave unused, such as "dotprod".
@@ -53,9 +55,13 @@ def load(
     for name, text in (("on", on), ("recipe", recipe)):
         if not isinstance(text, str | None):
             raise TypeError(f"{name} must be a string, not {type(text).__name__}")
+    if not isinstance(cores, str) or cores.lower() not in CORES:
+        raise ValueError(f"cores is {cores!r}; it can be {' or '.join(CORES)}")
     features = [disable] if isinstance(disable, str) else list(disable or ())
     place = open_place(read_manifest(Path(path)), "local" if on is None else on)
-    return Pack(Session(place, operator.index(threads or 0), recipe, features))
+    return Pack(
+        Session(place, operator.index(threads or 0), CORES[cores.lower()], recipe, features)
+    )
 
 
 class Pack:

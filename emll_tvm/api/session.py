@@ -14,7 +14,7 @@ from emll_tvm.errors import PlaceError
 
 class Session:
     def __init__(
-        self, place: Place, threads: int, recipe: str | None, disable: Iterable[str]
+        self, place: Place, threads: int, cores: int, recipe: str | None, disable: Iterable[str]
     ) -> None:
         texts = {
             Options.kernels: place.kernels,
@@ -26,7 +26,9 @@ class Session:
         ]
         context = c_void_p()
         try:
-            place.call("emll_create", Descriptor(Options(threads=threads), links), context)
+            place.call(
+                "emll_create", Descriptor(Options(threads=threads, cores=cores), links), context
+            )
         except BaseException:
             place.close()
             raise

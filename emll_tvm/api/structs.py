@@ -25,6 +25,7 @@ TYPES = {
 ROW_MAJOR, COLUMN_MAJOR = 0, 1
 ROUNDINGS = {"single": 0, "double": 1, "float": 2, "floor": 3, "float_away": 4}
 WRAP_AROUND = 1
+CORES = {"all": 0, "big": 1}
 
 
 def fields(kind: Any, names: str) -> list[tuple[str, Any]]:
@@ -41,6 +42,7 @@ class Options(Sized):
         ("struct_size", c_uint32),
         ("threads", c_int32),
         *fields(c_void_p, "kernels recipe disable"),
+        *fields(c_int32, "cores reserved"),
     )
 
 

@@ -49,6 +49,18 @@ static void choose_variants(emll_context *context) {
   }
 }
 
+static void choose_cpus(emll_context *context, const emll_cpu *cpu, const emll_options *options) {
+  emll_workers *workers = &context->workers;
+  workers->cpus = emll_permitted_cpus();
+  workers->confined = options->cores == EMLL_BIG_CORES && emll_keep_big_cores(cpu, &workers->cpus);
+  int every_cpu = (int)smaller(larger(emll_count_cpus(&workers->cpus), 1), EMLL_MAX_THREADS);
+  workers->threads = options->threads ? options->threads : every_cpu;
+  /* Not the caller's own affinity, which must not change a plan, and with it a float's bits. */
+  int first = 0;
+  while (workers->confined && first + 1 < cpu->count && !has_cpu(&workers->cpus, first)) first++;
+  context->planning_recipe = context->recipe_of_cpu[first];
+}
+
 static emll_status require_features(const emll_table *table, uint32_t features, const char *why) {
   char missing[64];
   emll_name_features(table->features & ~features, missing, sizeof missing);
@@ -68,8 +80,7 @@ static emll_status set_up(emll_context *context, const emll_options *options) {
   EMLL_TRY(require_features(context->kernels.table, context->features, "you have disabled"));
   EMLL_TRY(choose_recipes(context, &cpu, options->recipe));
   choose_variants(context);
-  context->workers.threads =
-      options->threads ? options->threads : (int)smaller(emll_permitted_cpus(), EMLL_MAX_THREADS);
+  choose_cpus(context, &cpu, options);
   return EMLL_OK;
 }
 
@@ -79,6 +90,8 @@ emll_status emll_create(const emll_options *options, emll_context **created) {
   if (!options) options = &defaults;
   EMLL_TRY(emll_check_struct("options", options, sizeof *options));
   EMLL_REQUIRE(created, "context is NULL");
+  EMLL_REQUIRE((unsigned)options->cores <= EMLL_BIG_CORES, "cores is %d, which names none",
+               options->cores);
   EMLL_REQUIRE(options->threads >= 0 && options->threads <= EMLL_MAX_THREADS,
                "threads is %d; it can be 1 to %d, or 0 for every CPU", options->threads,
                EMLL_MAX_THREADS);

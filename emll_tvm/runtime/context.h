@@ -17,7 +17,7 @@ struct emll_context {
   emll_weight_cache weight_cache;
   uint32_t features;
   bool mixed_cores;
-  int cpu_count;
+  int cpu_count, planning_recipe;
   uint8_t recipe_of_cpu[EMLL_MAX_CPUS];
   /* All of a product's variants share one path, and so one layout. NULL if it has no path. */
   const emll_variant *variants[EMLL_MAX_RECIPES + 1][EMLL_PRODUCTS][2]; /* [..][..][direct] */
@@ -26,10 +26,10 @@ struct emll_context {
 /* Fails, naming the operator, if `build --ops` left it out. */
 emll_status emll_require_operator(const emll_context *context, const char *name);
 
-/* Plans follow the first CPU: on a phone it is a little core, whose blocks fit every cache. */
+/* Plans follow the first CPU in use: on a phone the smallest, whose blocks fit every cache. */
 static inline const emll_variant *planning_variant(const emll_context *context,
                                                    emll_product product, bool direct) {
-  return context->variants[context->recipe_of_cpu[0]][product][direct];
+  return context->variants[context->planning_recipe][product][direct];
 }
 
 /* The variant for the core that the calling thread is on now. */

@@ -1,15 +1,44 @@
 #include "cpu.h"
 
-#include <sched.h>
 #include <stdio.h>
-#include <strings.h>
-#include <unistd.h>
 
-#include "status.h"
+enum {
+  ARMV8_2 = EMLL_FEATURE_FP16 | EMLL_FEATURE_DOTPROD,
+  SINCE_ARMV8_0 = ARMV8_2 | EMLL_FEATURE_I8MM
+};
 
-static const char *const feature_names[] = {"fp16",   "dotprod", "i8mm", "avx2",
-                                            "avx512", "vfpv4",   "neon"};
-enum { FEATURES = sizeof feature_names / sizeof *feature_names };
+/* Some kernels, such as the Exynos 9810's, advertise what only their first core has. So a core that
+ * is known to lack a feature overrules them. */
+static const struct known_core {
+  uint32_t part, lacks;
+  bool little;
+} known_cores[] = {
+    {0x41c07, 0, true},                  /* Cortex-A7 */
+    {0x41d03, SINCE_ARMV8_0, true},      /* Cortex-A53 */
+    {0x41d04, SINCE_ARMV8_0, true},      /* Cortex-A35 */
+    {0x41d05, EMLL_FEATURE_I8MM, true},  /* Cortex-A55 */
+    {0x41d07, SINCE_ARMV8_0, false},     /* Cortex-A57 */
+    {0x41d08, SINCE_ARMV8_0, false},     /* Cortex-A72 */
+    {0x41d09, SINCE_ARMV8_0, false},     /* Cortex-A73 */
+    {0x41d0a, EMLL_FEATURE_I8MM, false}, /* Cortex-A75 */
+    {0x41d0b, EMLL_FEATURE_I8MM, false}, /* Cortex-A76 */
+    {0x41d46, 0, true},                  /* Cortex-A510 */
+    {0x41d80, 0, true},                  /* Cortex-A520 */
+    {0x51800, SINCE_ARMV8_0, false},     /* Kryo 2xx Gold */
+    {0x51801, SINCE_ARMV8_0, true},      /* Kryo 2xx Silver */
+    {0x51803, EMLL_FEATURE_I8MM, true},  /* Kryo 3xx Silver */
+    {0x51805, EMLL_FEATURE_I8MM, true},  /* Kryo 4xx Silver */
+    {0x53001, SINCE_ARMV8_0, false},     /* Exynos M1 and M2 */
+    {0x53002, SINCE_ARMV8_0, false},     /* Exynos M3 */
+};
+
+static struct known_core known_core(uint32_t part) {
+  for (size_t n = 0; n < sizeof known_cores / sizeof *known_cores; n++)
+    if (known_cores[n].part == part) return known_cores[n];
+  return (struct known_core){part, 0, false};
+}
+
+bool emll_is_little(uint32_t part) { return known_core(part).little; }
 
 #if defined(__aarch64__) || defined(__arm__)
 #include <sys/auxv.h>
@@ -18,12 +47,24 @@ enum { FEATURES = sizeof feature_names / sizeof *feature_names };
 enum { CAP_ASIMDHP = 1 << 10, CAP_CPUID = 1 << 11, CAP_ASIMDDP = 1 << 20, CAP2_I8MM = 1 << 13 };
 enum { AUXV_HWCAP2 = 26, ARMV7_CAP_NEON = 1 << 12, ARMV7_CAP_VFPV4 = 1 << 16 };
 
-static void read_parts(emll_cpu *cpu) {
+/* The features that a line of /proc/cpuinfo rules out. */
+static uint32_t ruled_out(const char *line) {
+  /* On these two chips the dot product sometimes traps. */
+  if (!strncmp(line, "Hardware", 8) && (strcasestr(line, "T310") || strcasestr(line, "SC9863")))
+    return EMLL_FEATURE_DOTPROD;
+  if (strncmp(line, "Features", 8) || !strchr(line, '\n')) return 0;
+  return (strstr(line, " asimdhp") ? 0 : EMLL_FEATURE_FP16) |
+         (strstr(line, " asimddp") ? 0 : EMLL_FEATURE_DOTPROD) |
+         (strstr(line, " i8mm") ? 0 : EMLL_FEATURE_I8MM);
+}
+
+static void read_cpuinfo(emll_cpu *cpu) {
   FILE *file = fopen("/proc/cpuinfo", "re");
   if (!file) return;
-  char line[1024];
+  char line[2048];
   unsigned number = 0, implementer = 0, part;
   while (fgets(line, sizeof line, file)) {
+    cpu->features &= ~ruled_out(line);
     sscanf(line, "processor : %u", &number);
     sscanf(line, "CPU implementer : %x", &implementer);
     if (sscanf(line, "CPU part : %x", &part) != 1 || number >= EMLL_MAX_CPUS) continue;
@@ -33,29 +74,25 @@ static void read_parts(emll_cpu *cpu) {
   fclose(file);
 }
 
-#ifdef __arm__
 static void detect(emll_cpu *cpu) {
   unsigned long capabilities = getauxval(AT_HWCAP);
+#ifdef __arm__
   if (capabilities & ARMV7_CAP_NEON) cpu->features |= EMLL_FEATURE_NEON;
   if (capabilities & ARMV7_CAP_VFPV4) cpu->features |= EMLL_FEATURE_VFPV4;
-  read_parts(cpu);
-}
+  read_cpuinfo(cpu);
 #else
-static void detect(emll_cpu *cpu) {
-  unsigned long capabilities = getauxval(AT_HWCAP);
   if (capabilities & CAP_ASIMDHP) cpu->features |= EMLL_FEATURE_FP16;
   if (capabilities & CAP_ASIMDDP) cpu->features |= EMLL_FEATURE_DOTPROD;
   if (getauxval(AUXV_HWCAP2) & CAP2_I8MM) cpu->features |= EMLL_FEATURE_I8MM;
-  read_parts(cpu);
+  read_cpuinfo(cpu);
   /* The ID register traps unless the kernel says that it emulates it. */
   if (cpu->count == 1 && !cpu->parts[0] && capabilities & CAP_CPUID) {
     uint64_t midr;
     __asm__("mrs %0, midr_el1" : "=r"(midr));
     cpu->parts[0] = (uint32_t)((midr >> 24 & 0xff) << 12 | (midr >> 4 & 0xfff));
   }
-}
-
 #endif
+}
 
 #elif defined(__x86_64__)
 #include <cpuid.h>
@@ -72,58 +109,10 @@ static void detect(emll_cpu *cpu) {
   if ((b & wide) == wide && (saved & saves_zmm) == saves_zmm) cpu->features |= EMLL_FEATURE_AVX512;
 }
 
-#else
-static void detect(emll_cpu *cpu) { (void)cpu; }
 #endif
 
 void emll_detect_cpu(emll_cpu *cpu) {
   *cpu = (emll_cpu){.count = 1};
   detect(cpu);
-}
-
-int emll_permitted_cpus(void) {
-#ifdef __linux__
-  cpu_set_t permitted;
-  if (!sched_getaffinity(0, sizeof permitted, &permitted)) return CPU_COUNT(&permitted);
-#endif
-  long online = sysconf(_SC_NPROCESSORS_ONLN);
-  return online > 0 ? (int)online : 1;
-}
-
-int emll_current_cpu(void) {
-#ifdef __linux__
-  return sched_getcpu();
-#else
-  return -1;
-#endif
-}
-
-emll_status emll_parse_features(const char *source, const char *names, uint32_t *features) {
-  while (names && *(names += strspn(names, ", "))) {
-    size_t length = strcspn(names, ", ");
-    int bit = 0;
-    while (bit < FEATURES &&
-           (strlen(feature_names[bit]) != length || strncasecmp(feature_names[bit], names, length)))
-      bit++;
-    if (bit == FEATURES) {
-      char known[64];
-      emll_name_features(UINT32_MAX, known, sizeof known);
-      return emll_fail(EMLL_INVALID_ARGUMENT, "%s names the unknown feature '%.*s'; there are %s",
-                       source, (int)length, names, known);
-    }
-    *features |= 1u << bit;
-    names += length;
-  }
-  return EMLL_OK;
-}
-
-void emll_name_features(uint32_t features, char *names, size_t size) {
-  names[0] = '\0';
-  for (int bit = 0; bit < FEATURES; bit++)
-    if (features >> bit & 1) emll_append_name(names, size, feature_names[bit]);
-}
-
-void emll_append_name(char *names, size_t size, const char *name) {
-  size_t used = strlen(names);
-  snprintf(names + used, size - used, "%s%s", used ? "," : "", name);
+  for (int n = 0; n < cpu->count; n++) cpu->features &= ~known_core(cpu->parts[n]).lacks;
 }

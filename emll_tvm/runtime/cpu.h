@@ -2,6 +2,7 @@
 #ifndef EMLL_CPU_H
 #define EMLL_CPU_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "kernel_table.h"
@@ -9,16 +10,13 @@
 enum { EMLL_MAX_CPUS = 256 };
 
 typedef struct {
-  uint32_t features;
+  uint32_t features;             /* that every core has */
   int count;                     /* of the entries in `parts`; at least 1 */
   uint32_t parts[EMLL_MAX_CPUS]; /* by CPU number, as in emll_recipe; 0 where unknown */
 } emll_cpu;
 
 void emll_detect_cpu(emll_cpu *cpu);
-
-/* How many CPUs the calling thread may run on, and which it is on now (-1 if unknown). */
-int emll_permitted_cpus(void);
-int emll_current_cpu(void);
+bool emll_is_little(uint32_t part);
 
 /* Between a set of features and their names, separated by commas. `source` is for the message. */
 emll_status emll_parse_features(const char *source, const char *names, uint32_t *features);

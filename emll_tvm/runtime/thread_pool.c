@@ -10,6 +10,7 @@
 
 struct emll_pool {
   pid_t process;
+  const emll_cpu_mask *cpus;
   pthread_mutex_t lock;
   pthread_cond_t posted, finished;
   void (*task)(void *); /* set while a caller has the pool */
@@ -22,6 +23,7 @@ struct emll_pool {
 
 static void *help(void *argument) {
   emll_pool *pool = argument;
+  if (pool->cpus) emll_set_cpus(pool->cpus);
   pthread_mutex_lock(&pool->lock);
   while (!pool->stopping) {
     if (!pool->wanted) {
@@ -67,10 +69,10 @@ static emll_status add_helper(emll_pool *pool) {
   return EMLL_OK;
 }
 
-static emll_status start_pool(int helpers, emll_pool **started) {
+static emll_status start_pool(int helpers, const emll_cpu_mask *cpus, emll_pool **started) {
   emll_pool *pool = calloc(1, sizeof *pool + (size_t)helpers * sizeof(pthread_t));
   if (!pool) return emll_fail(EMLL_OUT_OF_RESOURCES, "out of memory for the thread pool");
-  pool->process = getpid();
+  pool->process = getpid(), pool->cpus = cpus;
   pthread_mutex_init(&pool->lock, NULL);
   pthread_cond_init(&pool->posted, NULL);
   pthread_cond_init(&pool->finished, NULL);
@@ -81,14 +83,15 @@ static emll_status start_pool(int helpers, emll_pool **started) {
   return status;
 }
 
-emll_status emll_running_pool(_Atomic(emll_pool *) *kept, int helpers, emll_pool **pool) {
+emll_status emll_running_pool(_Atomic(emll_pool *) *kept, int helpers, const emll_cpu_mask *cpus,
+                              emll_pool **pool) {
   emll_pool *found = atomic_load(kept);
   if (found && found->process == getpid()) {
     *pool = found;
     return EMLL_OK;
   }
   /* One inherited through fork is left where it is: another caller may be looking at it. */
-  EMLL_TRY(start_pool(helpers, pool));
+  EMLL_TRY(start_pool(helpers, cpus, pool));
   if (!atomic_compare_exchange_strong(kept, &found, *pool)) {
     emll_free_pool(*pool);
     *pool = found;

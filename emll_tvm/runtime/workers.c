@@ -7,6 +7,7 @@
 #include "types.h"
 
 typedef struct {
+  const emll_workers *workers;
   emll_work *work;
   void *job;
   int threads;
@@ -42,10 +43,20 @@ int emll_thread_limit(const emll_workers *workers, const emll_execution *executi
   return (int)limit;
 }
 
+/* Every thread gets back the CPUs that it had: it may be the caller, or one that was lent. */
+static void take_part(const team *all, int number) {
+  const emll_workers *workers = all->workers;
+  emll_cpu_mask before;
+  bool strayed = workers->confined && !has_cpu(&workers->cpus, emll_current_cpu());
+  bool moved = strayed && emll_confine(&workers->cpus, &before);
+  all->work(all->job, all->scratch[number]);
+  if (moved) emll_set_cpus(&before);
+}
+
 static void join(void *argument) {
   team *all = argument;
   int number = atomic_fetch_add(&all->joined, 1);
-  if (number < all->threads) all->work(all->job, all->scratch[number]);
+  if (number < all->threads) take_part(all, number);
 }
 
 static void *take_scratch(emll_workers *workers, const emll_execution *execution, int number) {
@@ -62,9 +73,10 @@ emll_status emll_run(emll_workers *workers, const emll_execution *execution, int
   if (!execution) execution = &defaults;
   emll_pool *pool = NULL;
   if (threads > 1 && !execution->pool)
-    EMLL_TRY(emll_running_pool(&workers->pool, workers->threads - 1, &pool));
+    EMLL_TRY(emll_running_pool(&workers->pool, workers->threads - 1,
+                               workers->confined ? &workers->cpus : NULL, &pool));
   team all;
-  all.work = work, all.job = job, all.threads = threads;
+  all.workers = workers, all.work = work, all.job = job, all.threads = threads;
   atomic_init(&all.joined, 0);
   int ready = 0;
   for (; ready < threads; ready++) {
@@ -73,7 +85,7 @@ emll_status emll_run(emll_workers *workers, const emll_execution *execution, int
   }
 
   if (ready == threads) {
-    if (threads == 1) work(job, all.scratch[0]);
+    if (threads == 1) take_part(&all, 0);
     else if (pool) emll_share(pool, threads - 1, join, &all);
     else execution->pool->run(execution->pool->user, join, &all, threads);
   }

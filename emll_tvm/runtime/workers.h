@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-#include "emll.h"
+#include "affinity.h"
 
 enum { EMLL_MAX_THREADS = 256, EMLL_CACHE_LINE = 64 };
 /* A caller's scratch may start anywhere, and loses up to a cache line to alignment. */
@@ -17,6 +17,8 @@ typedef void emll_work(void *job, void *scratch);
 
 typedef struct {
   int threads;
+  bool confined; /* to `cpus` */
+  emll_cpu_mask cpus;
   _Atomic(struct emll_pool *) pool;                /* started by the first call that needs it */
   _Atomic(void *) spare_scratch[EMLL_MAX_THREADS]; /* kept from one call for the next */
 } emll_workers;

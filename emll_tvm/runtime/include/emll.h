@@ -34,6 +34,11 @@ EMLL_API const char *emll_last_error(void);
 /* The kernels chosen for this CPU, a thread pool and scratch memory. Threads may share one. */
 typedef struct emll_context emll_context;
 
+typedef enum emll_cores {
+  EMLL_ALL_CORES = 0,
+  EMLL_BIG_CORES = 1 /* all but the slowest kind; a caller is moved to them during a call */
+} emll_cores;
+
 typedef struct emll_options {
   uint32_t struct_size;
   int32_t threads;     /* the most that one call uses; 0 for every CPU that the caller may use */
@@ -41,6 +46,8 @@ typedef struct emll_options {
                           libemll.a holds its own kernels, and needs NULL */
   const char *recipe;  /* use this recipe on every core; NULL to identify the cores */
   const char *disable; /* CPU features to leave unused, such as "dotprod,i8mm" */
+  emll_cores cores;
+  int32_t reserved;
 } emll_options;
 
 static inline void emll_options_init(emll_options *options) {

@@ -1,0 +1,66 @@
+#include "affinity.h"
+
+#include <sched.h>
+#include <stdio.h>
+
+int emll_count_cpus(const emll_cpu_mask *mask) {
+  int count = 0;
+  for (int cpu = 0; cpu < EMLL_MASK_CPUS; cpu++) count += has_cpu(mask, cpu);
+  return count;
+}
+
+emll_cpu_mask emll_permitted_cpus(void) {
+  emll_cpu_mask mask = {{0}};
+  sched_getaffinity(0, sizeof mask, (cpu_set_t *)&mask);
+  return mask;
+}
+
+void emll_set_cpus(const emll_cpu_mask *mask) {
+  sched_setaffinity(0, sizeof *mask, (const cpu_set_t *)mask);
+}
+
+int emll_current_cpu(void) { return sched_getcpu(); }
+
+bool emll_confine(const emll_cpu_mask *wanted, emll_cpu_mask *before) {
+  emll_cpu_mask both = *before = emll_permitted_cpus();
+  unsigned long any = 0;
+  for (size_t n = 0; n < sizeof both.words / sizeof *both.words; n++)
+    any |= both.words[n] &= wanted->words[n];
+  if (any) emll_set_cpus(&both);
+  return any;
+}
+
+static uint32_t read_number(int cpu, const char *name) {
+  char path[96];
+  snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu%d/%s", cpu, name);
+  FILE *file = fopen(path, "re");
+  unsigned number = 0;
+  if (file && fscanf(file, "%u", &number) != 1) number = 0;
+  if (file) fclose(file);
+  return number;
+}
+
+/* Of a core, by one of three signs, the best first. Clock speed alone can mislead. */
+enum { CAPACITY, DESIGN, CLOCK, SIGNS };
+static uint32_t strength(const emll_cpu *cpu, int number, int sign) {
+  if (sign == DESIGN) return !emll_is_little(number < cpu->count ? cpu->parts[number] : 0);
+  return read_number(number, sign == CAPACITY ? "cpu_capacity" : "cpufreq/cpuinfo_max_freq");
+}
+
+bool emll_keep_big_cores(const emll_cpu *cpu, emll_cpu_mask *mask) {
+  for (int sign = 0; sign < SIGNS; sign++) {
+    uint32_t strengths[EMLL_MAX_CPUS], weakest = UINT32_MAX;
+    for (int n = 0; n < EMLL_MAX_CPUS; n++)
+      if (has_cpu(mask, n) && (strengths[n] = strength(cpu, n, sign)) < weakest)
+        weakest = strengths[n];
+    emll_cpu_mask big = {{0}};
+    for (int n = 0; n < EMLL_MAX_CPUS; n++)
+      if (has_cpu(mask, n) && strengths[n] > weakest)
+        big.words[n / EMLL_WORD_BITS] |= 1ul << n % EMLL_WORD_BITS;
+    if (emll_count_cpus(&big)) {
+      *mask = big;
+      return true;
+    }
+  }
+  return false;
+}
