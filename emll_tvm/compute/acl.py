@@ -1,17 +1,14 @@
 """Arm Compute Library's AddMulAdd. Each definition gives the result, and then the sum if asked."""
 
-from tvm import te, tirx
 from tvm.ir import Expr
 
 from emll_tvm.compute.arithmetic import (
     Arithmetic,
-    fma,
+    add_rounding_to_odd,
     rounded,
     saturate,
     saturating_add,
-    signed,
     type_of,
-    unsigned,
 )
 from emll_tvm.compute.output_stages import clamp
 
@@ -20,7 +17,7 @@ def add_mul_add(
     ops: Arithmetic, x1: Expr, x2: Expr, mul: Expr, add: Expr, low: Expr, high: Expr, keep_sum: bool
 ) -> tuple[Expr, ...]:
     total = x1 + x2
-    out = clamp(fma(total, mul, add), low, high)
+    out = clamp(ops.fma(total, mul, add), low, high)
     return (out, total) if keep_sum else (out,)
 
 
@@ -34,7 +31,7 @@ def add_mul_add_through_float32(
     x1, x2, mul, add, low, high = (x.astype("float32") for x in (x1, x2, mul, add, low, high))
     total = rounded(x1 + x2).astype("float16")
     product = rounded(total.astype("float32") * mul)
-    out = clamp(_add_rounding_to_odd(product, add), low, high).astype("float16")
+    out = clamp(add_rounding_to_odd(product, add), low, high).astype("float16")
     return (out, total) if keep_sum else (out,)
 
 
@@ -54,16 +51,6 @@ def quantized_add_mul_add(
         whole = saturate(ops.round_away(x * given[f"{name}_factor"]), "int16")
         return saturate(saturating_add(whole, given[f"{name}_zero_point"]), type_of(given["x1"]))
 
-    total = fma(steps("x2"), given["x2_factor"], real("x1"))
-    out = clamp(quantized("out", fma(total, real("mul"), real("add"))), low, high)
+    total = ops.fma(steps("x2"), given["x2_factor"], real("x1"))
+    out = clamp(quantized("out", ops.fma(total, real("mul"), real("add"))), low, high)
     return (out, quantized("sum", total)) if keep_sum else (out,)
-
-
-def _add_rounding_to_odd(x: Expr, y: Expr) -> Expr:
-    """An inexact sum gets an odd last bit, so that a later narrowing cannot take it for a tie."""
-    total = rounded(x + y)
-    y_part = rounded(total - x)
-    error = rounded(x - rounded(total - y_part)) + rounded(y - y_part)  # NaN unless all are finite
-    overshot = (unsigned(total) ^ unsigned(error)) >> tirx.const(31, "uint32")
-    odd = signed(unsigned(total) - overshot) | 1
-    return tirx.Select(te.abs(error) > 0, tirx.reinterpret("float32", odd), total)

@@ -22,6 +22,7 @@ MAPS = [
         options={"keep_sum": keep_sum},
         lanes=lanes,
         features=features,
+        fuses=True,
     )
     for dtype, definition, lanes, features in (
         ("float32", "add_mul_add", 16, ()),
