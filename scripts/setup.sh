@@ -41,6 +41,7 @@ for extra; do
     test)
       packages+=(g++ libgemmlowp-dev)
       [[ $(uname -m) == aarch64 ]] || packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
+      packages+=(gcc-arm-linux-gnueabihf libc6-dev-armhf-cross)
       ;;
     examples | lint) ;;
     *) fail "unknown extra '$extra'; the extras are examples, test and lint" ;;

@@ -64,6 +64,11 @@ def host_pack(built_pack: Callable[..., Path]) -> Path:
 
 
 @pytest.fixture(scope="session")
+def armv7_pack(built_pack: Callable[..., Path]) -> Path:
+    return built_pack("armv7")
+
+
+@pytest.fixture(scope="session")
 def a55_pack(built_pack: Callable[..., Path]) -> Path:
     """A pack for one core, and the only one that gcc links instead of zig."""
     return built_pack("cortex-a55", "--cc", "aarch64-linux-gnu-gcc")
