@@ -21,6 +21,8 @@ struct emll_context {
   uint8_t recipe_of_cpu[EMLL_MAX_CPUS];
   /* All of a product's variants share one path, and so one layout. NULL if it has no path. */
   const emll_variant *variants[EMLL_MAX_RECIPES + 1][EMLL_PRODUCTS][2]; /* [..][..][direct] */
+  _Atomic(bool) meta_is_off; /* these two are emll_meta_settings */
+  _Atomic(int32_t) meta_threads;
 };
 
 /* Fails, naming the operator, if `build --ops` left it out. */

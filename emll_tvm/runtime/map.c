@@ -4,7 +4,7 @@
 
 #include "status.h"
 
-enum { ELEMENTS_PER_THREAD = 1 << 17, ELEMENTS_PER_PIECE = 1 << 14 };
+enum { ELEMENTS_PER_PIECE = 1 << 14 };
 
 typedef struct {
   const emll_map *map;
@@ -105,7 +105,7 @@ emll_status emll_run_map(emll_context *context, const emll_map_call *call) {
   EMLL_TRY(check(context, call, &map));
   if (!call->rows || !call->columns) return EMLL_OK;
   int threads = (int)smaller(emll_thread_limit(&context->workers, call->execution),
-                             call->rows * call->columns / ELEMENTS_PER_THREAD);
+                             call->rows * call->columns / EMLL_ELEMENTS_PER_THREAD);
   if (threads <= 1 || map->reduces) {
     run_piece(map, call, 0, call->rows, 0, call->columns);
     return EMLL_OK;

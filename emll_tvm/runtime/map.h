@@ -5,6 +5,8 @@
 #include "context.h"
 #include "types.h"
 
+enum { EMLL_ELEMENTS_PER_THREAD = 1 << 17 }; /* fewer do not repay waking one */
+
 typedef struct {
   const void *data;
   int64_t stride; /* elements from a row to the next; 0 gives every row the same values */
