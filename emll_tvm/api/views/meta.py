@@ -1,7 +1,199 @@
-"""TensorFlow's meta kernels."""
+"""TensorFlow's meta kernels: emll_meta.h."""
 
+from ctypes import Structure, c_float, c_int32, c_int64, c_uint8, c_uint32, c_void_p
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from emll_tvm.api.arrays import Array, as_array, number, readable, whole_number
+from emll_tvm.api.elementwise import Output, dense, describe
+from emll_tvm.api.structs import COLUMN_MAJOR, Sized, fields
 from emll_tvm.api.views.view import View
+from emll_tvm.errors import UnsupportedError
+
+F32, S32, U8 = map(np.dtype, ("float32", "int32", "uint8"))
+Range = tuple[float, float]
+
+
+class Settings(Sized):
+    _fields_ = (("struct_size", c_uint32), *fields(c_int32, "enabled threads"))
+
+
+class GemmDesc(Sized):
+    _fields_ = (
+        *fields(c_uint32, "struct_size reserved"),
+        *fields(c_int64, "m n k"),
+        *fields(c_void_p, "a b c"),
+        *fields(c_int64, "lda ldb ldc"),
+        *fields(c_int32, "transpose_a transpose_b a_added_offset b_added_offset"),
+        ("execution", c_void_p),
+    )
+
+
+class RangeStruct(Structure):
+    _fields_ = fields(c_float, "min max")
+
+
+class TransformDesc(Sized):
+    _fields_ = (
+        ("struct_size", c_uint32),
+        *fields(c_uint8, "clamp_min clamp_max"),
+        ("reserved", c_uint8 * 2),
+        ("count", c_int64),
+        *fields(c_void_p, "input output bias"),
+        ("bias_count", c_int64),
+        *fields(RangeStruct, "input_range output_range bias_range"),
+        ("execution", c_void_p),
+    )
 
 
 class Meta(View):
-    pass
+    """A range is (min, max): what the lowest and the highest integer of a tensor stand for."""
+
+    @property
+    def enabled(self) -> bool:
+        """While it is False, the kernels raise UnsupportedError."""
+        return bool(self._settings().enabled)
+
+    @enabled.setter
+    def enabled(self, enabled: bool) -> None:
+        if not isinstance(enabled, bool | np.bool_):
+            raise TypeError(f"enabled must be True or False, not {type(enabled).__name__}")
+        self._change("enabled", int(enabled))
+
+    @property
+    def threads(self) -> int:
+        """The most of the pack's threads that one of these kernels uses; 0 for all."""
+        return int(self._settings().threads)
+
+    @threads.setter
+    def threads(self, threads: int) -> None:
+        self._change("threads", whole_number("threads", threads))
+
+    def is_supported_and_enabled(self) -> bool:
+        """False if the kernels are switched off, or if `build --ops` left out any of the six."""
+        try:
+            self._session.call("emll_meta_check_support")
+        except UnsupportedError:
+            return False
+        return True
+
+    def gemm(
+        self,
+        a: ArrayLike,
+        b: ArrayLike,
+        *,
+        a_added_offset: int = 0,
+        b_added_offset: int = 0,
+        out: Array | None = None,
+    ) -> Array:
+        """(a + a_added_offset) @ (b + b_added_offset), from uint8 to int32, which wraps around.
+
+        An offset is minus a zero point. To transpose a matrix, pass its `.T`: nothing is copied.
+        """
+        a, b = as_array("a", a, [U8]), as_array("b", b, [U8])
+        if a.ndim != 2 or b.ndim != 2 or a.shape[1] != len(b):
+            raise ValueError(f"a and b must be [M, K] and [K, N], not {a.shape} and {b.shape}")
+        with Output("out", out, (len(a), b.shape[1]), [S32], {"a": a, "b": b}) as c:
+            (a, a_layout), (b, b_layout) = readable(a), readable(b)
+            gemm = GemmDesc(
+                m=len(a),
+                n=b.shape[1],
+                k=len(b),
+                lda=a_layout.stride,
+                ldb=b_layout.stride,
+                transpose_a=a_layout.order == COLUMN_MAJOR,
+                transpose_b=b_layout.order == COLUMN_MAJOR,
+                a_added_offset=whole_number("a_added_offset", a_added_offset),
+                b_added_offset=whole_number("b_added_offset", b_added_offset),
+            )
+            self._session.call("emll_meta_gemm", describe(gemm, {"a": a, "b": b}, {"c": c.dense}))
+        return c.array
+
+    def quantize(self, x: ArrayLike, output_range: Range, *, out: Array | None = None) -> Array:
+        """float32 to uint8, to nearest with ties up. NaN gives 0."""
+        transform = _with_ranges(output_range=output_range)
+        return self._run("quantize", transform, as_array("x", x, [F32]), U8, out)
+
+    def dequantize(self, x: ArrayLike, input_range: Range, *, out: Array | None = None) -> Array:
+        """uint8 to float32."""
+        transform = _with_ranges(input_range=input_range)
+        return self._run("dequantize", transform, as_array("x", x, [U8]), F32, out)
+
+    def requantize(
+        self, x: ArrayLike, input_range: Range, output_range: Range, *, out: Array | None = None
+    ) -> Array:
+        """int32 to uint8, to nearest with ties up."""
+        transform = _with_ranges(input_range=input_range, output_range=output_range)
+        return self._run("requantize", transform, as_array("x", x, [S32]), U8, out)
+
+    def bias_add(
+        self,
+        x: ArrayLike,
+        bias: ArrayLike,
+        input_range: Range,
+        bias_range: Range,
+        output_range: Range,
+        *,
+        out: Array | None = None,
+    ) -> Array:
+        """uint8 plus uint8 to int32. `bias` has a value for each place along x's last axis."""
+        x, bias = as_array("x", x, [U8]), as_array("bias", bias, [U8])
+        if not x.ndim or bias.shape != x.shape[-1:]:
+            raise ValueError(
+                f"bias has the shape {bias.shape}, which is not the last axis of x, {x.shape}"
+            )
+        transform = _with_ranges(
+            input_range=input_range, bias_range=bias_range, output_range=output_range
+        )
+        transform.bias_count = bias.size
+        return self._run("bias_add", transform, x, S32, out, bias=bias)
+
+    def clamp(self, x: ArrayLike, low: int, high: int, *, out: Array | None = None) -> Array:
+        """min(max(x, low), high), of uint8. `out` may be x."""
+        transform = TransformDesc(clamp_min=_byte("low", low), clamp_max=_byte("high", high))
+        return self._run("clamp", transform, as_array("x", x, [U8]), U8, out)
+
+    def _run(
+        self,
+        name: str,
+        transform: TransformDesc,
+        x: Array,
+        dtype: np.dtype[Any],
+        out: Array | None,
+        **others: Array,
+    ) -> Array:
+        transform.count = x.size
+        reads = {field: dense(array) for field, array in {"input": x, **others}.items()}
+        with Output("out", out, x.shape, [dtype], others, in_place={"x": x}) as y:
+            self._session.call(f"emll_meta_{name}", describe(transform, reads, {"output": y.dense}))
+        return y.array
+
+    def _settings(self) -> Settings:
+        settings = Settings()
+        self._session.call("emll_meta_get_settings", settings)
+        return settings
+
+    def _change(self, field: str, value: int) -> None:
+        settings = self._settings()
+        setattr(settings, field, value)
+        self._session.call("emll_meta_set_settings", settings)
+
+
+def _with_ranges(**ranges: Range) -> TransformDesc:
+    transform = TransformDesc()
+    for name, pair in ranges.items():
+        try:
+            low, high = pair
+        except (TypeError, ValueError):
+            raise TypeError(f"{name} must be (min, max)") from None
+        setattr(transform, name, RangeStruct(number(name, low), number(name, high)))
+    return transform
+
+
+def _byte(name: str, value: object) -> int:
+    byte = whole_number(name, value)
+    if not 0 <= byte <= 255:
+        raise ValueError(f"{name} is {byte}; it can be 0 to 255")
+    return byte
