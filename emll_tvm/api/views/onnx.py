@@ -1,7 +1,188 @@
-"""ONNX's quantization operators."""
+"""ONNX's quantization operators: emll_onnx.h."""
 
+from ctypes import c_int32, c_int64, c_uint32, c_void_p
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from emll_tvm.api.arrays import (
+    Array,
+    as_array,
+    as_dtype,
+    real_numbers,
+    whole_number,
+    whole_numbers,
+)
+from emll_tvm.api.elementwise import Output, dense, describe
+from emll_tvm.api.structs import TYPES, Sized, fields
 from emll_tvm.api.views.view import View
+
+F32, S32, U8 = map(np.dtype, ("float32", "int32", "uint8"))
+QUANTIZED_TYPES = tuple(map(np.dtype, ("int8", "uint8", "int16", "uint16")))
+
+
+class LinearDesc(Sized):
+    _fields_ = (
+        ("struct_size", c_uint32),
+        *fields(c_int32, "type rank axis"),
+        ("shape", c_void_p),
+        *fields(c_int64, "block_size scale_count"),
+        *fields(c_void_p, "x scale zero_point y execution"),
+    )
+
+
+class DynamicDesc(Sized):
+    _fields_ = (
+        *fields(c_uint32, "struct_size reserved"),
+        ("count", c_int64),
+        *fields(c_void_p, "x y y_scale y_zero_point execution"),
+    )
 
 
 class Onnx(View):
-    pass
+    """The shape of `scale` gives the granularity, and `zero_point` has the same shape.
+
+    per tensor: one value
+    per axis:   [x.shape[axis]]
+    blocked:    x's shape, with ceil(x.shape[axis] / block_size) at `axis`
+
+    Python's numbers and lists are converted to the type that is due; numpy's must have it.
+    """
+
+    def quantize_linear(
+        self,
+        x: ArrayLike,
+        scale: ArrayLike,
+        zero_point: ArrayLike | None = None,
+        *,
+        axis: int = 1,
+        block_size: int = 0,
+        output_dtype: DTypeLike | None = None,
+        out: Array | None = None,
+    ) -> Array:
+        """saturate(round(x / scale) + zero_point), with ties to even. NaN gives the zero point.
+
+        x is float32. The result is int8, uint8, int16 or uint16: the type of `output_dtype`,
+        `zero_point` and `out`, which must agree, or uint8 if none of them has one.
+        """
+        x, dtype = as_array("x", x, [F32]), _quantized_type(output_dtype, zero_point, out)
+        return self._run("quantize", x, dtype, scale, zero_point, axis, block_size, out)
+
+    def dequantize_linear(
+        self,
+        x: ArrayLike,
+        scale: ArrayLike,
+        zero_point: ArrayLike | None = None,
+        *,
+        axis: int = 1,
+        block_size: int = 0,
+        out: Array | None = None,
+    ) -> Array:
+        """(x - zero_point) * scale, in float32.
+
+        x is int8, uint8, int16 or uint16, or int32 with a zero point of 0.
+        """
+        x = as_array("x", x, [*QUANTIZED_TYPES, S32])
+        return self._run("dequantize", x, x.dtype, scale, zero_point, axis, block_size, out)
+
+    def dynamic_quantize_linear(
+        self, x: ArrayLike, *, out: Array | None = None
+    ) -> tuple[Array, np.float32, np.uint8]:
+        """float32 to (uint8 values, scale, zero point), over the range of 0 and the finite x."""
+        x = as_array("x", x, [F32])
+        scale, zero_point = np.empty(1, F32), np.empty(1, U8)
+        with Output("out", out, x.shape, [U8], {"x": x}) as y:
+            writes = {"y": y.dense, "y_scale": scale, "y_zero_point": zero_point}
+            dynamic = describe(DynamicDesc(count=x.size), {"x": dense(x)}, writes)
+            self._session.call("emll_onnx_dynamic_quantize_linear", dynamic)
+        return y.array, scale[0], zero_point[0]
+
+    def _run(
+        self,
+        name: str,
+        x: Array,
+        dtype: np.dtype[Any],
+        scale: ArrayLike,
+        zero_point: ArrayLike | None,
+        axis: int,
+        block_size: int,
+        out: Array | None,
+    ) -> Array:
+        parameters = {"scale": _parameter("scale", scale, F32)}
+        if zero_point is not None:
+            parameters["zero_point"] = _parameter("zero_point", zero_point, dtype)
+        linear = LinearDesc(
+            type=TYPES[dtype],
+            rank=x.ndim,
+            axis=whole_number("axis", axis),
+            block_size=whole_number("block_size", block_size),
+            scale_count=parameters["scale"].size,
+        )
+        _check_shapes(x.shape, linear.axis, linear.block_size, **parameters)
+        reads = {"x": x, "shape": np.array(x.shape, np.int64), **parameters}
+        reads = {field: dense(array) for field, array in reads.items()}
+        result_type = dtype if name == "quantize" else F32
+        with Output("out", out, x.shape, [result_type], parameters, in_place={"x": x}) as y:
+            self._session.call(f"emll_onnx_{name}_linear", describe(linear, reads, {"y": y.dense}))
+        return y.array
+
+
+def _quantized_type(
+    output_dtype: DTypeLike | None, zero_point: object, out: object
+) -> np.dtype[Any]:
+    """The first that is named. The others are checked against it as they are read."""
+    named = {
+        "output_dtype": None if output_dtype is None else as_dtype("output_dtype", output_dtype),
+        "zero_point": getattr(zero_point, "dtype", None),
+        "out": getattr(out, "dtype", None),
+    }
+    for name, dtype in named.items():
+        if dtype is None:
+            continue
+        if dtype not in QUANTIZED_TYPES:
+            raise TypeError(f"{name} is {dtype}; it must be int8, uint8, int16 or uint16")
+        return dtype
+    return U8
+
+
+def _parameter(name: str, value: object, dtype: np.dtype[Any]) -> Array:
+    if type(value) not in (int, float, list, tuple):
+        return as_array(name, value, [dtype])
+    if dtype == F32:
+        return real_numbers(name, value, F32)
+    numbers = whole_numbers(name, value)
+    if not np.array_equal(numbers.astype(dtype), numbers):
+        raise ValueError(f"{name} does not fit in {dtype}")
+    return numbers.astype(dtype)
+
+
+def _check_shapes(
+    shape: tuple[int, ...],
+    axis: int,
+    block_size: int,
+    scale: Array,
+    zero_point: Array | None = None,
+) -> None:
+    if block_size < 0:
+        raise ValueError("block_size is negative")
+    if zero_point is not None and not _alike(zero_point, scale):
+        raise ValueError(f"zero_point has the shape {zero_point.shape}, but scale {scale.shape}")
+    if scale.size == 1:
+        return
+    if not -len(shape) <= axis < len(shape):
+        raise ValueError(f"axis is {axis}, but x has {len(shape)} axes")
+    expected = [shape[axis]]
+    if block_size:
+        expected = list(shape)
+        expected[axis] = -(-shape[axis] // block_size)
+    if scale.shape != tuple(expected):
+        raise ValueError(
+            f"scale has the shape {scale.shape}, but x, axis and block_size take one value "
+            f"or the shape {tuple(expected)}"
+        )
+
+
+def _alike(first: Array, second: Array) -> bool:
+    """Models write a single value with the shape [] or [1], and mix the two."""
+    return first.shape == second.shape or first.size == second.size == 1

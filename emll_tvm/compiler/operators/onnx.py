@@ -1,5 +1,35 @@
 """The kernels behind our view of ONNX."""
 
+from collections.abc import Iterator
+
 from emll_tvm.compiler.maps import Map
 
-MAPS: list[Map] = []
+QUANTIZED_TYPES = ("int8", "uint8", "int16", "uint16")
+
+
+def _family(operator: str, dtype: str) -> Iterator[Map]:
+    """Scales belong to rows or to columns. Rows without a zero point share a single 0."""
+    quantizes = operator == "quantize"
+    source, result = ("float32", dtype) if quantizes else (dtype, "float32")
+    scale = {"scale": "float32"}
+    both = scale if dtype == "int32" else scale | {"zero_point": dtype}
+    forms = {"rows": ({}, both), "symmetric_columns": (scale, {})}
+    if dtype != "int32":
+        forms["columns"] = (both, {})
+    for form, (per_column, per_row) in forms.items():
+        yield Map(
+            f"onnx_{operator}_{form}",
+            dtype,
+            (operator,),
+            f"onnx.{operator}",
+            (result,),
+            {"x": source} | per_column,
+            per_row,
+            options={"dtype": dtype} if quantizes else {},
+        )
+
+
+MAPS = [
+    *(kernel for dtype in QUANTIZED_TYPES for kernel in _family("quantize", dtype)),
+    *(kernel for dtype in (*QUANTIZED_TYPES, "int32") for kernel in _family("dequantize", dtype)),
+]
