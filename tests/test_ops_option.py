@@ -6,6 +6,7 @@ from support.command import output_of
 
 import emll_tvm
 from emll_tvm.api.manifest import read_manifest
+from emll_tvm.checking import meta_cases, onnx_cases
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +60,15 @@ def test_a_missing_operator_of_acl_is_named(small_pack):
     ):
         with pytest.raises(emll_tvm.UnsupportedError, match=f"without {name}"):
             call()
+
+
+def test_a_missing_meta_kernel_or_onnx_operator_is_named(small_pack):
+    pack = emll_tvm.load(small_pack)
+    assert pack.meta.enabled and not pack.meta.is_supported_and_enabled()
+    for case in (*meta_cases.cases(), *onnx_cases.cases()):
+        if case.operator != "clamp":
+            with pytest.raises(emll_tvm.UnsupportedError, match=f"without {case.operator}"):
+                case.run(pack)
 
 
 @pytest.mark.parametrize("ops", ["gemm,conv", ""])
