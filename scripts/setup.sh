@@ -40,7 +40,8 @@ for extra; do
   case $extra in
     test)
       packages+=(g++ libgemmlowp-dev)
-      [[ $(uname -m) == aarch64 ]] || packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
+      [[ $(uname -m) == aarch64 ]] ||
+        packages+=(g++-aarch64-linux-gnu gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
       ;;
     examples | lint) ;;
     *) fail "unknown extra '$extra'; the extras are examples, test and lint" ;;
