@@ -10,6 +10,7 @@ from emll_tvm.compiler.catalogue import Kernel
 from emll_tvm.compiler.targets import ARCHITECTURES
 from emll_tvm.intrinsics.neon_arithmetic import split_wide_instructions
 from emll_tvm.scheduling.function import CFunction
+from emll_tvm.scheduling.prefetch import insert_prefetches
 
 
 def define(kernel: Kernel, architecture: str) -> CFunction:
@@ -36,6 +37,7 @@ def _passes() -> tvm.transform.Pass:
             tirx.transform.StmtSimplify(),
             tirx.transform.RemoveNoOp(),
             tirx.transform.prim_func_pass(lambda f, *_: split_wide_instructions(f), 0, "SplitWide"),
+            tirx.transform.prim_func_pass(lambda f, *_: insert_prefetches(f), 0, "Prefetch"),
             tirx.transform.LowerIntrin(),
         ]
     )

@@ -23,6 +23,8 @@ class Map:
     constants: dict[str, str] = field(default_factory=dict)  # from a float or an int32 each
     options: dict[str, object] = field(default_factory=dict)
     lanes: int = 32  # elements in one pass of the main loop
+    prefetch: int = 0  # bytes that the main loop looks ahead in each input, if any
+    row_invariant: tuple[str, ...] = ()  # inputs whose stride is always 0: rows share their loads
     features: tuple[str, ...] = ()
     architectures: tuple[str, ...] = ()  # that it is for, if not all
     combine: str = ""  # of a reduction: "module.function", from two tuples of results to one

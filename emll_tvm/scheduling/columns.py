@@ -8,6 +8,7 @@ from tvm.ir import Expr
 
 from emll_tvm.compute.arithmetic import Arithmetic, wide
 from emll_tvm.scheduling.function import CFunction, Extent, Pointer, View
+from emll_tvm.scheduling.prefetch import prefetch
 
 SHORT_VECTOR = 16
 
@@ -21,6 +22,7 @@ class Span:
     first: Expr
     chunks: Extent
     lanes: Extent
+    prefetch: int = 0  # bytes ahead
 
     @property
     def vectorized(self) -> bool:
@@ -54,13 +56,18 @@ class Span:
         lane = schedule.merge(*lanes) if len(lanes) > 1 else lanes[0]
         if self.vectorized:
             schedule.vectorize(lane)
+        prefetch(schedule, schedule.get_loops("result0")[1], self.prefetch)
 
 
-def spans(f: CFunction, rows: Expr, columns: Expr, longest: int = SHORT_VECTOR) -> Iterator[Span]:
+def spans(
+    f: CFunction, rows: Expr, columns: Expr, longest: int = SHORT_VECTOR, ahead: int = 0
+) -> Iterator[Span]:
     """`longest` is at most EMLL_MAX_COLUMNS. More lanes hide more latency on in-order cores."""
     first: Expr = wide(0)
     sizes: Sequence[int] = sorted({longest, min(longest, SHORT_VECTOR)}, reverse=True)
     for lanes in sizes:
-        yield Span(f, rows, first, (columns - first) // lanes, lanes)
+        yield Span(
+            f, rows, first, (columns - first) // lanes, lanes, ahead if lanes == longest else 0
+        )
         first = columns // lanes * lanes
     yield Span(f, rows, first, 1, columns % sizes[-1])

@@ -19,6 +19,10 @@ Extent: TypeAlias = int | Expr
 class Pointer:
     variable: tirx.Var
     dtype: str
+    offset: Extent = 0
+
+    def __add__(self, elements: Extent) -> "Pointer":
+        return Pointer(self.variable, self.dtype, self.offset + elements)
 
 
 class View(NamedTuple):
@@ -94,7 +98,7 @@ class CFunction:
                 parameter.ty.dtype,
                 parameter.name,
                 strides=[wide(stride) for stride in view.strides],
-                elem_offset=wide(view.offset),
+                elem_offset=wide(view.pointer.offset + view.offset),
                 scope="global",
                 data_alignment=1,
                 offset_factor=1,

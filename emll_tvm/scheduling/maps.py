@@ -12,21 +12,37 @@ from emll_tvm.compiler.maps import MAX_OPERANDS, Map
 from emll_tvm.compute.arithmetic import type_of, wide
 from emll_tvm.scheduling.columns import Span, spans
 from emll_tvm.scheduling.function import CFunction, Pointer, View
+from emll_tvm.scheduling.prefetch import prefetch
 
 Element = Callable[..., tuple[Expr, ...]]
+ROW_GROUP = 2  # more rows, a power of two apart, would fight over one set of the cache
 
 
 def elementwise(f: CFunction, spec: Map) -> None:
     rows, columns, constants, outputs, inputs = _parameters(f, spec)
-    for span in spans(f, rows, columns, spec.lanes):
-        element = _element(spec, span, constants, inputs)
-        span.store(*((partial(_pick, element, n), *output) for n, output in enumerate(outputs)))
+    inputs |= {name: (inputs[name][0], wide(0)) for name in spec.row_invariant}
+    runs = [(0, rows, 1)]
+    if spec.row_invariant:
+        runs = [(0, rows % ROW_GROUP, 1), (rows % ROW_GROUP, rows // ROW_GROUP, ROW_GROUP)]
+    for first, count, group in runs:
+        for span in spans(f, count, columns, spec.lanes, spec.prefetch):
+            results = []
+            for row in range(group):
+                member = partial(_every_nth_row, first + row, group)
+                element = _element(spec, span, constants, {k: member(v) for k, v in inputs.items()})
+                results += [(partial(_pick, element, n), *member(o)) for n, o in enumerate(outputs)]
+            span.store(*results)
+
+
+def _every_nth_row(first: Expr, n: int, operand: tuple[Pointer, Expr]) -> tuple[Pointer, Expr]:
+    pointer, stride = operand
+    return pointer + first * stride, stride * n
 
 
 def reduction(f: CFunction, spec: Map) -> None:
     """Folds the first row into each output, a single value that the caller has started."""
     _, columns, constants, outputs, inputs = _parameters(f, spec)
-    for span in spans(f, wide(1), columns, spec.lanes):
+    for span in spans(f, wide(1), columns, spec.lanes, spec.prefetch):
         _reduce(spec, span, _element(spec, span, constants, inputs), [p for p, _ in outputs])
 
 
@@ -57,6 +73,7 @@ def _reduce(spec: Map, span: Span, element: Element, outputs: list[Pointer]) -> 
         schedule.reorder(along, across)
         schedule.vectorize(across)
         schedule.decompose_reduction("lanes", along)
+        prefetch(schedule, along, span.prefetch)
     schedule.decompose_reduction("totals", schedule.get_loops("totals")[-1])
 
 

@@ -10,6 +10,7 @@ MAPS = [
         f"ranges.{values}",
         (dtype, dtype),
         {"x": dtype},
+        prefetch=256,
         combine="ranges.widen",
     )
     for name, values, dtype, user in (
