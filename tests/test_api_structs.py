@@ -4,6 +4,7 @@ import ctypes
 import subprocess
 
 from emll_tvm.api import structs
+from emll_tvm.api.views import emll_structs
 from emll_tvm.compiler.catalogue import c_type
 
 STRUCTS = {
@@ -15,6 +16,12 @@ STRUCTS = {
     "emll_requantization": structs.Requantization,
     "emll_gemm_desc": structs.GemmDesc,
     "emll_gemm_plan": structs.GemmPlan,
+    "emll_layers_product_desc": emll_structs.ProductDesc,
+    "emll_layers_bias_desc": emll_structs.BiasDesc,
+    "emll_layers_sum_desc": emll_structs.SumDesc,
+    "emll_layers_sum_squares_desc": emll_structs.SumSquaresDesc,
+    "emll_layers_convert_desc": emll_structs.ConvertDesc,
+    "emll_layers_scaling": emll_structs.Scaling,
 }
 
 
@@ -33,7 +40,7 @@ def claims():
 
 
 def test_sizes_offsets_and_constants_agree_with_the_header(host_pack):
-    lines = ["#include <stddef.h>", '#include "emll.h"']
+    lines = ["#include <stddef.h>", '#include "emll_layers.h"']
     lines += [f'_Static_assert({claim}, "{claim}");' for claim in claims()]
     command = ["gcc", "-fsyntax-only", f"-I{host_pack}/include", "-xc", "-"]
     compiled = subprocess.run(command, input="\n".join(lines), capture_output=True, text=True)

@@ -71,6 +71,19 @@ def test_a_missing_meta_kernel_or_onnx_operator_is_named(small_pack):
                 case.run(pack)
 
 
+def test_a_missing_function_of_emll_is_named(small_pack):
+    emll, x = emll_tvm.load(small_pack).emll, np.ones((2, 2), np.int32)
+    for name, arguments in {
+        "quantize": (x.astype("f4"), "u1"),
+        "dequantize": (x, 1),
+        "requantize": (x, 1, "u1"),
+        "bias": (x, 1),
+        "sum": (x.astype("u1"), 0),
+    }.items():
+        with pytest.raises(emll_tvm.UnsupportedError, match=f"without {name}"):
+            getattr(emll, name)(*arguments)
+
+
 @pytest.mark.parametrize("ops", ["gemm,conv", ""])
 def test_an_unknown_operator_lists_the_known_ones(tmp_path, ops):
     output = output_of("build", "--device", "host", "--ops", ops, "--out", tmp_path / "p", status=1)

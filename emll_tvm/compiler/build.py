@@ -77,6 +77,7 @@ def _assemble(
     pack.mkdir()
     linker.link(list(kernels), pack)
     _copy(RUNTIME, ["include/*.h"], pack)
+    _copy(RUNTIME / "compat", ["include/*.h"], pack)
     _copy(PACKAGE, LOADER, pack / "python/emll_tvm")
     (pack / "manifest.json").write_text(json.dumps(_manifest(catalogue, device), indent=1) + "\n")
     progress("Done", steps, steps)

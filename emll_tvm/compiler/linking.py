@@ -59,10 +59,17 @@ class Linker:
         )
         # With no libc to link against, a kernel that calls anything is an error here.
         self._shared_library(pack, "libemll_kernels.so", "emll_kernel_table", *kernels, "-nostdlib")
+        shared = [*runtime, shared_loader, "-pthread", "-ldl"]
+        static = [*runtime, static_loader, *kernels]
+        self._shared_library(pack, "libemll.so", "emll_*", *shared)
+        self._run(*ZIG, "ar", "rcsD", pack / "lib/libemll.a", *static)
+        # These hold the runtime too, so that a program written for EMLL names one library.
+        # Its context's threads never end, so dlclose must not unmap their code.
+        compat = [self._compile(source) for source in sorted(RUNTIME.glob("compat/*.c"))]
         self._shared_library(
-            pack, "libemll.so", "emll_*", *runtime, shared_loader, "-pthread", "-ldl"
+            pack, "libemll_compat.so", "[a-z]*", *compat, *shared, "-Wl,-z,nodelete"
         )
-        self._run(*ZIG, "ar", "rcsD", pack / "lib/libemll.a", *runtime, static_loader, *kernels)
+        self._run(*ZIG, "ar", "rcsD", pack / "lib/libemll_compat.a", *compat, *static)
 
     def _compile(self, source: Path) -> str:
         name = f"{source.parent.name}_{source.stem}.o"

@@ -1,7 +1,231 @@
 """EMLL's functions."""
 
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from emll_tvm.api.arrays import Array, as_array, as_dtype, number, whole_number
+from emll_tvm.api.elementwise import Output, dense, describe
+from emll_tvm.api.gemm import F16, F32, S8, S16, S32, U8
+from emll_tvm.api.structs import COLUMN_MAJOR, ROW_MAJOR, TYPES
+from emll_tvm.api.views.emll_structs import (
+    BiasDesc,
+    ConvertDesc,
+    ProductDesc,
+    Scaling,
+    SumDesc,
+    SumSquaresDesc,
+)
 from emll_tvm.api.views.view import View
+
+U16, U32 = np.dtype("uint16"), np.dtype("uint32")
+PRODUCTS = {F32: F32, F16: F16, S8: S32, U8: U32}
+NARROWER = {F32: (U8, U16, S8, S16), S32: (U8, U16, S8, S16), S16: (U8, S8)}
+Range = tuple[float, float]
+
+
+class Quantized(NamedTuple):
+    """Stands for scale * (values - zero_point)."""
+
+    values: Array
+    scale: float
+    zero_point: int
 
 
 class Emll(View):
-    pass
+    """Reached as `pack.emll`. The dtypes choose among EMLL's functions."""
+
+    def gemm(
+        self, a: ArrayLike, b: ArrayLike, *, beta: float = 0, out: Array | None = None
+    ) -> Array:
+        """sgemm, hgemm, s8s32gemm and u8u32gemm: a @ b + beta * out. A new result is column-major.
+
+        float16 sums in float16. int8 gives int32 and uint8 gives uint32, modulo 2^32.
+        """
+        product, operands = _product({"a": a, "b": b}, list(PRODUCTS))
+        product.beta = number("beta", beta)
+        if out is None and product.beta:
+            raise ValueError("beta scales out, which is not given")
+        shape, dtype = (product.m, product.n), PRODUCTS[operands["a"].dtype]
+        out = np.empty(shape, dtype, order="F") if out is None else out
+        if isinstance(out, np.ndarray) and out.shape != shape:
+            raise ValueError(f"out has the shape {out.shape}, but the result has {shape}")
+        with Output("out", getattr(out, "T", out), shape[::-1], [dtype], operands) as c:
+            self._session.call("emll_layers_gemm", describe(product, operands, {"c": c.dense}))
+        return out
+
+    def fc(
+        self,
+        src: ArrayLike,
+        weight: ArrayLike,
+        bias: ArrayLike | None = None,
+        *,
+        out: Array | None = None,
+    ) -> Array:
+        """src @ weight + bias, in float32. `weight` is [K, N]."""
+        product, operands = _product({"src": src, "weight": weight}, [F32])
+        vectors = _vectors(F32, bias=(bias, product.n))
+        reads = {"a": operands["src"], "b": operands["weight"], **vectors}
+        with Output("out", out, (product.m, product.n), [F32], operands | vectors) as c:
+            self._session.call("emll_layers_fc", describe(product, reads, {"c": c.dense}))
+        return c.array
+
+    def bias(
+        self,
+        x: ArrayLike,
+        constant: float = 0,
+        *,
+        per_column: ArrayLike | None = None,
+        column_scale: float = 1,
+        per_row: ArrayLike | None = None,
+        row_scale: float = 1,
+        out: Array | None = None,
+    ) -> Array:
+        """x[i, j] + (constant + per_row[i] * row_scale) + per_column[j] * column_scale
+
+        x is int32, which wraps around, float32 or float16. `out` may be x.
+        """
+        x = _matrix("x", x, [S32, F32, F16])
+        rows, columns = x.shape
+        vectors = _vectors(x.dtype, per_column=(per_column, columns), per_row=(per_row, rows))
+        bias = BiasDesc(type=TYPES[x.dtype], rows=rows, columns=columns)
+        bias.constant = number("constant", constant)
+        bias.column_scale = number("column_scale", column_scale)
+        bias.row_scale = number("row_scale", row_scale)
+        with Output("out", out, x.shape, [x.dtype], vectors, in_place={"x": x}) as y:
+            reads = {"input": dense(x), **vectors}
+            self._session.call("emll_layers_bias", describe(bias, reads, {"output": y.dense}))
+        return y.array
+
+    def sum(self, x: ArrayLike, axis: int, *, out: Array | None = None) -> Array:
+        """u8u32_sum of a uint8 matrix. EMLL's direction is `axis`, 0 or 1."""
+        x, axis = _matrix("x", x, [U8]), whole_number("axis", axis)
+        if axis not in (0, 1):
+            raise ValueError(f"axis is {axis}; it can be 0 or 1")
+        sums = SumDesc(axis=axis, rows=x.shape[0], columns=x.shape[1])
+        with Output("out", out, (x.shape[1 - axis],), [U32], {"x": x}) as y:
+            descriptor = describe(sums, {"input": dense(x)}, {"sums": y.dense})
+            self._session.call("emll_layers_sum", descriptor)
+        return y.array
+
+    def sum_squares(self, x: ArrayLike) -> tuple[int, int]:
+        """s16_sumsquare: the sum of an int16 array, wrapped to int32, and that of its squares."""
+        x = dense(as_array("x", x, [S16]))
+        total, squares = np.zeros(1, S32), np.zeros(1, np.int64)
+        writes = {"sum": total, "sum_of_squares": squares}
+        descriptor = describe(SumSquaresDesc(count=x.size), {"input": x}, writes)
+        self._session.call("emll_layers_sum_squares", descriptor)
+        return int(total[0]), int(squares[0])
+
+    def quantize(
+        self,
+        x: ArrayLike,
+        dtype: DTypeLike,
+        *,
+        range: Range | None = None,
+        out: Array | None = None,
+    ) -> Quantized:
+        """float32 to uint8 or uint16 (asymmetric), or to int8 or int16 (symmetric).
+
+        Without `range`, x is scanned. NaN gives 0. An empty x gives the scale 1.
+        """
+        return self._narrow("quantize", as_array("x", x, [F32]), 1, dtype, range, out)
+
+    def requantize(
+        self,
+        x: ArrayLike,
+        scale: float,
+        dtype: DTypeLike,
+        *,
+        range: Range | None = None,
+        out: Array | None = None,
+    ) -> Quantized:
+        """Like `quantize`, from an int32 or int16 x that stands for scale * x."""
+        x = as_array("x", x, [S32, S16])
+        return self._narrow("requantize", x, number("scale", scale), dtype, range, out)
+
+    def dequantize(self, x: ArrayLike, scale: float, *, out: Array | None = None) -> Array:
+        """int32 to float32: x * scale."""
+        x = as_array("x", x, [S32])
+        convert = _conversion(x, F32, number("scale", scale))
+        with Output("out", out, x.shape, [F32], {}, in_place={"x": x}) as y:
+            descriptor = describe(convert, {"input": dense(x)}, {"output": y.dense})
+            self._session.call("emll_layers_dequantize", descriptor)
+        return y.array
+
+    def _narrow(
+        self,
+        function: str,
+        x: Array,
+        scale: float,
+        dtype: DTypeLike,
+        limits: Range | None,
+        out: Array | None,
+    ) -> Quantized:
+        dtype = as_dtype("dtype", dtype)
+        if dtype not in NARROWER[x.dtype]:
+            choices = " or ".join(map(str, NARROWER[x.dtype]))
+            raise TypeError(f"dtype is {dtype}; from {x.dtype} it must be {choices}")
+        convert, scaling = _conversion(x, dtype, scale), Scaling(scale, 0)
+        convert.low, convert.high = _range(limits)
+        with Output("out", out, x.shape, [dtype], {"x": x}) as y:
+            descriptor = describe(convert, {"input": dense(x)}, {"output": y.dense})
+            self._session.call(f"emll_layers_{function}", descriptor, scaling)
+        return Quantized(y.array, scaling.scale, scaling.zero_point)
+
+
+def _matrix(name: str, value: object, dtypes: Sequence[np.dtype[Any]]) -> Array:
+    array = as_array(name, value, dtypes)
+    if array.ndim != 2:
+        raise ValueError(f"{name} has the shape {array.shape}; it must have two axes")
+    return array
+
+
+def _vectors(dtype: np.dtype[Any], **given: tuple[ArrayLike | None, int]) -> dict[str, Array]:
+    """Each comes with its length. Those that are None are left out."""
+    vectors = {}
+    for name, (value, length) in given.items():
+        if value is not None:
+            vectors[name] = vector = dense(as_array(name, value, [dtype]))
+            if vector.shape != (length,):
+                raise ValueError(f"{name} has the shape {vector.shape}; it must be ({length},)")
+    return vectors
+
+
+def _product(
+    given: dict[str, ArrayLike], dtypes: Sequence[np.dtype[Any]]
+) -> tuple[ProductDesc, dict[str, Array]]:
+    """The operands come back dense, in either order."""
+    left, right = given
+    a = _matrix(left, given[left], dtypes)
+    b = _matrix(right, given[right], [a.dtype])
+    if a.shape[1] != b.shape[0]:
+        raise ValueError(f"{left} has {a.shape[1]} columns, but {right} has {b.shape[0]} rows")
+    a, b = (x if x.flags.f_contiguous and x.flags.aligned else dense(x) for x in (a, b))
+    product = ProductDesc(type=TYPES[a.dtype], m=a.shape[0], n=b.shape[1], k=a.shape[1])
+    product.a_order, product.b_order = (
+        ROW_MAJOR if x.flags.c_contiguous else COLUMN_MAJOR for x in (a, b)
+    )
+    return product, {left: a, right: b}
+
+
+def _conversion(x: Array, dtype: np.dtype[Any], scale: float) -> ConvertDesc:
+    return ConvertDesc(
+        input_type=TYPES[x.dtype], output_type=TYPES[dtype], input_scale=scale, count=x.size
+    )
+
+
+def _range(limits: Range | None) -> Range:
+    if limits is None:
+        return math.inf, -math.inf
+    try:
+        low, high = (number("range", limit) for limit in limits)
+    except (TypeError, ValueError):
+        raise TypeError("range must be two numbers, (lowest, highest)") from None
+    largest = float(np.finfo(F32).max)
+    if not -largest <= low <= high <= largest:
+        raise ValueError(f"range is {limits}; it must be finite and in order, or None to scan")
+    return low, high

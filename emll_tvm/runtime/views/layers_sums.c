@@ -1,0 +1,41 @@
+/* EMLL's sums. */
+#include "emll_layers.h"
+#include "map.h"
+#include "status.h"
+
+emll_status emll_layers_sum(emll_context *context, const emll_layers_sum_desc *sum) {
+  EMLL_REQUIRE(context, "context is NULL");
+  EMLL_TRY(emll_check_struct("sum", sum, sizeof *sum));
+  EMLL_TRY(emll_require_operator(context, "sum"));
+  EMLL_REQUIRE(sum->axis == 0 || sum->axis == 1, "axis is %d; it can be 0 or 1", sum->axis);
+  EMLL_REQUIRE(sum->rows >= 0 && sum->columns >= 0, "sum: a size is negative");
+  int64_t count = sum->axis ? sum->rows : sum->columns, elements;
+  if (!count) return EMLL_OK;
+  EMLL_REQUIRE(!__builtin_mul_overflow(sum->rows, sum->columns, &elements) &&
+                   count <= INT64_MAX / size_of(EMLL_S32),
+               "sum: an argument is larger than the address space");
+  uintptr_t input = (uintptr_t)sum->input, sums = (uintptr_t)sum->sums;
+  EMLL_REQUIRE(input || !elements, "input is NULL");
+  EMLL_REQUIRE(sums && sums % sizeof *sum->sums == 0, "sums is NULL, or not aligned for its type");
+  EMLL_REQUIRE(!elements || (input < sums ? sums - input >= (uint64_t)elements
+                                          : input - sums >= (uint64_t)count * sizeof *sum->sums),
+               "sums overlaps input");
+  const emll_table *table = context->kernels.table;
+  emll_sum_kernel *kernel = (sum->axis ? table->sum_rows : table->sum_columns)[EMLL_U8];
+  kernel(sum->input, sum->columns, sum->sums, sum->rows, sum->columns, 0);
+  return EMLL_OK;
+}
+
+emll_status emll_layers_sum_squares(emll_context *context,
+                                    const emll_layers_sum_squares_desc *sums) {
+  EMLL_TRY(emll_check_struct("sums", sums, sizeof *sums));
+  int32_t sum = 0;
+  int64_t squares = 0;
+  emll_map_call call = {"sum",       "layers_sum_squares",
+                        EMLL_S16,    1,
+                        sums->count, .operands = {{&sum, 0}, {&squares, 0}, {sums->input, 0}}};
+  EMLL_TRY(emll_run_map(context, &call));
+  if (sums->sum) *sums->sum = sum;
+  if (sums->sum_of_squares) *sums->sum_of_squares = squares;
+  return EMLL_OK;
+}
