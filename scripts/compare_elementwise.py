@@ -1,0 +1,67 @@
+#!/usr/bin/env python3
+"""Models a pack's cycles on peers/elementwise.c, beside those recorded for EMLL."""
+
+import argparse
+import statistics
+import subprocess
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from emll_tvm.cycle_model import cycles as model
+
+SOURCE = Path(__file__).parent / "peers/elementwise.c"
+FUNCTIONS = (
+    "quantize to u8, with scan",
+    "quantize to s8",
+    "requantize s32 to u8, with scan",
+    "requantize s32 to s16",
+    "dequantize",
+    "bias, s32",
+    "column sums",
+)
+# EMLL 4ceb695, on the same program and model.
+RECORDED = {
+    "a53": (209126, 123022, 196856, 102558, 94611, 128128, 37061),
+    "a55": (209105, 123006, 196833, 102545, 94271, 128124, 35865),
+    "a76": (65684, 45141, 94356, 53316, 61460, 53275, 10520),
+    "x2": (35986, 19548, 30876, 16453, 28693, 16723, 5515),
+}
+
+
+def link(pack: Path, program: Path) -> None:
+    flags = ["-O2", f"-I{Path(model.__file__).parent}", f"-I{pack}/include", "-o", str(program)]
+    sources = [str(SOURCE), str(pack / "lib/libemll_compat.a")]
+    subprocess.run(["aarch64-linux-gnu-gcc", *sources, *flags], check=True)
+
+
+def cycles_on(core: str, program: Path) -> list[int]:
+    return [result.cycles for result in model.measure(core, [str(program)])]
+
+
+def print_table(cycles: dict[str, list[int]]) -> None:
+    print("| Function |", " | ".join(core.upper() for core in cycles), "|")
+    print("|---" * (len(cycles) + 1) + "|")
+    speedups = []
+    for n, function in enumerate(FUNCTIONS):
+        row = [(RECORDED[core][n] / ours[n], ours[n]) for core, ours in cycles.items()]
+        print(f"| {function} |", " | ".join(f"{gain:.2f}x ({count})" for gain, count in row), "|")
+        speedups += [gain for gain, _ in row]
+    mean = statistics.geometric_mean(speedups)
+    print(f"\n{len(speedups)} cases: {mean:.3f}x EMLL, worst {min(speedups):.3f}x")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pack", type=Path, help="an Arm pack that runs on the chosen cores")
+    parser.add_argument("--cores", nargs="+", choices=RECORDED, default=list(RECORDED))
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor() as pool:
+        program = Path(folder, "elementwise")
+        link(args.pack, program)
+        results = pool.map(cycles_on, args.cores, [program] * len(args.cores))
+        print_table(dict(zip(args.cores, results, strict=True)))
+
+
+if __name__ == "__main__":
+    main()
