@@ -81,7 +81,7 @@ def test_gemm(host, operands, result, changes, error, message):
 
 def test_an_error_of_the_runtime_arrives_from_every_place(pack):
     ones, out = np.ones((2, 2), "i1"), np.full((2, 2), 7, "i4")
-    with pytest.raises(ValueError, match="clamp is 0.5 to 6"):
+    with pytest.raises(ValueError, match=r"clamp is 0\.5 to 6"):
         pack.gemm(ones, ones, out=out, clamp=(0.5, 6))
     assert (out == 7).all()
     assert (pack.gemm(ones, ones) == 2).all()
