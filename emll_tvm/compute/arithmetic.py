@@ -48,11 +48,6 @@ def rounded(x: Expr) -> Expr:
     return _llvm("arithmetic.fence", x)
 
 
-def fma(x: Expr, y: Expr, addend: Expr) -> Expr:
-    """Rounds once."""
-    return _llvm("fma", x, y, addend)
-
-
 def add_rounding_to_odd(x: Expr, y: Expr) -> Expr:
     """An inexact sum gets an odd last bit, so that a later narrowing cannot take it for a tie."""
     real = type_of(x)
