@@ -54,7 +54,10 @@ def table_source(catalogue: Catalogue, device: str, signatures: Mapping[str, str
             for variant in catalogue.variants
         ),
     )
-    lines += _array("emll_map maps", (_map(spec, kernel) for spec, kernel in catalogue.maps))
+    keys = dict.fromkeys(spec.key for spec, _ in catalogue.maps)
+    for key in keys:
+        maps = (_map(spec, kernel) for spec, kernel in catalogue.maps if spec.key == key)
+        lines += _array(f"emll_map {key}_maps", maps)
     table = _struct(
         catalogue.shared,
         version="EMLL_TABLE_VERSION",
@@ -66,7 +69,7 @@ def table_source(catalogue: Catalogue, device: str, signatures: Mapping[str, str
         paths="paths",
         recipes="recipes",
         variants="variants",
-        maps="maps",
+        **{f"maps[{c_type(key)}]": f"{key}_maps" for key in keys},
         operators=json.dumps(",".join(catalogue.operators)),
     )
     lines.append(f'_Static_assert({len(recipes)} <= EMLL_MAX_RECIPES, "too many recipes");')
@@ -78,7 +81,6 @@ def _map(spec: Map, kernel: Kernel) -> str:
     return _struct(
         {"kernel": kernel},
         name=json.dumps(spec.name),
-        key=c_type(spec.key),
         features=_features(spec.features),
         reduces=int(bool(spec.combine)),
         outputs=len(spec.outputs),

@@ -84,7 +84,6 @@ typedef void emll_map_kernel(int64_t rows, int64_t columns, const void *constant
 /* An element-wise kernel or a reduction; see map.h. */
 typedef struct {
   const char *name;
-  emll_type key;
   uint32_t features;
   uint8_t reduces, outputs, matrices, operands; /* each count includes those before it */
   uint8_t sizes[EMLL_MAX_OPERANDS];
@@ -130,7 +129,8 @@ typedef struct {
   const emll_recipe *recipes;
   const emll_variant *variants; /* of those for one path, the first suits an unknown core */
 
-  const emll_map *maps; /* of two with one name and key, the first is faster; ends with zeros */
+  /* By key, each ending with zeros. Of two with one name, the first is faster. */
+  const emll_map *maps[EMLL_TYPES];
 
   emll_move_kernel *transpose[5]; /* by bytes in an element */
   emll_sum_kernel *sum_rows[EMLL_TYPES], *sum_columns[EMLL_TYPES];

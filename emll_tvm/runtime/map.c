@@ -16,15 +16,15 @@ typedef struct {
 static emll_status find_map(const emll_context *context, const emll_map_call *call,
                             const emll_map **found) {
   EMLL_REQUIRE(context, "context is NULL");
-  const emll_table *table = context->kernels.table;
-  EMLL_TRY(emll_require_operator(context, call->operator_name));
-  for (const emll_map *map = table->maps; map->name; map++) {
-    if (map->key != call->key || map->name[0] != call->name[0] || strcmp(map->name, call->name) ||
+  const emll_map *map = is_type(call->key) ? context->kernels.table->maps[call->key] : NULL;
+  for (; map && map->name; map++) {
+    if (memcmp(map->name, call->name, 2) || strcmp(map->name, call->name) ||
         map->features & ~context->features)
       continue;
     *found = map;
     return EMLL_OK;
   }
+  EMLL_TRY(emll_require_operator(context, call->operator_name));
   return emll_fail(EMLL_UNSUPPORTED, "this pack has no %s for %s that this CPU can run",
                    call->operator_name, is_type(call->key) ? name_of(call->key) : "that type");
 }
