@@ -145,13 +145,11 @@ def test_the_most_negative_operands_and_zero_points(pack):
     assert pack.tflite.gemm(Matrix(~lowest, -128), Matrix(~lowest.T, -128)) == 16 * 255**2
 
 
-def test_sums_wrap_around(pack):
+def test_sums_of_int16_wrap_around(pack):
     lhs, rhs = np.full((1, 512), -128, "i1"), np.full(512, -32768, "i2")
     assert pack.tflite.gemm(lhs[:, 1:], rhs[1:]) == 511 * 2**22
     assert pack.tflite.gemm(lhs, rhs) == LOWEST
     assert pack.tflite.gemm(lhs, rhs, multiplier_fixedpoint=2**30) == -32768
-    long = np.full((1, 40000), 255, "u1")
-    assert pack.tflite.gemm(long, long.T) == 40000 * 255**2 - 2**32
 
 
 def test_an_int32_result_is_not_clamped(pack):

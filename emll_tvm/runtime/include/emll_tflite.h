@@ -34,7 +34,8 @@ typedef struct emll_tflite_matrix_params {
  *   s8 or u8   s8 or u8   s32           s32     no multiplier or dst zero point; clamp is ignored
  *   s8         s16        as above      s32     no zero points
  *
- * Integer sums wrap around modulo 2^32. dst must not overlap an input.
+ * With an s16 rhs, sums wrap around modulo 2^32. With 8 bits, a depth at which they could is
+ * refused. dst must not overlap an input.
  */
 typedef struct emll_tflite_gemm_desc {
   uint32_t struct_size;

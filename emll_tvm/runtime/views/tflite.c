@@ -108,7 +108,6 @@ static emll_status check_dst_is_apart(const emll_tflite_gemm_desc *gemm) {
 static emll_gemm_desc translated(const emll_tflite_gemm_desc *given) {
   emll_gemm_desc gemm;
   emll_gemm_desc_init(&gemm);
-  gemm.flags = EMLL_WRAP_AROUND;
   gemm.m = given->dst_params.cols, gemm.n = given->dst_params.rows, gemm.k = given->lhs_params.cols;
   gemm.a = given->rhs_data, gemm.a_layout = transposed_layout(&given->rhs_params);
   gemm.b = given->lhs_data, gemm.b_layout = transposed_layout(&given->lhs_params);
