@@ -24,7 +24,8 @@ emll_status emll_read_matrix(const char *name, const void *data, const emll_layo
   EMLL_REQUIRE(layout->batch_stride >= 0, "%s_layout.batch_stride is negative", name);
   EMLL_REQUIRE(!((uintptr_t)data & (uintptr_t)(size - 1)), "%s is not aligned for %s", name,
                name_of(layout->type));
-  double span = (double)stride * (double)lines + (double)layout->batch_stride * (double)batch;
+  double span =
+      (double)stride * (double)lines + (double)layout->batch_stride * (double)larger(batch - 1, 0);
   EMLL_REQUIRE(span * (double)size < (double)PTRDIFF_MAX,
                "%s is larger than the address space: check its extents and strides", name);
   *matrix = (emll_matrix){(char *)data, layout->type,         layout->order,

@@ -30,6 +30,8 @@ static emll_status narrow(emll_context *context, const emll_layers_convert_desc 
   uint16_t staged[STAGED_ELEMENTS];
   char *data = convert->output;
   int64_t input_size = size_of(convert->input_type), output_size = size_of(convert->output_type);
+  EMLL_REQUIRE(convert->count <= PTRDIFF_MAX / input_size,
+               "%s: an input is larger than the address space", call->operator_name);
   call->operands[0].data = staged;
   for (int64_t done = 0; done < convert->count; done += STAGED_ELEMENTS) {
     call->columns = smaller(STAGED_ELEMENTS, convert->count - done);

@@ -12,7 +12,7 @@ emll_status emll_layers_sum(emll_context *context, const emll_layers_sum_desc *s
   int64_t count = sum->axis ? sum->rows : sum->columns, elements;
   if (!count) return EMLL_OK;
   EMLL_REQUIRE(!__builtin_mul_overflow(sum->rows, sum->columns, &elements) &&
-                   count <= INT64_MAX / size_of(EMLL_S32),
+                   elements < PTRDIFF_MAX && count <= PTRDIFF_MAX / size_of(EMLL_S32),
                "sum: an argument is larger than the address space");
   uintptr_t input = (uintptr_t)sum->input, sums = (uintptr_t)sum->sums;
   EMLL_REQUIRE(input || !elements, "input is NULL");
