@@ -12,6 +12,7 @@ enum { MESSAGE_BYTES = 512, LARGEST_STRUCT = 4096 };
 static pthread_key_t message_key;
 static pthread_once_t key_once = PTHREAD_ONCE_INIT;
 static bool has_key;
+static _Atomic(bool) lost_a_message; /* some thread had no memory for one */
 
 static void create_key(void) { has_key = pthread_key_create(&message_key, free) == 0; }
 
@@ -34,13 +35,15 @@ emll_status emll_fail(emll_status status, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(message, MESSAGE_BYTES, format, arguments);
     va_end(arguments);
+  } else {
+    lost_a_message = true;
   }
   return status;
 }
 
 const char *emll_last_error(void) {
   const char *message = thread_message();
-  return message ? message : "out of memory";
+  return message && (*message || !lost_a_message) ? message : "out of memory";
 }
 
 static emll_status check_size(const char *name, const void *given, size_t size) {
