@@ -190,3 +190,9 @@ def test_bad_arguments_leave_the_outputs_alone(host, change, message):
     with pytest.raises((TypeError, ValueError), match=message):
         host.acl.add_mul_add(**good | change, out=out, sum_out=total)
     assert (out == 77).all() and (total == 77).all()
+
+
+def test_a_finite_bound_beyond_fp16_gives_a_finite_result(pack):
+    options = {"activation": "lu_bounded_relu", "lower_bound": -1e5, "upper_bound": 1e5}
+    assert of_constants(pack, "float16", (6e4, 0, 2, 0), **options)[1] == 65504
+    assert of_constants(pack, "float16", (6e4, 0, -2, 0), **options)[1] == -65504

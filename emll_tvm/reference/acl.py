@@ -59,6 +59,7 @@ def add_mul_add(
     low = -largest if activation == "identity" else lower_bound or 0
     bounds = np.array([low, largest if upper_bound is None else upper_bound], np.float32)
     if quantization is None:
+        bounds = np.where(np.isinf(bounds), bounds, np.clip(bounds, -largest, largest))
         total = x1 + x2
         return total, np.clip(fma(total, mul, add), *bounds.astype(dtype))
     scales = {name: np.float32(scale) for name, (scale, _) in quantization.items()}

@@ -1,5 +1,6 @@
 /* ACL's AddMulAdd. */
 #include <float.h>
+#include <math.h>
 
 #include "acl.h"
 #include "map.h"
@@ -7,6 +8,11 @@
 #include "status.h"
 
 static const float LARGEST_HALF = 65504;
+
+/* A finite bound stays finite in the result's type. */
+static float within(float bound, float largest) {
+  return isinf(bound) ? bound : bound > largest ? largest : bound < -largest ? -largest : bound;
+}
 
 /* Sets bounds[0] and bounds[1]. `largest` stands for a bound that the activation lacks. */
 static emll_status read_activation(const emll_acl_add_mul_add_desc *desc, float largest,
@@ -20,7 +26,7 @@ static emll_status read_activation(const emll_acl_add_mul_add_desc *desc, float 
   float high = activation >= EMLL_ACL_BOUNDED_RELU ? desc->upper_bound : largest;
   EMLL_REQUIRE(low <= high,
                "the activation's bounds are %g to upper_bound %g, which holds no value", low, high);
-  bounds[0].real = low, bounds[1].real = high;
+  bounds[0].real = within(low, largest), bounds[1].real = within(high, largest);
   return EMLL_OK;
 }
 
