@@ -37,13 +37,11 @@ static double bytes_of(const emll_map *map, const emll_map_call *call, int n) {
 
 static bool overlap(const emll_map *map, const emll_map_call *call, int output, int other) {
   const emll_operand *x = &call->operands[output], *y = &call->operands[other];
-  uintptr_t first = (uintptr_t)x->data, second = (uintptr_t)y->data;
   bool in_place = output == 0 && other >= map->outputs && other < map->matrices &&
-                  first == second && map->sizes[0] == map->sizes[other] &&
+                  x->data == y->data && map->sizes[0] == map->sizes[other] &&
                   (x->stride == y->stride || call->rows == 1);
-  if (in_place) return false;
-  return first < second ? (double)(second - first) < bytes_of(map, call, output)
-                        : (double)(first - second) < bytes_of(map, call, other);
+  return !in_place && overlaps(x->data, (uint64_t)bytes_of(map, call, output), y->data,
+                               (uint64_t)bytes_of(map, call, other));
 }
 
 static emll_status check(const emll_context *context, const emll_map_call *call,

@@ -28,6 +28,16 @@ static inline char *element_at(const emll_matrix *matrix, int64_t batch, int64_t
   return matrix->data + (batch * matrix->batch_stride + within) * size_of(matrix->type);
 }
 
+/* The bytes from `data` on that have no gap: all of a dense operand, but only the first line or
+ * matrix of another, whose gaps may hold a second operand. */
+static inline uint64_t dense_bytes(const emll_matrix *matrix, int64_t rows, int64_t columns,
+                                   int64_t batch) {
+  int64_t length = matrix->order == EMLL_ROW_MAJOR ? columns : rows, count = rows * columns;
+  if (count && matrix->stride != length) count = length;
+  else if (matrix->batch_stride == count) count *= batch;
+  return (uint64_t)(count * size_of(matrix->type));
+}
+
 static inline emll_matrix transposed(emll_matrix matrix) {
   matrix.order = matrix.order == EMLL_ROW_MAJOR ? EMLL_COLUMN_MAJOR : EMLL_ROW_MAJOR;
   return matrix;

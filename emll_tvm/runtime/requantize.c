@@ -28,7 +28,9 @@ emll_status emll_requantize(emll_context *context, const emll_requantize_desc *s
   limits[3].whole = stage->requantization.offset;
   if (!rows || !columns) return EMLL_OK;
   EMLL_REQUIRE(sums.data && c.data, "sums or c is NULL");
-  EMLL_REQUIRE(sums.data != c.data, "c overlaps sums");
+  EMLL_REQUIRE(!overlaps(c.data, dense_bytes(&c, rows, columns, 1), sums.data,
+                         dense_bytes(&sums, rows, columns, 1)),
+               "c overlaps sums");
   context->kernels.table->requantize[stage->requantization.rounding][size_of(c.type)](
       sums.data, sums.stride, c.data, c.stride, rows, columns, limits, channels.multipliers,
       channels.shifts, channels.step, stage->bias ? stage->bias : emll_zeros, stage->bias != NULL);

@@ -32,6 +32,12 @@ static inline int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
+/* Whether two ranges of memory share a byte. An empty one shares none. */
+static inline bool overlaps(const void *a, uint64_t a_bytes, const void *b, uint64_t b_bytes) {
+  uintptr_t first = (uintptr_t)a, second = (uintptr_t)b;
+  return first < second ? second - first < a_bytes && b_bytes : first - second < b_bytes && a_bytes;
+}
+
 /* Small products spend a noticeable time planning, so powers of two are not divided by. */
 static inline int64_t round_up(int64_t a, int64_t power_of_two) {
   return (a + power_of_two - 1) & -power_of_two;

@@ -227,6 +227,9 @@ static void bad_dynamics(emll_context *context) {
   DYNAMIC(d.x = NULL, "NULL");
   DYNAMIC(d.y = NULL, "y is NULL");
   DYNAMIC(d.y_scale = NULL, "y_scale");
+  DYNAMIC(d.y_scale = (float *)&output[1], "overlap");
+  DYNAMIC(d.y_zero_point = d.y + 7, "overlap");
+  DYNAMIC(d.y_zero_point = (uint8_t *)d.y_scale + 3, "overlap");
 }
 
 int main(void) {

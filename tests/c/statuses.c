@@ -70,6 +70,29 @@ static void bad_descriptors(emll_context *context) {
   FAILS(emll_gemm(context, NULL), EMLL_INVALID_ARGUMENT, "gemm is NULL");
 }
 
+static void operands_in_one_array(emll_context *context) {
+  float memory[] = {1, 2, 3, 0, 0, 4, 5, 6, 0, 0};
+  emll_gemm_desc gemm = good_gemm();
+  gemm.a = memory, gemm.c = memory + 5;
+  FAILS(emll_gemm(context, &gemm), EMLL_INVALID_ARGUMENT, "c overlaps");
+  gemm.a = a, gemm.b = memory + 3, gemm.c = memory;
+  FAILS(emll_gemm(context, &gemm), EMLL_INVALID_ARGUMENT, "c overlaps");
+
+  gemm.a = memory, gemm.b = b, gemm.c = memory + 3; /* their rows take turns */
+  gemm.a_layout.stride = gemm.c_layout.stride = 5;
+  EXPECT(emll_gemm(context, &gemm) == EMLL_OK);
+  EXPECT(memory[3] == 58 && memory[4] == 64 && memory[8] == 139 && memory[9] == 154);
+
+  int32_t sums[] = {2, 4, 6, 8, 0};
+  emll_requantize_desc stage;
+  emll_requantize_desc_init(&stage);
+  stage.rows = stage.columns = 2, stage.sums = sums, stage.c = sums + 3;
+  stage.c_layout.type = EMLL_S8, stage.requantization.multiplier = 1 << 30;
+  FAILS(emll_requantize(context, &stage), EMLL_INVALID_ARGUMENT, "c overlaps sums");
+  stage.c = sums + 4;
+  EXPECT(emll_requantize(context, &stage) == EMLL_OK && !memcmp(sums + 4, "\1\2\3\4", 4));
+}
+
 static void descriptor_of_a_later_release(emll_context *context) {
   struct {
     emll_gemm_desc known;
@@ -148,6 +171,7 @@ int main(void) {
     return status;
   }
   bad_descriptors(context);
+  operands_in_one_array(context);
   descriptor_of_a_later_release(context);
   empty_products_need_no_pointers(context);
   weights_outlive_their_context(context);

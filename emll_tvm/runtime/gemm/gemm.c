@@ -4,14 +4,31 @@
 
 #include "status.h"
 
+static inline emll_status check_operands(const emll_gemm_desc *gemm, const emll_problem *p) {
+  if (!p->m || !p->n || !p->batch) return EMLL_OK;
+  EMLL_REQUIRE(gemm->c, "c is NULL");
+  if (!p->k) return EMLL_OK;
+  EMLL_REQUIRE(gemm->a, "a is NULL");
+  EMLL_REQUIRE(gemm->b || gemm->packed_b, "b is NULL");
+  uint64_t a = dense_bytes(&p->a, p->m, p->k, p->batch);
+  uint64_t b = p->weights ? 0 : dense_bytes(&p->b, p->k, p->n, p->batch);
+  uint64_t c = dense_bytes(&p->c, p->m, p->n, p->batch);
+  EMLL_REQUIRE(!overlaps(p->c.data, c, p->a.data, a) && !overlaps(p->c.data, c, p->b.data, b),
+               "c overlaps a or b");
+  return EMLL_OK;
+}
+
+emll_status emll_check_gemm(const emll_context *context, const emll_gemm_desc *gemm) {
+  emll_problem problem;
+  EMLL_TRY(emll_read_problem(context, gemm, &problem));
+  return check_operands(gemm, &problem);
+}
+
 emll_status emll_gemm(emll_context *context, const emll_gemm_desc *gemm) {
   emll_problem problem;
   EMLL_TRY(emll_read_problem(context, gemm, &problem));
+  EMLL_TRY(check_operands(gemm, &problem));
   if (!problem.m || !problem.n || !problem.batch) return EMLL_OK;
-  EMLL_REQUIRE(gemm->c, "c is NULL");
-  EMLL_REQUIRE(gemm->a || !problem.k, "a is NULL");
-  EMLL_REQUIRE(gemm->b || gemm->packed_b || !problem.k, "b is NULL");
-  EMLL_REQUIRE(!problem.k || (gemm->c != gemm->a && gemm->c != gemm->b), "c overlaps a or b");
   emll_plan plan = emll_make_plan(&problem, emll_thread_limit(&context->workers, gemm->execution));
   return emll_run_blocks(context, &problem, &plan, gemm->execution);
 }

@@ -68,6 +68,8 @@ emll_status emll_find_variant(const emll_context *context, emll_type a, emll_typ
 uint64_t emll_packed_bytes(const emll_path *path, emll_type type, int64_t k, int64_t n);
 emll_status emll_read_problem(const emll_context *context, const emll_gemm_desc *gemm,
                               emll_problem *problem);
+/* Refuses what emll_gemm would, and runs nothing. */
+emll_status emll_check_gemm(const emll_context *context, const emll_gemm_desc *gemm);
 emll_plan emll_make_plan(const emll_problem *problem, int threads);
 emll_status emll_run_blocks(emll_context *context, const emll_problem *problem,
                             const emll_plan *plan, const emll_execution *execution);

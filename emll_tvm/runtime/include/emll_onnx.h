@@ -66,7 +66,8 @@ static inline void emll_onnx_dynamic_desc_init(emll_onnx_dynamic_desc *dynamic) 
 }
 
 /* Spreads the range of 0 and x's finite values over 0 to 255, and quantizes x. Where that would
- * make the scale 0, as it does for zeros or no values, the scale is 1 and the zero point 0. */
+ * make the scale 0, as it does for zeros or no values, the scale is 1 and the zero point 0.
+ * The three outputs must not overlap. */
 EMLL_API emll_status emll_onnx_dynamic_quantize_linear(emll_context *context,
                                                        const emll_onnx_dynamic_desc *dynamic);
 

@@ -14,12 +14,12 @@ emll_status emll_layers_sum(emll_context *context, const emll_layers_sum_desc *s
   EMLL_REQUIRE(!__builtin_mul_overflow(sum->rows, sum->columns, &elements) &&
                    elements < PTRDIFF_MAX && count <= PTRDIFF_MAX / size_of(EMLL_S32),
                "sum: an argument is larger than the address space");
-  uintptr_t input = (uintptr_t)sum->input, sums = (uintptr_t)sum->sums;
-  EMLL_REQUIRE(input || !elements, "input is NULL");
-  EMLL_REQUIRE(sums && sums % sizeof *sum->sums == 0, "sums is NULL, or not aligned for its type");
-  EMLL_REQUIRE(!elements || (input < sums ? sums - input >= (uint64_t)elements
-                                          : input - sums >= (uint64_t)count * sizeof *sum->sums),
-               "sums overlaps input");
+  EMLL_REQUIRE(sum->input || !elements, "input is NULL");
+  EMLL_REQUIRE(sum->sums && (uintptr_t)sum->sums % sizeof *sum->sums == 0,
+               "sums is NULL, or not aligned for its type");
+  EMLL_REQUIRE(
+      !overlaps(sum->sums, (uint64_t)count * sizeof *sum->sums, sum->input, (uint64_t)elements),
+      "sums overlaps input");
   const emll_table *table = context->kernels.table;
   emll_sum_kernel *kernel = (sum->axis ? table->sum_rows : table->sum_columns)[EMLL_U8];
   kernel(sum->input, sum->columns, sum->sums, sum->rows, sum->columns, 0);

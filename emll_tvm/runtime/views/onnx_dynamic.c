@@ -24,6 +24,11 @@ emll_status emll_onnx_dynamic_quantize_linear(emll_context *context,
   EMLL_REQUIRE(dynamic->y_scale && dynamic->y_zero_point, "y_scale or y_zero_point is NULL");
   EMLL_REQUIRE((uintptr_t)dynamic->y_scale % sizeof(float) == 0,
                "y_scale is not aligned for its type");
+  uint64_t y_bytes = dynamic->y ? (uint64_t)dynamic->count : 0;
+  EMLL_REQUIRE(!overlaps(dynamic->y, y_bytes, dynamic->y_scale, sizeof(float)) &&
+                   !overlaps(dynamic->y, y_bytes, dynamic->y_zero_point, 1) &&
+                   !overlaps(dynamic->y_scale, sizeof(float), dynamic->y_zero_point, 1),
+               "y, y_scale and y_zero_point overlap");
   float range[2];
   EMLL_TRY(emll_find_range(context, "quantize", EMLL_F32, dynamic->x, dynamic->count, range));
   float scale = scale_for(range[0], range[1]);

@@ -57,16 +57,16 @@ static emll_status read_shape(const emll_onnx_linear_desc *given, tensor *t) {
 /* Each slice is checked again as it runs, but by then others have been written. */
 static emll_status check_operands(const tensor *t, int64_t count, int64_t scales) {
   static const char *const names[OPERANDS] = {"y", "x", "scale", "zero_point"};
-  uintptr_t y = (uintptr_t)t->data[Y], y_bytes = (uintptr_t)(count * t->sizes[Y]);
+  uint64_t y_bytes = (uint64_t)(count * t->sizes[Y]);
   for (int n = 0; n < OPERANDS; n++) {
-    if (n == ZERO_POINT && !t->data[n]) continue;
-    uintptr_t at = (uintptr_t)t->data[n];
-    uintptr_t bytes = (uintptr_t)((n < SCALE ? count : scales) * t->sizes[n]);
-    bool in_place = n < SCALE && at == y && bytes == y_bytes;
+    const char *at = t->data[n];
+    if (n == ZERO_POINT && !at) continue;
+    uint64_t bytes = (uint64_t)((n < SCALE ? count : scales) * t->sizes[n]);
+    bool in_place = n < SCALE && at == t->data[Y] && bytes == y_bytes;
     EMLL_REQUIRE(at, "%s is NULL", names[n]);
-    EMLL_REQUIRE(!(at & (uintptr_t)(t->sizes[n] - 1)), "%s is not aligned for its type", names[n]);
-    EMLL_REQUIRE(in_place || (at < y ? y - at >= bytes : at - y >= y_bytes), "y overlaps %s",
+    EMLL_REQUIRE(!((uintptr_t)at & (uintptr_t)(t->sizes[n] - 1)), "%s is not aligned for its type",
                  names[n]);
+    EMLL_REQUIRE(in_place || !overlaps(t->data[Y], y_bytes, at, bytes), "y overlaps %s", names[n]);
   }
   const int32_t *zero_points = t->type == EMLL_S32 ? (const void *)t->data[ZERO_POINT] : NULL;
   for (int64_t n = 0; zero_points && n < scales; n++)

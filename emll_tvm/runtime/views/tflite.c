@@ -96,12 +96,11 @@ static emll_status check_dst_is_apart(const emll_tflite_gemm_desc *gemm) {
       {"the exponents", gemm->multiplier_exponent_perchannel, channel_bytes},
       {"the scales", gemm->scale_perchannel, channel_bytes},
   };
-  uint64_t dst = (uintptr_t)gemm->dst_data, dst_bytes = bytes_of(&gemm->dst_params);
-  for (size_t n = 0; dst_bytes && n < sizeof inputs / sizeof *inputs; n++) {
-    uint64_t input = (uintptr_t)inputs[n].data, bytes = input ? inputs[n].bytes : 0;
-    EMLL_REQUIRE(!bytes || input + bytes <= dst || dst + dst_bytes <= input, "dst overlaps %s",
-                 inputs[n].name);
-  }
+  uint64_t dst_bytes = bytes_of(&gemm->dst_params);
+  for (size_t n = 0; n < sizeof inputs / sizeof *inputs; n++)
+    EMLL_REQUIRE(
+        !inputs[n].data || !overlaps(gemm->dst_data, dst_bytes, inputs[n].data, inputs[n].bytes),
+        "dst overlaps %s", inputs[n].name);
   return EMLL_OK;
 }
 
