@@ -162,6 +162,21 @@ def test_gemm_examples(pack, dtype):
         assert pack.emll.gemm(*operands, beta=2, out=c).ravel("F").tolist() == memory
 
 
+@pytest.mark.parametrize("orders", ["CC", "CF", "FC", "FF"])
+def test_long_fp16_sums_do_not_stall(host, orders):
+    def gemm(a, b, **options):
+        return host.emll.gemm(
+            np.asarray(a, "f2", orders[0]), np.asarray(b, "f2", orders[1]), **options
+        )
+
+    ones = np.ones((1, 4096))
+    assert gemm(ones, ones.T, out=np.float16([[NAN]])).item() == 4096
+    assert gemm(ones / 10, ones.T).item() == pytest.approx(409.5, rel=0.03)
+    rng = np.random.default_rng(0)
+    a, b, c = (rng.integers(-1, 2, shape) for shape in [(5, 700), (700, 19), (5, 19)])
+    np.testing.assert_array_equal(gemm(a, b, beta=3, out=c.astype("f2")), a @ b + 3 * c)
+
+
 def test_gemm_edges(pack):
     a = np.full((1, 140000), 255, "u1")
     c = pack.emll.gemm(a, a.T, beta=2**32 - 1, out=np.uint32([[5]]))

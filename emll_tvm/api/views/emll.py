@@ -43,7 +43,8 @@ class Emll(View):
     ) -> Array:
         """sgemm, hgemm, s8s32gemm and u8u32gemm: a @ b + beta * out. A new result is column-major.
 
-        float16 sums in float16. int8 gives int32 and uint8 gives uint32, modulo 2^32.
+        float16 sums in float16, 256 terms at a time. int8 gives int32 and uint8 gives uint32,
+        modulo 2^32.
         """
         product, operands = _product({"a": a, "b": b}, list(PRODUCTS))
         product.beta = number("beta", beta)

@@ -33,7 +33,8 @@ static inline void emll_layers_product_desc_init(emll_layers_product_desc *produ
 }
 
 /* c[m, n] = a[m, k] * b[k, n] + beta * c, where c is column-major, and is not read if beta is 0.
- * f32 gives f32. f16 gives f16 and sums in f16, which needs the CPU feature fp16.
+ * f32 gives f32. f16 gives f16 and sums in f16, which needs the CPU feature fp16. Each 256 terms
+ * are summed on their own, and then added to c.
  * s8 gives int32_t and u8 gives uint32_t, modulo 2^32. */
 EMLL_API emll_status emll_layers_gemm(emll_context *context,
                                       const emll_layers_product_desc *product);

@@ -1,7 +1,29 @@
 /* EMLL's GEMMs and its fully connected layer. */
 #include "emll_layers.h"
+#include "gemm/gemm.h"
 #include "status.h"
-#include "types.h"
+
+enum { HALF_BLOCK_DEPTH = 256 };
+
+/* One running sum in fp16 stalls: 2048 + 1 is 2048. So, as in EMLL, each block of K has its own,
+ * and c collects them. The whole product is checked first, so that a refusal leaves c alone. */
+static emll_status multiply_in_blocks(emll_context *context, const emll_gemm_desc *whole) {
+  EMLL_TRY(emll_check_gemm(context, whole));
+  if (!whole->m || !whole->n) return EMLL_OK;
+  bool a_by_rows = whole->a_layout.order == EMLL_ROW_MAJOR;
+  bool b_by_rows = whole->b_layout.order == EMLL_ROW_MAJOR;
+  emll_gemm_desc block = *whole;
+  block.a_layout.stride = a_by_rows ? whole->k : whole->m;
+  block.b_layout.stride = b_by_rows ? whole->n : whole->k;
+  for (int64_t k = 0; k < whole->k; k += HALF_BLOCK_DEPTH) {
+    block.k = smaller(HALF_BLOCK_DEPTH, whole->k - k);
+    block.a = (const uint16_t *)whole->a + k * (a_by_rows ? 1 : whole->m);
+    block.b = (const uint16_t *)whole->b + k * (b_by_rows ? whole->n : 1);
+    EMLL_TRY(emll_gemm(context, &block));
+    block.beta = 1;
+  }
+  return EMLL_OK;
+}
 
 static emll_status multiply(emll_context *context, const emll_layers_product_desc *product,
                             emll_order c_order) {
@@ -24,6 +46,7 @@ static emll_status multiply(emll_context *context, const emll_layers_product_des
   gemm.bias = product->bias;
   gemm.beta = product->beta;
   gemm.execution = product->execution;
+  if (type == EMLL_F16 && gemm.k > HALF_BLOCK_DEPTH) return multiply_in_blocks(context, &gemm);
   return emll_gemm(context, &gemm);
 }
 
