@@ -225,3 +225,12 @@ def test_invalid_calls_name_the_argument_and_leave_the_output(host):
         with pytest.raises(error, match=message):
             call()
     assert (x.tolist(), out.tolist()) == ([[1, 2]], [[9, 9]])
+
+
+def test_infinities_alone_and_scales_that_are_not_finite(pack):
+    for dtype in ("u1", "i1"):
+        same(pack.emll.quantize(F32([INF, -INF, 0]), dtype), ([0, 0, 0], 1, 0))
+    x = np.int32([1000, 4000])
+    for scale, expected in ((NAN, NAN), (3e38, INF)):
+        found = pack.emll.requantize(x, scale, "u1")
+        np.testing.assert_equal((found.values.tolist(), found.scale), ([64, 255], expected))

@@ -171,3 +171,10 @@ def test_results_do_not_depend_on_the_thread_count(host_pack):
             assert_array_equal(pack.meta.bias_add(*arguments), reference.bias_add(*arguments))
         with pytest.raises(ValueError, match="threads is -1"):
             pack.meta.threads = -1
+
+
+def test_ranges_that_overflow_float32(pack):
+    x, huge = everywhere([255, 0], "u1"), (0, 3e38)
+    assert_array_equal(pack.meta.bias_add(x, x, huge, huge, (0, 0)), everywhere([0, LOWEST], "i4"))
+    found = pack.meta.quantize(everywhere([-1, 0, 5e-38], "f4"), (0, 1e-37))
+    assert_array_equal(found, everywhere([0, 0, 255], "u1"))
