@@ -1,5 +1,7 @@
 """pack.meta: worked examples, special values, bad input and the settings."""
 
+from threading import Thread
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -178,3 +180,20 @@ def test_ranges_that_overflow_float32(pack):
     assert_array_equal(pack.meta.bias_add(x, x, huge, huge, (0, 0)), everywhere([0, LOWEST], "i4"))
     found = pack.meta.quantize(everywhere([-1, 0, 5e-38], "f4"), (0, 1e-37))
     assert_array_equal(found, everywhere([0, 0, 255], "u1"))
+
+
+def test_two_threads_keep_both_their_settings(host, monkeypatch):
+    meta, read = host.meta, host.meta._settings
+    other = Thread(target=setattr, args=(meta, "enabled", False))
+
+    def read_then_let_the_other_run():
+        monkeypatch.undo()
+        settings = read()
+        other.start()
+        other.join(0.1)
+        return settings
+
+    monkeypatch.setattr(meta, "_settings", read_then_let_the_other_run)
+    meta.threads = 1
+    other.join()
+    assert (meta.enabled, meta.threads) == (False, 1)

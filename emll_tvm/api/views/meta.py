@@ -1,5 +1,6 @@
 """TensorFlow's meta kernels: emll_meta.h."""
 
+import threading
 from ctypes import Structure, c_float, c_int32, c_int64, c_uint8, c_uint32, c_void_p
 from typing import Any
 
@@ -14,6 +15,9 @@ from emll_tvm.errors import UnsupportedError
 
 F32, S32, U8 = map(np.dtype, ("float32", "int32", "uint8"))
 Range = tuple[float, float]
+# C sets all the settings at once. The lock is not a view's, as threads that race to `pack.meta`
+# may each make one.
+_CHANGING_SETTINGS = threading.Lock()
 
 
 class Settings(Sized):
@@ -176,9 +180,10 @@ class Meta(View):
         return settings
 
     def _change(self, field: str, value: int) -> None:
-        settings = self._settings()
-        setattr(settings, field, value)
-        self._session.call("emll_meta_set_settings", settings)
+        with _CHANGING_SETTINGS:
+            settings = self._settings()
+            setattr(settings, field, value)
+            self._session.call("emll_meta_set_settings", settings)
 
 
 def _with_ranges(**ranges: Range) -> TransformDesc:
