@@ -166,3 +166,13 @@ def test_bad_input_is_named_and_changes_nothing(host, name, arguments, options, 
     with pytest.raises(error, match=message):
         getattr(host.onnx, f"{name}_linear")(*arguments, **options, out=out)
     assert (out == 77).all()
+
+
+def test_one_blocked_scale_must_fit_the_shape(host):
+    x, scale = np.float32([[2, 4, 6, 8]]), np.float32([[2]])
+    with pytest.raises(ValueError, match=r"the shape \(1, 2\)"):
+        host.onnx.quantize_linear(x, scale, block_size=2)
+    with pytest.raises(ValueError, match="axis is 7"):
+        host.onnx.quantize_linear(x, scale, axis=7, block_size=4)
+    for one, block_size in ((scale, 4), (scale, 0), (2.0, 2)):
+        assert_array_equal(host.onnx.quantize_linear(x, one, block_size=block_size), [[1, 2, 3, 4]])

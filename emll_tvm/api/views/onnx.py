@@ -168,7 +168,7 @@ def _check_shapes(
         raise ValueError("block_size is negative")
     if zero_point is not None and not _alike(zero_point, scale):
         raise ValueError(f"zero_point has the shape {zero_point.shape}, but scale {scale.shape}")
-    if scale.size == 1:
+    if not scale.ndim or (scale.size == 1 and not block_size):
         return
     if not -len(shape) <= axis < len(shape):
         raise ValueError(f"axis is {axis}, but x has {len(shape)} axes")
@@ -178,7 +178,7 @@ def _check_shapes(
         expected[axis] = -(-shape[axis] // block_size)
     if scale.shape != tuple(expected):
         raise ValueError(
-            f"scale has the shape {scale.shape}, but x, axis and block_size take one value "
+            f"scale has the shape {scale.shape}, but x, axis and block_size take a scalar "
             f"or the shape {tuple(expected)}"
         )
 
