@@ -196,3 +196,10 @@ def test_a_finite_bound_beyond_fp16_gives_a_finite_result(pack):
     options = {"activation": "lu_bounded_relu", "lower_bound": -1e5, "upper_bound": 1e5}
     assert of_constants(pack, "float16", (6e4, 0, 2, 0), **options)[1] == 65504
     assert of_constants(pack, "float16", (6e4, 0, -2, 0), **options)[1] == -65504
+
+
+def test_lists_are_converted_if_they_fit(host):
+    x = np.uint8([1])
+    same(host.acl.add_mul_add(x, x, [3], [4], quantization=UNIT), np.uint8([10]))
+    with pytest.raises(ValueError, match="mul does not fit in uint8"):
+        host.acl.add_mul_add(x, x, [256], [4], quantization=UNIT)

@@ -234,3 +234,8 @@ def test_infinities_alone_and_scales_that_are_not_finite(pack):
     for scale, expected in ((NAN, NAN), (3e38, INF)):
         found = pack.emll.requantize(x, scale, "u1")
         np.testing.assert_equal((found.values.tolist(), found.scale), ([64, 255], expected))
+
+
+def test_lists_are_converted(host):
+    assert host.emll.fc(F32([[2]]), F32([[3]]), [1.0]).item() == 7
+    assert host.emll.bias(np.float16([[2]]), per_column=[1], per_row=[0.5]).item() == 3.5

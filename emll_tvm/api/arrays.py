@@ -58,17 +58,30 @@ def readable(array: Array) -> tuple[Array, Layout]:
     return (array, layout) if layout else readable(array.copy())
 
 
+def parameter(name: str, value: object, dtype: np.dtype[Any]) -> Array:
+    """Python's numbers and lists are converted to `dtype`; numpy's must have it."""
+    if type(value) not in (int, float) and not isinstance(value, list | tuple):
+        return as_array(name, value, [dtype])
+    if dtype.kind == "f":
+        return real_numbers(name, value, dtype)
+    whole = whole_numbers(name, value)
+    if not np.array_equal(converted := whole.astype(dtype), whole):
+        raise ValueError(f"{name} does not fit in {dtype}")
+    return converted
+
+
 def per_column(name: str, value: object, dtype: np.dtype[Any], columns: int) -> Array:
-    """A parameter with a value for each column. A list of numbers is converted; an array is not."""
-    if isinstance(value, list | tuple):
-        value = (
-            real_numbers(name, value, dtype) if dtype.kind == "f" else whole_numbers(name, value)
-        )
-    array = as_array(name, value, [dtype])
-    if array.shape != (columns,):
-        raise ValueError(
-            f"{name} has the shape {array.shape}, but the result has {columns} columns"
-        )
+    return _vector(name, value, dtype, columns, "columns")
+
+
+def per_row(name: str, value: object, dtype: np.dtype[Any], rows: int) -> Array:
+    return _vector(name, value, dtype, rows, "rows")
+
+
+def _vector(name: str, value: object, dtype: np.dtype[Any], length: int, lines: str) -> Array:
+    array = parameter(name, value, dtype)
+    if array.shape != (length,):
+        raise ValueError(f"{name} has the shape {array.shape}, but the result has {length} {lines}")
     return np.require(array, requirements=["C", "A"])
 
 
@@ -130,11 +143,17 @@ def number(name: str, value: object) -> float:
         raise ValueError(f"{name} is too large for a float") from None
 
 
-def bounds(clamp: Clamp | None) -> tuple[float, float]:
+def pair(name: str, value: Any, form: str) -> tuple[Any, Any]:
     try:
-        low, high = (None, None) if clamp is None else clamp
+        first, second = value
     except (TypeError, ValueError):
-        raise TypeError("clamp must be (lowest, highest), where either may be None") from None
+        raise TypeError(f"{name} must be {form}") from None
+    return first, second
+
+
+def bounds(clamp: Clamp | None) -> tuple[float, float]:
+    form = "(lowest, highest), where either may be None"
+    low, high = (None, None) if clamp is None else pair("clamp", clamp, form)
     low = -math.inf if low is None else number("clamp", low)
     high = math.inf if high is None else number("clamp", high)
     if not low <= high:

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 from numpy.typing import ArrayLike
 
-from emll_tvm.api.arrays import Array, as_array, number, per_column, whole_number
+from emll_tvm.api.arrays import Array, as_array, number, pair, per_column, whole_number
 from emll_tvm.api.elementwise import Output, dense, describe
 from emll_tvm.api.gemm import F16, F32, S8, U8
 from emll_tvm.api.session import Session
@@ -68,9 +68,6 @@ def _set_quantization(desc: AddMulAddDesc, given: Quantizations | None, names: l
         raise TypeError(f"quantization must have the keys {', '.join(names)}")
     for name in names:
         label = f"quantization[{name!r}]"
-        try:
-            scale, zero_point = given[name]
-        except (KeyError, TypeError, ValueError):
-            raise TypeError(f"{label} must be (scale, zero point)") from None
+        scale, zero_point = pair(label, given.get(name), "(scale, zero point)")
         quantization = Quantization(number(label, scale), whole_number(label, zero_point))
         setattr(desc, f"{name}_quantization", quantization)

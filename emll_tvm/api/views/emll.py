@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from emll_tvm.api.arrays import Array, as_array, as_dtype, number, whole_number
+from emll_tvm.api import arrays
+from emll_tvm.api.arrays import Array, as_array, as_dtype, number, pair, whole_number
 from emll_tvm.api.elementwise import Output, dense, describe
 from emll_tvm.api.gemm import F16, F32, S8, S16, S32, U8
 from emll_tvm.api.structs import COLUMN_MAJOR, ROW_MAJOR, TYPES
@@ -68,7 +69,7 @@ class Emll(View):
     ) -> Array:
         """src @ weight + bias, in float32. `weight` is [K, N]."""
         product, operands = _product({"src": src, "weight": weight}, [F32])
-        vectors = _vectors(F32, bias=(bias, product.n))
+        vectors = {} if bias is None else {"bias": arrays.per_column("bias", bias, F32, product.n)}
         reads = {"a": operands["src"], "b": operands["weight"], **vectors}
         with Output("out", out, (product.m, product.n), [F32], operands | vectors) as c:
             self._session.call("emll_layers_fc", describe(product, reads, {"c": c.dense}))
@@ -91,7 +92,11 @@ class Emll(View):
         """
         x = _matrix("x", x, [S32, F32, F16])
         rows, columns = x.shape
-        vectors = _vectors(x.dtype, per_column=(per_column, columns), per_row=(per_row, rows))
+        vectors = {}
+        if per_column is not None:
+            vectors["per_column"] = arrays.per_column("per_column", per_column, x.dtype, columns)
+        if per_row is not None:
+            vectors["per_row"] = arrays.per_row("per_row", per_row, x.dtype, rows)
         bias = BiasDesc(type=TYPES[x.dtype], rows=rows, columns=columns)
         bias.constant = number("constant", constant)
         bias.column_scale = number("column_scale", column_scale)
@@ -185,17 +190,6 @@ def _matrix(name: str, value: object, dtypes: Sequence[np.dtype[Any]]) -> Array:
     return array
 
 
-def _vectors(dtype: np.dtype[Any], **given: tuple[ArrayLike | None, int]) -> dict[str, Array]:
-    """Each comes with its length. Those that are None are left out."""
-    vectors = {}
-    for name, (value, length) in given.items():
-        if value is not None:
-            vectors[name] = vector = dense(as_array(name, value, [dtype]))
-            if vector.shape != (length,):
-                raise ValueError(f"{name} has the shape {vector.shape}; it must be ({length},)")
-    return vectors
-
-
 def _product(
     given: dict[str, ArrayLike], dtypes: Sequence[np.dtype[Any]]
 ) -> tuple[ProductDesc, dict[str, Array]]:
@@ -222,10 +216,8 @@ def _conversion(x: Array, dtype: np.dtype[Any], scale: float) -> ConvertDesc:
 def _range(limits: Range | None) -> Range:
     if limits is None:
         return math.inf, -math.inf
-    try:
-        low, high = (number("range", limit) for limit in limits)
-    except (TypeError, ValueError):
-        raise TypeError("range must be two numbers, (lowest, highest)") from None
+    form = "two numbers, (lowest, highest)"
+    low, high = (number("range", limit) for limit in pair("range", limits, form))
     largest = float(np.finfo(F32).max)
     if not -largest <= low <= high <= largest:
         raise ValueError(f"range is {limits}; it must be finite and in order, or None to scan")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from emll_tvm.api.arrays import Array, as_array, number, readable, whole_number
+from emll_tvm.api.arrays import Array, as_array, number, pair, readable, whole_number
 from emll_tvm.api.elementwise import Output, dense, describe
 from emll_tvm.api.structs import COLUMN_MAJOR, Sized, fields
 from emll_tvm.api.views.view import View
@@ -188,11 +188,8 @@ class Meta(View):
 
 def _with_ranges(**ranges: Range) -> TransformDesc:
     transform = TransformDesc()
-    for name, pair in ranges.items():
-        try:
-            low, high = pair
-        except (TypeError, ValueError):
-            raise TypeError(f"{name} must be (min, max)") from None
+    for name, limits in ranges.items():
+        low, high = pair(name, limits, "(min, max)")
         setattr(transform, name, RangeStruct(number(name, low), number(name, high)))
     return transform
 

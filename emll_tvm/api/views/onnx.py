@@ -10,9 +10,8 @@ from emll_tvm.api.arrays import (
     Array,
     as_array,
     as_dtype,
-    real_numbers,
+    parameter,
     whole_number,
-    whole_numbers,
 )
 from emll_tvm.api.elementwise import Output, dense, describe
 from emll_tvm.api.structs import TYPES, Sized, fields
@@ -109,9 +108,9 @@ class Onnx(View):
         block_size: int,
         out: Array | None,
     ) -> Array:
-        parameters = {"scale": _parameter("scale", scale, F32)}
+        parameters = {"scale": parameter("scale", scale, F32)}
         if zero_point is not None:
-            parameters["zero_point"] = _parameter("zero_point", zero_point, dtype)
+            parameters["zero_point"] = parameter("zero_point", zero_point, dtype)
         linear = LinearDesc(
             type=TYPES[dtype],
             rank=x.ndim,
@@ -144,17 +143,6 @@ def _quantized_type(
             raise TypeError(f"{name} is {dtype}; it must be int8, uint8, int16 or uint16")
         return dtype
     return U8
-
-
-def _parameter(name: str, value: object, dtype: np.dtype[Any]) -> Array:
-    if type(value) not in (int, float, list, tuple):
-        return as_array(name, value, [dtype])
-    if dtype == F32:
-        return real_numbers(name, value, F32)
-    numbers = whole_numbers(name, value)
-    if not np.array_equal(numbers.astype(dtype), numbers):
-        raise ValueError(f"{name} does not fit in {dtype}")
-    return numbers.astype(dtype)
 
 
 def _check_shapes(

@@ -12,6 +12,8 @@ from emll_tvm.api.arrays import (
     as_array,
     as_dtype,
     bounds,
+    parameter,
+    per_row,
     real_numbers,
     whole_number,
     whole_numbers,
@@ -82,16 +84,16 @@ class Tflite(View):
         factors = {
             "multiplier_fixedpoint": whole_numbers("multiplier_fixedpoint", multiplier_fixedpoint),
             "multiplier_exponent": whole_numbers("multiplier_exponent", multiplier_exponent),
-            "scale": _numbers("scale", scale, F32),
+            "scale": parameter("scale", scale, F32),
         }
         reads: dict[str, Array] = {}
         for name, values in factors.items():
             if values.ndim:
-                reads[f"{name}_perchannel"] = _per_row(name, values, rows)
+                reads[f"{name}_perchannel"] = per_row(name, values, values.dtype, rows)
             else:
                 setattr(gemm, name, values.item())
         if bias is not None:
-            reads["bias"] = _per_row("bias", _numbers("bias", bias, sum_type), rows)
+            reads["bias"] = per_row("bias", bias, sum_type, rows)
 
         scaled = any(values.ndim or values for values in factors.values())
         dtypes = _result_types(right.dtype if scaled else sum_type, sum_type, dtype)
@@ -165,19 +167,6 @@ def _params(array: Array, zero_point: int) -> structs.MatrixParams:
     order = ROW_MAJOR if array.flags.c_contiguous else COLUMN_MAJOR
     rows, cols = (*array.shape, 1)[:2]
     return structs.MatrixParams(TYPES[array.dtype], order, rows, cols, zero_point)
-
-
-def _numbers(name: str, value: ArrayLike, dtype: np.dtype[Any]) -> Array:
-    """Numbers and lists are converted; an array is not."""
-    if isinstance(value, np.ndarray):
-        return as_array(name, value, [dtype])
-    return real_numbers(name, value, dtype) if dtype == F32 else whole_numbers(name, value)
-
-
-def _per_row(name: str, values: Array, rows: int) -> Array:
-    if values.shape != (rows,):
-        raise ValueError(f"{name} has the shape {values.shape}, but the result has {rows} rows")
-    return dense(values)
 
 
 def _result_types(
