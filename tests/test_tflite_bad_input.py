@@ -6,7 +6,8 @@ from support.tflite import Matrix
 
 LHS, RHS = np.ones((2, 3), "i1"), np.ones((3, 4), "i1")
 FLOATS = {"lhs": LHS.astype("f4"), "rhs": RHS.astype("f4"), "out": "f4"}
-NO_FACTOR = {"multiplier_fixedpoint": 0}
+NO_FACTOR = {"multiplier_fixedpoint": None}
+ZERO = {"multiplier_fixedpoint": 0}
 PER_ROW = {"multiplier_fixedpoint": [1, 1], "multiplier_exponent": [0, 0]}
 WIDE = {"rhs": RHS.astype("i2")}
 REFUSALS = [
@@ -25,6 +26,10 @@ REFUSALS = [
     (NO_FACTOR | {"out": "i4", "dst_zero_point": 1}, ValueError, "takes no zero point"),
     (FLOATS, ValueError, "dst is f32, which takes no multiplier"),
     (FLOATS | NO_FACTOR | {"lhs": Matrix(FLOATS["lhs"], 1)}, ValueError, "lhs is f32, which"),
+    (ZERO | {"out": "i4"}, ValueError, "dst is s32, which takes no multiplier"),
+    (ZERO | FLOATS, ValueError, "dst is f32, which takes no multiplier"),
+    (ZERO | {"rounding": "float", "scale": 0.5}, ValueError, "takes a scale, not a multiplier"),
+    ({"scale": 0}, ValueError, "only the float rounding takes a scale"),
     ({"scale": 0.5}, ValueError, "only the float rounding takes a scale"),
     ({"rounding": "float"}, ValueError, "takes a scale, not a multiplier"),
     (NO_FACTOR | {"rounding": "float"}, ValueError, "needs either a scale"),
@@ -88,3 +93,13 @@ def test_bad_matrices_and_limits(host):
     ):
         with pytest.raises(error, match=message):
             call()
+
+
+def test_a_factor_of_zero_does_not_give_raw_sums(host):
+    for factors, message in (
+        (ZERO | {"multiplier_exponent": 0}, "other than 0"),
+        ({"rounding": "float", "scale": 1e-50}, "needs either a scale"),
+        ({"rounding": "float"}, "needs either a scale"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            host.tflite.gemm(LHS, RHS, **factors)

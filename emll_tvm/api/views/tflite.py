@@ -53,9 +53,9 @@ class Tflite(View):
         rhs: Operand,
         *,
         bias: ArrayLike | None = None,
-        multiplier_fixedpoint: ArrayLike = 0,
-        multiplier_exponent: ArrayLike = 0,
-        scale: ArrayLike = 0,
+        multiplier_fixedpoint: ArrayLike | None = None,
+        multiplier_exponent: ArrayLike | None = None,
+        scale: ArrayLike | None = None,
         rounding: str = "single",
         dst_zero_point: int = 0,
         clamp: Clamp | None = None,
@@ -69,7 +69,7 @@ class Tflite(View):
         `rounding` is "single" or "double", which take the multiplier and the exponent, or "float",
         which takes `scale`. These are numbers, or have a value for each row.
         Left out, `dtype` is that of `out`; else that of `rhs`, or int32 if integers are given no
-        factor. An int32 result is not clamped, as in TFLite.
+        factor and `rounding` is not "float". An int32 result is not clamped, as in TFLite.
         """
         if rounding not in ROUNDING_NAMES:
             raise ValueError(f"rounding is {rounding!r}; it can be {', '.join(ROUNDING_NAMES)}")
@@ -81,11 +81,7 @@ class Tflite(View):
             raise ValueError(f"rhs has {len(right)} rows, but lhs has {left.shape[1]} columns")
 
         rows, sum_type = len(left), F32 if left.dtype == F32 else S32
-        factors = {
-            "multiplier_fixedpoint": whole_numbers("multiplier_fixedpoint", multiplier_fixedpoint),
-            "multiplier_exponent": whole_numbers("multiplier_exponent", multiplier_exponent),
-            "scale": parameter("scale", scale, F32),
-        }
+        factors = _factors(rounding, multiplier_fixedpoint, multiplier_exponent, scale)
         reads: dict[str, Array] = {}
         for name, values in factors.items():
             if values.ndim:
@@ -95,13 +91,16 @@ class Tflite(View):
         if bias is not None:
             reads["bias"] = per_row("bias", bias, sum_type, rows)
 
-        scaled = any(values.ndim or values for values in factors.values())
+        scaled = bool(factors) or rounding == "float"
         dtypes = _result_types(right.dtype if scaled else sum_type, sum_type, dtype)
         shape = (rows, *right.shape[1:])
         out = np.empty(shape, dtypes[0], "F") if out is None else out
         inputs = {**reads, "lhs": _data_of(lhs), "rhs": _data_of(rhs)}
         reads |= {"lhs_data": left, "rhs_data": right}
         with Output("out", out, shape, dtypes, inputs, any_order=True) as dst:
+            if factors and dst.array.dtype == sum_type:
+                kind = "f32" if sum_type == F32 else "s32"
+                raise ValueError(f"dst is {kind}, which takes no multiplier and no scale")
             gemm.dst_params = _params(dst.dense, whole_number("dst_zero_point", dst_zero_point))
             if isinstance(lhs, Matrix) and lhs.cache_policy != "never":
                 gemm.cache_key = self._keys.key_of(lhs)
@@ -167,6 +166,21 @@ def _params(array: Array, zero_point: int) -> structs.MatrixParams:
     order = ROW_MAJOR if array.flags.c_contiguous else COLUMN_MAJOR
     rows, cols = (*array.shape, 1)[:2]
     return structs.MatrixParams(TYPES[array.dtype], order, rows, cols, zero_point)
+
+
+def _factors(
+    rounding: str, multiplier: ArrayLike | None, exponent: ArrayLike | None, scale: ArrayLike | None
+) -> dict[str, Array]:
+    """Those that are given. C takes 0 for "not given", so it cannot refuse a stray one."""
+    fixed_point = {"multiplier_fixedpoint": multiplier, "multiplier_exponent": exponent}
+    factors = {name: whole_numbers(name, x) for name, x in fixed_point.items() if x is not None}
+    if rounding == "float":
+        if factors:
+            raise ValueError("the float rounding takes a scale, not a multiplier")
+        return {} if scale is None else {"scale": parameter("scale", scale, F32)}
+    if scale is not None:
+        raise ValueError("only the float rounding takes a scale")
+    return factors
 
 
 def _result_types(
