@@ -40,23 +40,34 @@ static uint32_t read_number(int cpu, const char *name) {
   return number;
 }
 
-/* Of a core, by one of three signs, the best first. Clock speed alone can mislead. */
+/* Of a core, by one of three signs, the best first; 0 if unknown. Clock speed alone can mislead. */
 enum { CAPACITY, DESIGN, CLOCK, SIGNS };
 static uint32_t strength(const emll_cpu *cpu, int number, int sign) {
-  if (sign == DESIGN) return !emll_is_little(number < cpu->count ? cpu->parts[number] : 0);
-  return read_number(number, sign == CAPACITY ? "cpu_capacity" : "cpufreq/cpuinfo_max_freq");
+  if (sign != DESIGN)
+    return read_number(number, sign == CAPACITY ? "cpu_capacity" : "cpufreq/cpuinfo_max_freq");
+  uint32_t part = number < cpu->count ? cpu->parts[number] : 0;
+  return !part ? 0 : emll_is_little(part) ? 1 : 2;
+}
+
+/* The slowest kind is the chip's, so that a caller who has left it out already loses no more. A
+ * sign that is missing for one of the caller's cores shows nothing. */
+static emll_cpu_mask big_cores_by(int sign, const emll_cpu *cpu, const emll_cpu_mask *permitted) {
+  emll_cpu_mask big = {{0}};
+  uint32_t strengths[EMLL_MAX_CPUS], weakest = UINT32_MAX;
+  for (int n = 0; n < EMLL_MAX_CPUS; n++) {
+    strengths[n] = n < cpu->count || has_cpu(permitted, n) ? strength(cpu, n, sign) : 0;
+    if (!strengths[n] && has_cpu(permitted, n)) return big;
+    if (strengths[n] && strengths[n] < weakest) weakest = strengths[n];
+  }
+  for (int n = 0; n < EMLL_MAX_CPUS; n++)
+    if (has_cpu(permitted, n) && strengths[n] > weakest)
+      big.words[n / EMLL_WORD_BITS] |= 1ul << n % EMLL_WORD_BITS;
+  return big;
 }
 
 bool emll_keep_big_cores(const emll_cpu *cpu, emll_cpu_mask *mask) {
   for (int sign = 0; sign < SIGNS; sign++) {
-    uint32_t strengths[EMLL_MAX_CPUS], weakest = UINT32_MAX;
-    for (int n = 0; n < EMLL_MAX_CPUS; n++)
-      if (has_cpu(mask, n) && (strengths[n] = strength(cpu, n, sign)) < weakest)
-        weakest = strengths[n];
-    emll_cpu_mask big = {{0}};
-    for (int n = 0; n < EMLL_MAX_CPUS; n++)
-      if (has_cpu(mask, n) && strengths[n] > weakest)
-        big.words[n / EMLL_WORD_BITS] |= 1ul << n % EMLL_WORD_BITS;
+    emll_cpu_mask big = big_cores_by(sign, cpu, mask);
     if (emll_count_cpus(&big)) {
       *mask = big;
       return true;
