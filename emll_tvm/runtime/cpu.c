@@ -49,8 +49,9 @@ enum { AUXV_HWCAP2 = 26, ARMV7_CAP_NEON = 1 << 12, ARMV7_CAP_VFPV4 = 1 << 16 };
 
 /* The features that a line of /proc/cpuinfo rules out. */
 static uint32_t ruled_out(const char *line) {
-  /* On these two chips the dot product sometimes traps. */
-  if (!strncmp(line, "Hardware", 8) && (strcasestr(line, "T310") || strcasestr(line, "SC9863")))
+  /* On these two chips the dot product sometimes traps. UMS312 is the T310's other name. */
+  if (!strncmp(line, "Hardware", 8) &&
+      (strcasestr(line, "T310") || strcasestr(line, "UMS312") || strcasestr(line, "SC9863")))
     return EMLL_FEATURE_DOTPROD;
   if (strncmp(line, "Features", 8) || !strchr(line, '\n')) return 0;
   return (strstr(line, " asimdhp") ? 0 : EMLL_FEATURE_FP16) |
