@@ -53,13 +53,14 @@ class Request:
         if not isinstance(argument, Descriptor):
             return self._add(self._encode(argument), partial(self._decode, argument))
         holder = self._add(self._encode(argument.struct))
-        for offset, array, written in argument.links:
+        targets = [
+            (offset, self._add(_span(array), partial(_fill, array) if written else None))
+            for offset, array, written in argument.links
+        ]
+        targets += [(offset, self._add_argument(inner)) for offset, inner in argument.nested]
+        for offset, target in targets:
             at = narrowed_offset(type(argument.struct), offset) if self._narrow else offset
-            self._link(
-                holder, at, self._add(_span(array), partial(_fill, array) if written else None)
-            )
-        for offset, inner in argument.nested:
-            self._link(holder, offset, self._add_argument(inner))
+            self._link(holder, at, target)
         return holder
 
     def _encode(self, value: ctypes.Structure | ctypes.c_void_p) -> bytes:
