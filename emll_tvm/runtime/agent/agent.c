@@ -35,7 +35,9 @@ static emll_status take(reader *from, void *into, uint64_t size) {
 static emll_status read_buffer(reader *from, buffer *into) {
   EMLL_TRY(take(from, &into->size, 8));
   EMLL_TRY(take(from, &into->flags, 8));
-  if (into->size >= PTRDIFF_MAX || !(into->data = emll_allocate((size_t)into->size + 1)))
+  /* No byte to spare, which would hide a stray access from a memory checker. */
+  size_t bytes = into->size ? (size_t)into->size : sizeof(uint64_t);
+  if (into->size >= PTRDIFF_MAX || !(into->data = emll_allocate(bytes)))
     return emll_fail(EMLL_OUT_OF_RESOURCES, "the device is out of memory for an argument");
   return into->flags & SENT ? take(from, into->data, into->size) : EMLL_OK;
 }
