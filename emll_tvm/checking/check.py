@@ -1,12 +1,15 @@
 """Runs the cases on each variant of a pack."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from emll_tvm.api.manifest import Manifest, Variant
-from emll_tvm.api.pack import load
+from emll_tvm.api.pack import Pack, load
 from emll_tvm.checking import acl_cases, emll_cases, meta_cases, onnx_cases
+from emll_tvm.checking.case import Case
 from emll_tvm.checking.gemm_cases import gemm_cases, stage_cases
+from emll_tvm.errors import UnsupportedError
 
 ELEMENTWISE = {
     "output stages": stage_cases,
@@ -31,7 +34,8 @@ def distinct_variants(manifest: Manifest) -> list[Variant]:
 
 
 def check_pack(manifest: Manifest, place: str) -> Iterator[Outcome]:
-    with load(manifest.folder, on=place) as pack:
+    load_pack = partial(load, manifest.folder, on=place)
+    with load_pack() as pack:
         available = set(pack.features)
     for variant in distinct_variants(manifest):
         subject = f"{variant.path} {variant.rows}x{variant.columns} {variant.tuning}"
@@ -40,18 +44,30 @@ def check_pack(manifest: Manifest, place: str) -> Iterator[Outcome]:
             continue
         # Otherwise the runtime would choose a faster instruction than the variant's.
         unused = available - {*variant.features, *manifest.features}
-        with load(manifest.folder, on=place, recipe=variant.recipe, disable=unused) as pack:
+        with load_pack(recipe=variant.recipe, disable=unused) as pack:
             results = [case.mismatch(pack) for case in gemm_cases(variant)]
         yield Outcome(subject, len(results), tuple(filter(None, results)))
-    yield from _check_elementwise(manifest, place, available - set(manifest.features))
+    yield from check_elementwise(manifest, load_pack, available - set(manifest.features))
 
 
-def _check_elementwise(manifest: Manifest, place: str, optional: set[str]) -> Iterator[Outcome]:
+def check_elementwise(
+    manifest: Manifest, load_pack: Callable[..., Pack], optional: set[str]
+) -> Iterator[Outcome]:
     """With the CPU's optional features and without, since some operators have a kernel for each."""
     for unused in (set(), optional) if optional else (optional,):
-        with load(manifest.folder, on=place, disable=unused) as pack:
+        with load_pack(disable=unused) as pack:
             for subject, cases in ELEMENTWISE.items():
-                results = [c.mismatch(pack) for c in cases() if c.operator in manifest.operators]
+                results = list(_mismatches(manifest, pack, cases()))
                 subject += f", without {', '.join(sorted(unused))}" if unused else ""
                 if results:
                     yield Outcome(subject, len(results), tuple(filter(None, results)))
+
+
+def _mismatches(manifest: Manifest, pack: Pack, cases: Iterator[Case]) -> Iterator[str | None]:
+    has_halves = manifest.architecture != "armv7" or "vfpv4" in pack.features
+    for case in (case for case in cases if case.operator in manifest.operators):
+        try:
+            yield case.mismatch(pack)
+        except UnsupportedError as error:
+            if has_halves or "f16" not in str(error):
+                raise

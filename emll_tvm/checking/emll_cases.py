@@ -37,7 +37,7 @@ def _conversions(rng: np.random.Generator) -> Iterator[Case]:
         x = random_array(rng, source, COLUMNS)
         name, scale = ("quantize", ()) if source.kind == "f" else ("requantize", (0.5,))
         if source.kind == "f":
-            x[[1, -1]], x[[2, -2]] = np.nan, -np.inf
+            x.put([1, 2, -1, -2], [np.nan, -np.inf], mode="wrap")
         for dtype in dtypes:
             for limits in (None, (-0.25, 0.5) if source.kind == "f" else (-900, 5000)):
                 expected = getattr(reference, name)(x, *scale, dtype, limits)

@@ -73,7 +73,7 @@ def gemm_cases(variant: Variant) -> Iterator[GemmCase]:
     if integer:
         fused = {
             "bias": bias,
-            "requantize": Requantize(scales, zero_point=5),
+            "requantize": Requantize(scales, zero_point=5, dtype=dtype),
             "a_zero_point": 0 if wide else 100,
         }
     for rows in range(1, variant.rows + 1):

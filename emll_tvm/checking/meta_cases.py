@@ -11,8 +11,8 @@ from emll_tvm.reference import meta
 def cases() -> Iterator[Case]:
     rng = np.random.default_rng(0)
     real, sums, x = (random_array(rng, t, 3, COLUMNS) for t in ("float32", "int32", "uint8"))
-    real[0, :3] = real[-1, -3:] = np.nan, np.inf, -np.inf
-    sums[0, :2] = sums[-1, -2:] = -(2**31), 2**31 - 1
+    real.put([0, 1, 2, -3, -2, -1], [np.nan, np.inf, -np.inf])
+    sums.put([0, 1, -2, -1], [-(2**31), 2**31 - 1])
     narrow, wide = (-0.7, 0.9), (-60000.0, 60000.0)
     yield _case("gemm_u8", "gemm", x, x.T, a_added_offset=-300, b_added_offset=7)
     yield _case("quantize", "quantize", real, narrow)

@@ -12,7 +12,7 @@ def cases() -> Iterator[Case]:
     rng = np.random.default_rng(0)
     real = random_array(rng, "float32", 3, COLUMNS)
     yield _case("quantize", "dynamic_quantize_linear", "finite", real.copy())
-    real[0, :3] = real[-1, -3:] = np.nan, np.inf, -np.inf
+    real.put([0, 1, 2, -3, -2, -1], [np.nan, np.inf, -np.inf])
     yield _case("quantize", "dynamic_quantize_linear", "not finite", real)
     for dtype in ("int8", "uint8", "int16", "uint16", "int32"):
         whole = random_array(rng, dtype, 3, COLUMNS)
