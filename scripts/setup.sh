@@ -39,7 +39,7 @@ packages=(ca-certificates gcc git libc6-dev python3-venv qemu-user)
 for extra; do
   case $extra in
     test)
-      packages+=(g++ libgemmlowp-dev)
+      packages+=(cmake g++ libgemmlowp-dev make pkg-config)
       packages+=(gcc-arm-linux-gnueabihf libc6-dev-armhf-cross)
       [[ $(uname -m) == aarch64 ]] ||
         packages+=(g++-aarch64-linux-gnu gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
