@@ -1,7 +1,7 @@
 """GEMM kernels for Arm, compiled by TVM into a pack that C and Python can call."""
 
-import os
 from collections.abc import Sequence
+from os import PathLike
 from pathlib import Path
 
 from emll_tvm.api.pack import Linear, Pack, PackedWeights, load
@@ -26,13 +26,15 @@ __all__ = [
 
 def build(
     device: str | Sequence[str],
-    out: str | os.PathLike[str],
+    out: str | PathLike[str],
     *,
+    os: str = "linux",
     ops: str | Sequence[str] | None = None,
     cc: str | None = None,
 ) -> Path:
     """Compiles a pack for a device, or several, into the folder `out`, and returns its path.
 
+    `os` is "linux" or "android".
     `ops` names the operators to hold, if not all.
     `cc` is a C compiler for the device, with any options, to use in place of zig.
     """
@@ -40,4 +42,4 @@ def build(
         from emll_tvm.compiler.build import build_pack
     except ModuleNotFoundError as error:
         raise BuildError("this is a pack's loader; install emll-tvm to build packs") from error
-    return build_pack(device, out, ops, cc)
+    return build_pack(device, out, ops, cc, os=os)

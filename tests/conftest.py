@@ -41,9 +41,9 @@ def built_pack(tmp_path_factory: pytest.TempPathFactory) -> Callable[..., Path]:
     folder = Path(os.environ.get("EMLL_TEST_PACKS") or run_folder / "packs").resolve()
     folder.mkdir(parents=True, exist_ok=True)
 
-    def pack_for(device: str, *options: str) -> Path:
-        pack = folder / device
-        with (folder / f"{device}.lock").open("w") as lock:
+    def pack_for(device: str, *options: str, name: str = "") -> Path:
+        pack = folder / (name or device)
+        with (folder / f"{pack.name}.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not (pack / "manifest.json").exists():
                 command = ["emll_tvm", "build", "--device", device, "--out", str(pack), *options]

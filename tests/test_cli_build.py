@@ -1,12 +1,20 @@
 """emll-tvm build."""
 
 import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from os import getsid
+from pathlib import Path
 
 import pytest
 from support.command import output_of
+from support.elf import Binary
 
 from emll_tvm.api.manifest import read_manifest
-from emll_tvm.compiler import build
+from emll_tvm.compiler import build, replacing
 from emll_tvm.compiler.recipes import shipped_recipes
 
 
@@ -72,7 +80,7 @@ def test_a_file_added_to_a_pack_is_never_deleted(host_pack, tmp_path):
 
 
 def test_a_pack_is_replaced_whole(host_pack, a55_pack, tmp_path, monkeypatch):
-    def assemble(catalogue, device, cc, folder, staged, progress):
+    def assemble(catalogue, device, target, cc, staged, progress):
         shutil.copytree(a55_pack, staged)
 
     monkeypatch.setattr(build, "_assemble", assemble)
@@ -82,3 +90,80 @@ def test_a_pack_is_replaced_whole(host_pack, a55_pack, tmp_path, monkeypatch):
     assert read_manifest(pack).device == "cortex-a55"
     assert not (pack / "lib/libold.so").exists()
     assert list(tmp_path.iterdir()) == [pack]
+
+
+@pytest.mark.parametrize(
+    ("device", "os", "cc", "found"),
+    [
+        ("cortex-a55", "linux", "arm-linux-gnueabihf-gcc", "armv7 linux (hard-float)"),
+        ("cortex-a55", "android", "aarch64-linux-gnu-gcc", "arm64 linux"),
+        ("cortex-a55", "linux", "aarch64-linux-gnu-gcc -D__ANDROID__", "arm64 android"),
+        ("armv7", "linux", "arm-linux-gnueabihf-gcc -mfloat-abi=soft", "armv7 linux (soft-float)"),
+        ("armv7", "linux", "true", "another system"),
+    ],
+)
+def test_a_compiler_for_another_target_is_refused_at_once(
+    tmp_path, monkeypatch, device, os, cc, found
+):
+    monkeypatch.delattr(build, "compile_kernels")
+    message = refusal(tmp_path, "--os", os, "--cc", cc, device=device)
+    assert f"compiles for {found}, and this pack is for" in message
+
+
+def test_cc_may_use_relative_paths(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("cc").symlink_to(shutil.which("arm-linux-gnueabihf-gcc"))
+    Path("options").write_text("-pipe")
+    options = ["--ops", "clamp", "--cc", "./cc @options"]
+    output_of("build", "--device", "cortex-a7", "--out", "pack", *options)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["cc", "options", "pack"]
+    assert Binary(Path("pack/lib/libemll_kernels.so")).needed_libraries() == set()
+    assert "cases match" in output_of("check", "pack", "--on", "qemu:cortex-a7")
+
+
+@pytest.mark.parametrize("exchanges", [True, False])
+def test_replacing(host_pack, tmp_path, monkeypatch, exchanges):
+    """Where the system can exchange two folders, the old one is never moved away first."""
+    if exchanges:
+        monkeypatch.setattr(Path, "rename", None)
+    else:
+        monkeypatch.setattr(replacing, "_exchange", lambda *_: False)
+    pack = shutil.copytree(host_pack, tmp_path / "pack")
+    (tmp_path / "work/staged/new").mkdir(parents=True)
+    replacing.replace(pack, tmp_path / "work/staged")
+    assert list(pack.iterdir()) == [pack / "new"]
+
+
+def commands_in_session(session):
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if getsid(int(process.name)) == session:
+                found.append((process / "cmdline").read_text())
+    return list(filter(None, found))  # one that has ended has no command
+
+
+@pytest.mark.parametrize("busy", ["emll_tvm.compiler.objects", "sleep\0"], ids=["TVM", "C"])
+def test_ctrl_c_keeps_the_old_pack_and_leaves_nothing(host_pack, tmp_path, busy):
+    shutil.copytree(host_pack, tmp_path / "pack")
+    (tmp_path / "cc.sh").write_text('case "$1" in -dM) gcc "$@";; *) sleep 200; exit 1;; esac')
+    before = contents(tmp_path)
+    command = [sys.executable, "-m", "emll_tvm", "build", "--device", "host", "--ops", "clamp"]
+    command += ["--out", tmp_path / "pack", "--cc", f"sh {tmp_path}/cc.sh"]
+    with subprocess.Popen(
+        command,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(
+            signal.SIGINT, signal.SIG_DFL
+        ),  # a background job's is off
+    ) as process:
+        while not any(busy in each for each in commands_in_session(process.pid)):
+            assert process.poll() is None, process.stderr.read()
+            time.sleep(0.2)
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=100)[1].strip() == "Aborted!"
+    assert process.returncode == 1
+    assert commands_in_session(process.pid) == []
+    assert contents(tmp_path) == before

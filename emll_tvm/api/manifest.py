@@ -9,6 +9,12 @@ from emll_tvm.errors import PackError
 
 FORMAT = "emll-pack"
 FORMAT_VERSION = 1
+_ANDROID_ABIS = {"arm64": "arm64-v8a", "armv7": "armeabi-v7a"}
+
+
+def shared_folder(architecture: str, os: str) -> str:
+    """Where a pack keeps its shared libraries."""
+    return f"jniLibs/{_ANDROID_ABIS[architecture]}" if os == "android" else "lib"
 
 
 @dataclass(frozen=True)
@@ -36,12 +42,16 @@ class Manifest:
     recipes: dict[str, str]  # the text of each
     variants: list[Variant]
     kernels: list[str]
+    os: str = "linux"
 
     def file(self, name: str) -> Path:
         path = self.folder / name
         if not path.is_file():
             raise PackError(f"the pack {self.folder} has lost {name}: build or copy it again")
         return path
+
+    def shared_library(self, name: str) -> Path:
+        return self.file(f"{shared_folder(self.architecture, self.os)}/{name}")
 
 
 def read_manifest(folder: Path) -> Manifest:

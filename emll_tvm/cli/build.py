@@ -5,6 +5,7 @@ from rich.progress import Progress
 from emll_tvm.api.manifest import read_manifest
 from emll_tvm.compiler.build import build_pack
 from emll_tvm.compiler.operators import OPERATORS
+from emll_tvm.compiler.targets import SYSTEMS
 
 
 @click.command()
@@ -18,10 +19,17 @@ from emll_tvm.compiler.operators import OPERATORS
     "--out", required=True, metavar="PACK", help="The folder to write. A pack there is replaced."
 )
 @click.option(
+    "--os",
+    type=click.Choice(SYSTEMS, case_sensitive=False),
+    default="linux",
+    show_default=True,
+    help="The system that the pack runs on.",
+)
+@click.option(
     "--ops", metavar="LIST", help=f"Hold only these operators, of: gemm, {', '.join(OPERATORS)}."
 )
 @click.option("--cc", metavar="COMPILER", help="A C compiler for the device, in place of zig.")
-def build(device: str, out: str, ops: str | None, cc: str | None) -> None:
+def build(device: str, out: str, os: str, ops: str | None, cc: str | None) -> None:
     """Compile a kernel pack."""
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
@@ -30,5 +38,5 @@ def build(device: str, out: str, ops: str | None, cc: str | None) -> None:
         def report(activity: str, done: int, total: int) -> None:
             bar.update(task, description=activity, completed=done, total=total)
 
-        manifest = read_manifest(build_pack(device, out, ops, cc, report))
+        manifest = read_manifest(build_pack(device, out, ops, cc, report, os))
     click.echo(f"Built {out} for {manifest.device}: {len(manifest.kernels)} kernels")

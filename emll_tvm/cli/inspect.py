@@ -57,9 +57,10 @@ def _show_fields(**fields: object) -> None:
 
 
 def _show_contents(manifest: Manifest) -> None:
-    libraries = sorted((manifest.folder / "lib").glob("*.so"))
+    libraries = sorted(manifest.folder.rglob("libemll*.so"))
     _show_fields(
         device=f"{manifest.device} ({manifest.architecture})",
+        os=manifest.os,
         needs=", ".join(manifest.features) or "no CPU feature",
         built_by=f"emll-tvm {manifest.built_by}",
         operators=", ".join(manifest.operators),
@@ -112,5 +113,5 @@ def _code(manifest: Manifest, name: str, *, assembly: bool) -> str:
     kernel = catalogue.kernels[name]
     function = define(kernel, manifest.architecture)
     if assembly:
-        return str(machine_code(function, kernel).inspect_source("asm"))
+        return str(machine_code(function, kernel, manifest.os).inspect_source("asm"))
     return str(function.prim_func().script())

@@ -1,22 +1,24 @@
 """Builds a pack."""
 
 import json
-import os
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence
 from itertools import count
+from os import PathLike
 from pathlib import Path
 
 from emll_tvm import __version__
-from emll_tvm.api.manifest import FORMAT, FORMAT_VERSION, is_pack
+from emll_tvm.api.manifest import FORMAT, FORMAT_VERSION
+from emll_tvm.compiler.build_files import write_build_files
 from emll_tvm.compiler.catalogue import Catalogue
 from emll_tvm.compiler.linking import RUNTIME, Linker
 from emll_tvm.compiler.objects import compile_kernels
 from emll_tvm.compiler.operators import chosen_operators
 from emll_tvm.compiler.recipes import recipes_for
+from emll_tvm.compiler.replacing import replace, require_replaceable
 from emll_tvm.compiler.table import table_source
-from emll_tvm.compiler.targets import ARCHITECTURES
+from emll_tvm.compiler.targets import Target, target_for
 from emll_tvm.errors import BuildError
 
 PACKAGE = Path(__file__).parents[1]
@@ -28,25 +30,26 @@ Progress = Callable[[str, int, int], None]
 
 def build_pack(
     device: str | Sequence[str],
-    out: str | os.PathLike[str],
+    out: str | PathLike[str],
     ops: str | Sequence[str] | None = None,
     cc: str | None = None,
     progress: Progress = lambda *_: None,
+    os: str = "linux",
 ) -> Path:
     devices = _names(device) or [""]
     catalogue = Catalogue(
         recipes_for(devices), chosen_operators(None if ops is None else _names(ops))
     )
+    target = target_for(catalogue.architecture, os)
     pack = Path(out).resolve()
     try:
-        _require_replaceable(pack)
+        require_replaceable(pack)
         pack.parent.mkdir(parents=True, exist_ok=True)
         # Beside the destination, so that the finished pack arrives by a rename.
         with tempfile.TemporaryDirectory(prefix=f".{pack.name}.", dir=pack.parent) as folder:
             staged = Path(folder, "pack")
-            _assemble(catalogue, ",".join(devices), cc, Path(folder), staged, progress)
-            _require_replaceable(pack)
-            _replace(pack, staged, Path(folder, "replaced"))
+            _assemble(catalogue, ",".join(devices), target, cc, staged, progress)
+            replace(pack, staged)
     except OSError as error:
         raise BuildError(f"cannot write the pack {pack}: {error.strerror}") from error
     return pack
@@ -58,38 +61,46 @@ def _names(given: str | Sequence[str]) -> list[str]:
 
 
 def _assemble(
-    catalogue: Catalogue, device: str, cc: str | None, folder: Path, pack: Path, progress: Progress
+    catalogue: Catalogue,
+    device: str,
+    target: Target,
+    cc: str | None,
+    pack: Path,
+    progress: Progress,
 ) -> None:
+    folder = pack.parent
     kernels, done = catalogue.kernels, count(1)
     steps = len(kernels) + 1
-    linker = Linker(ARCHITECTURES[catalogue.architecture], cc, folder)
-    linker.check_compiler()
+    linker = Linker(target, cc or None, folder)
     progress("Compiling kernels", 0, steps)
     signatures = compile_kernels(
         list(kernels.values()),
-        catalogue.architecture,
+        target,
         folder,
         lambda: progress("Compiling kernels", next(done), steps),
     )
     (folder / "table.c").write_text(table_source(catalogue, device, signatures))
 
-    progress("Linking (a minute more the first time)", steps - 1, steps)
+    progress("Linking (a minute or two the first time)", steps - 1, steps)
     pack.mkdir()
     linker.link(list(kernels), pack)
     _copy(RUNTIME, ["include/*.h"], pack)
     _copy(RUNTIME / "compat", ["include/*.h"], pack)
     _copy(PACKAGE, LOADER, pack / "python/emll_tvm")
-    (pack / "manifest.json").write_text(json.dumps(_manifest(catalogue, device), indent=1) + "\n")
+    write_build_files(target, pack)
+    manifest = _manifest(catalogue, device, target)
+    (pack / "manifest.json").write_text(json.dumps(manifest, indent=1) + "\n")
     progress("Done", steps, steps)
 
 
-def _manifest(catalogue: Catalogue, device: str) -> dict[str, object]:
+def _manifest(catalogue: Catalogue, device: str, target: Target) -> dict[str, object]:
     return {
         "format": FORMAT,
         "version": FORMAT_VERSION,
         "built_by": __version__,
         "device": device,
         "architecture": catalogue.architecture,
+        "os": target.os,
         "features": catalogue.required_features,
         "operators": catalogue.operators,
         "recipes": {recipe.name: recipe.text for recipe in catalogue.recipes},
@@ -115,29 +126,3 @@ def _copy(source: Path, patterns: Sequence[str], target: Path) -> None:
         copy = target / file.relative_to(source)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, copy)
-
-
-def _require_replaceable(pack: Path) -> None:
-    if not pack.exists():
-        return
-    if not pack.is_dir() or (any(pack.iterdir()) and not is_pack(pack)):
-        raise BuildError(
-            f"{pack} exists and is not a pack, so it is left alone: name another folder"
-        )
-    if Path.cwd().is_relative_to(pack):
-        raise BuildError(
-            f"{pack} holds the working directory, and a build replaces the whole folder"
-        )
-    ours = {"manifest.json", "lib", "include", "bin", "python"}
-    if foreign := sorted(set(os.listdir(pack)) - ours):
-        raise BuildError(f"replacing the pack {pack} would delete {foreign[0]}: move it out first")
-
-
-def _replace(pack: Path, staged: Path, aside: Path) -> None:
-    try:
-        if pack.exists():
-            pack.rename(aside)
-        staged.rename(pack)
-    finally:
-        if aside.exists() and not pack.exists():
-            aside.rename(pack)

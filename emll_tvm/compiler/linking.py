@@ -1,19 +1,15 @@
 """Compiles the C runtime, and links it and the kernels into a pack's libraries and its agent."""
 
-import shlex
-import subprocess
-import sys
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from emll_tvm.api.manifest import shared_folder
+from emll_tvm.compiler import bionic
 from emll_tvm.compiler.agent_table import dispatch_source
-from emll_tvm.compiler.targets import Architecture
-from emll_tvm.errors import BuildError
+from emll_tvm.compiler.targets import Target
+from emll_tvm.compiler.toolchain import ZIG, Command, checked_compiler, run_together
 
 RUNTIME = Path(__file__).parents[1] / "runtime"
-ZIG = (sys.executable, "-m", "ziglang")
 C_FLAGS = (
     "-std=c11",
     "-D_GNU_SOURCE",
@@ -23,101 +19,108 @@ C_FLAGS = (
     "-fPIC",
     "-fvisibility=hidden",
     "-ffunction-sections",
+    "-fno-builtin-bcmp",  # Android has none
     "-Werror=incompatible-pointer-types",  # a kernel that disagrees with kernel_table.h
     f"-I{RUNTIME}",
     f"-I{RUNTIME / 'include'}",
 )
 # Android 15 has pages of 16 KiB.
 LINK_FLAGS = ("-Wl,--gc-sections", "-Wl,-z,max-page-size=16384", "-Wl,-z,noexecstack")
+# zig's own option would drop the functions' names too.
+NO_DEBUG_SCRIPT = "SECTIONS { /DISCARD/ : { *(.debug*) } } INSERT AFTER .bss;\n"
 
 
 class Linker:
     """Works in `folder`, which holds the kernels' objects and table.c."""
 
-    def __init__(self, architecture: Architecture, cc: str | None, folder: Path) -> None:
-        self._folder = folder
-        self._c_flags = (*C_FLAGS, *architecture.c_flags)
-        self._shared_cc, self._static_cc = (
-            shlex.split(cc) if cc else [*ZIG, "cc", "-target", target]
-            for target in (architecture.shared_target, architecture.static_target)
+    def __init__(self, target: Target, cc: str | None, folder: Path) -> None:
+        self._target, self._folder = target, folder
+        self._c_flags = (*C_FLAGS, *target.c_flags)
+        self._uses_zig = cc is None
+        if cc is None:
+            self._cc = [ZIG, "cc", "-target", target.library_triple, *target.zig_flags]
+            self._agent_cc = [ZIG, "cc", "-target", target.agent_triple]
+        else:
+            self._cc = self._agent_cc = checked_compiler(cc, target)
+
+    def link(self, kernel_names: Sequence[str], pack: Path) -> None:
+        shared_libraries = pack / shared_folder(self._target.architecture, self._target.os)
+        for folder in (pack / "lib", pack / "bin", shared_libraries):
+            folder.mkdir(parents=True, exist_ok=True)
+        dispatch = self._write("dispatch.c", dispatch_source(sorted(RUNTIME.glob("include/*.h"))))
+        runtime = self._compile(_runtime_sources())
+        compat = self._compile(sorted(RUNTIME.glob("compat/*.c")))
+        agent = self._compile([*sorted(RUNTIME.glob("agent/*.c")), dispatch])
+        table, shared_loader, static_loader = self._compile(
+            [self._folder / "table.c", RUNTIME / "loader_shared.c", RUNTIME / "loader_static.c"]
         )
-
-    def check_compiler(self) -> None:
-        self._run(*self._shared_cc, "--version")
-
-    def link(self, kernels: Sequence[str], pack: Path) -> None:
-        objects = [f"{name}.o" for name in kernels]
-        (pack / "lib").mkdir()
-        (pack / "bin").mkdir()
-        _together(partial(self._libraries, objects, pack), partial(self._agent, objects, pack))
-
-    def _libraries(self, kernels: list[str], pack: Path) -> None:
-        runtime = [self._compile(source) for source in _runtime_sources()]
-        kernels = [self._compile(Path("table.c")), *kernels]
-        shared_loader, static_loader = (
-            self._compile(RUNTIME / f"loader_{kind}.c") for kind in ("shared", "static")
-        )
-        # With no libc to link against, a kernel that calls anything is an error here.
-        self._shared_library(pack, "libemll_kernels.so", "emll_kernel_table", *kernels, "-nostdlib")
-        shared = [*runtime, shared_loader, "-pthread", "-ldl"]
+        kernels = [table, self._merge(kernel_names)]
+        shared = [*runtime, shared_loader, *self._libc()]
         static = [*runtime, static_loader, *kernels]
-        self._shared_library(pack, "libemll.so", "emll_*", *shared)
-        self._run(*ZIG, "ar", "rcsD", pack / "lib/libemll.a", *static)
-        # These hold the runtime too, so that a program written for EMLL names one library.
-        # Its context's threads never end, so dlclose must not unmap their code.
-        compat = [self._compile(source) for source in sorted(RUNTIME.glob("compat/*.c"))]
-        self._shared_library(
-            pack, "libemll_compat.so", "[a-z]*", *compat, *shared, "-Wl,-z,nodelete"
-        )
-        self._run(*ZIG, "ar", "rcsD", pack / "lib/libemll_compat.a", *compat, *static)
 
-    def _compile(self, source: Path) -> str:
-        name = f"{source.parent.name}_{source.stem}.o"
-        self._run(*self._shared_cc, *self._c_flags, "-c", source, "-o", name)
-        return name
+        def library(name: str, exported: str, *inputs: str | Path) -> Command:
+            script = self._write(f"{name}.map", f"{{ global: {exported}; local: *; }};\n")
+            versions = f"-Wl,--version-script={script}"
+            return self._shared_library(name, shared_libraries / name, versions, *inputs)
 
-    def _shared_library(self, pack: Path, name: str, exported: str, *inputs: str) -> None:
-        (self._folder / f"{name}.map").write_text(f"{{ global: {exported}; local: *; }};\n")
-        flags = ["-shared", "-s", "-Wl,-z,defs", f"-Wl,-soname,{name}", *LINK_FLAGS]
-        flags.append(f"-Wl,--version-script={name}.map")
-        self._run(*self._shared_cc, *flags, *inputs, "-o", pack / "lib" / name)
-
-    def _agent(self, kernels: list[str], pack: Path) -> None:
-        """A static program cannot dlopen, so it holds the kernels. It keeps their names."""
-        sources = [
-            *_runtime_sources(),
-            RUNTIME / "loader_static.c",
-            *sorted(RUNTIME.glob("agent/*.c")),
-        ]
-        (self._folder / "dispatch.c").write_text(
-            dispatch_source(sorted(RUNTIME.glob("include/*.h")))
-        )
-        flags = [*self._c_flags, *LINK_FLAGS, "-static", "-pthread"]
+        # With no libc to link against, a kernel that calls anything is an error here.
+        nothing = ["-nostdlib", "-rtlib=none"] if self._uses_zig else ["-nostdlib"]
         self._run(
-            *self._static_cc,
-            *flags,
-            *sources,
-            "dispatch.c",
-            "table.c",
-            *kernels,
-            "-o",
-            pack / "bin/emll-agent",
+            self._agent(pack / "bin/emll-agent", *agent, *static),
+            library("libemll_kernels.so", "emll_kernel_table", *kernels, *nothing),
+            library("libemll.so", "emll_*", *shared),
+            [ZIG, "ar", "rcsD", pack / "lib/libemll.a", *static],
+            # These hold the runtime too, so that a program written for EMLL names one library.
+            # Its context's threads never end, so dlclose must not unmap their code.
+            library("libemll_compat.so", "[a-z]*", *compat, *shared, "-Wl,-z,nodelete"),
+            [ZIG, "ar", "rcsD", pack / "lib/libemll_compat.a", *compat, *static],
         )
 
-    def _run(self, *command: str | Path) -> None:
-        try:
-            subprocess.run(
-                command,
-                cwd=self._folder,
-                check=True,
-                capture_output=True,
-                text=True,
-                errors="replace",
-            )
-        except OSError as error:
-            raise BuildError(f"cannot run the compiler {command[0]}: {error.strerror}") from None
-        except subprocess.CalledProcessError as error:
-            raise BuildError(f"the C compiler failed:\n{error.stderr.strip()}") from None
+    def _compile(self, sources: Iterable[Path]) -> list[Path]:
+        objects = {source: self._folder / _object_name(source) for source in sources}
+        compile_: Command = [*self._cc, *self._c_flags, "-c"]
+        self._run(*([*compile_, source, "-o", file] for source, file in objects.items()))
+        return list(objects.values())
+
+    def _merge(self, kernel_names: Sequence[str]) -> Path:
+        """Into one object, less TVM's debug information, which is most of their size."""
+        merged, objects = self._folder / "kernels.o", (f"{name}.o" for name in kernel_names)
+        command = [ZIG, "ld.lld", "-r", "--strip-debug", "--unique", *objects, "-o", merged.name]
+        run_together([command], self._folder)
+        return merged
+
+    def _libc(self) -> list[str | Path]:
+        if self._target.os == "linux":
+            return ["-pthread", "-ldl"]
+        if not self._uses_zig:
+            return ["-ldl"]
+        stubs = {name: self._folder / f"stub_{name}" for name in bionic.LIBRARIES}
+        for name, stub in stubs.items():
+            source = self._write(f"{stub.stem}.c", bionic.stub_source(name))
+            flags = ("-fno-builtin", "-w", "-nostdlib", "-rtlib=none")
+            self._run(self._shared_library(name, stub, source, *flags))
+        return ["-nostdlib", *stubs.values()]
+
+    def _shared_library(self, name: str, file: Path, *inputs: str | Path) -> Command:
+        # Without -O2, zig would build its sanitizer's runtime first.
+        flags = ["-shared", "-O2", "-s", "-Wl,-z,defs", f"-Wl,-soname,{name}", *LINK_FLAGS]
+        return [*self._cc, *flags, *inputs, "-o", file]
+
+    def _agent(self, file: Path, *objects: Path) -> Command:
+        """It holds the very objects of libemll.a, and keeps their names."""
+        flags = [*self._c_flags, *LINK_FLAGS, "-pthread"]
+        if self._target.static_agent:
+            flags.append("-static")
+        script = self._write("no_debug.ld", NO_DEBUG_SCRIPT)
+        return [*self._agent_cc, *flags, "-T", script, *objects, "-o", file]
+
+    def _write(self, name: str, text: str) -> Path:
+        (self._folder / name).write_text(text)
+        return self._folder / name
+
+    def _run(self, *commands: Command) -> None:
+        """The user's compiler runs where the user is, since its options may name relative paths."""
+        run_together(commands, self._folder if self._uses_zig else None)
 
 
 def _runtime_sources() -> list[Path]:
@@ -125,7 +128,7 @@ def _runtime_sources() -> list[Path]:
     return [source for source in sources if not source.name.startswith("loader_")]
 
 
-def _together(*jobs: Callable[[], None]) -> None:
-    with ThreadPoolExecutor() as threads:
-        for started in [threads.submit(job) for job in jobs]:
-            started.result()
+def _object_name(source: Path) -> str:
+    """An archive records it, so it must not depend on where the build runs."""
+    group = source.parent.name if source.is_relative_to(RUNTIME) else "generated"
+    return f"{group}_{source.stem}.o"

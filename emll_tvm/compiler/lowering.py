@@ -7,7 +7,7 @@ from tvm import s_tir, tirx
 from tvm.target import Target
 
 from emll_tvm.compiler.catalogue import Kernel
-from emll_tvm.compiler.targets import ARCHITECTURES
+from emll_tvm.compiler.targets import target_for
 from emll_tvm.intrinsics.neon_arithmetic import split_wide_instructions
 from emll_tvm.scheduling.function import CFunction
 from emll_tvm.scheduling.prefetch import insert_prefetches
@@ -43,11 +43,11 @@ def _passes() -> tvm.transform.Pass:
     )
 
 
-def machine_code(function: CFunction, kernel: Kernel) -> tvm.runtime.Module:
+def machine_code(function: CFunction, kernel: Kernel, os: str = "linux") -> tvm.runtime.Module:
     """A loop that only copies or zeroes becomes a call of libc, which then fails to link."""
-    architecture = ARCHITECTURES[function.architecture]
-    features = architecture.llvm_features(kernel.features)
-    target = Target({"kind": "llvm", "mtriple": architecture.llvm_triple, "mattr": features})
+    system = target_for(function.architecture, os)
+    options = {"mattr": system.llvm_features(kernel.features), "mfloat-abi": system.float_abi}
+    target = Target({"kind": "llvm", "mtriple": system.llvm_triple, **options})
     target = target.with_host(target)
     module = tirx.transform.BindTarget(target)(tvm.IRModule.from_expr(function.prim_func()))
     with target:

@@ -15,13 +15,14 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from emll_tvm.compiler.catalogue import Kernel
+from emll_tvm.compiler.targets import Target
 from emll_tvm.errors import BuildError
 
 KERNELS_PER_WORKER = 16  # fewer do not repay importing TVM
 
 
 def compile_kernels(
-    kernels: list[Kernel], architecture: str, folder: Path, on_done: Callable[[], None]
+    kernels: list[Kernel], target: Target, folder: Path, on_done: Callable[[], None]
 ) -> dict[str, str]:
     """Writes NAME.o for each kernel, and returns the C parameter types of each."""
     count = max(1, min(os.cpu_count() or 1, len(kernels) // KERNELS_PER_WORKER))
@@ -29,7 +30,7 @@ def compile_kernels(
 
     def feed(worker: _Worker) -> None:
         for kernel in waiting:
-            signatures[kernel.name] = worker.compile(kernel, architecture, folder)
+            signatures[kernel.name] = worker.compile(kernel, target, folder)
             on_done()
 
     with ThreadPoolExecutor(count) as threads, ExitStack() as running:
@@ -54,10 +55,10 @@ class _Worker:
         with self._errors, self._process:
             self._process.kill()
 
-    def compile(self, kernel: Kernel, architecture: str, folder: Path) -> str:
+    def compile(self, kernel: Kernel, target: Target, folder: Path) -> str:
         requests, replies = self._process.stdin, self._process.stdout
         assert requests and replies
-        os.write(requests.fileno(), pickle.dumps((kernel, architecture, folder)))
+        os.write(requests.fileno(), pickle.dumps((kernel, target, folder)))
         if signature := replies.readline().decode().strip():
             return signature
         self._errors.seek(0)
@@ -65,7 +66,7 @@ class _Worker:
         raise BuildError(f"TVM could not compile {kernel.name}:\n{reason}")
 
 
-def _requests() -> Iterator[tuple[Kernel, str, Path]]:
+def _requests() -> Iterator[tuple[Kernel, Target, Path]]:
     with suppress(EOFError):
         while True:
             yield pickle.load(sys.stdin.buffer)
@@ -74,9 +75,10 @@ def _requests() -> Iterator[tuple[Kernel, str, Path]]:
 def _serve() -> None:
     from emll_tvm.compiler.lowering import define, machine_code
 
-    for kernel, architecture, folder in _requests():
-        function = define(kernel, architecture)
-        machine_code(function, kernel).write_to_file(str(folder / f"{kernel.name}.o"))
+    for kernel, target, folder in _requests():
+        function = define(kernel, target.architecture)
+        module = machine_code(function, kernel, target.os)
+        module.write_to_file(str(folder / f"{kernel.name}.o"))
         print(", ".join(function.c_types), flush=True)
 
 

@@ -3,17 +3,16 @@
 import ctypes
 import os
 import platform
-import struct
+import sys
 from ctypes import byref, c_char_p, c_void_p
 from pathlib import Path
 
 from emll_tvm.api.manifest import Manifest
+from emll_tvm.devices.binaries import require_whole
 from emll_tvm.devices.place import Argument, Descriptor, failure
 from emll_tvm.errors import PackError, UnsupportedError
 
 _POINTER_BYTES = ctypes.sizeof(c_void_p)
-# Of an ELF header: where the table of sections starts, the size of an entry, and their number.
-_SECTION_TABLE = struct.Struct("<40xQ10xHH" if _POINTER_BYTES == 8 else "<32xI10xHH")
 _loaded_files: dict[Path, list[int]] = {}
 
 
@@ -25,21 +24,28 @@ def host_architecture() -> str:
     return {"x86_64": "x86-64"}.get(machine, machine)
 
 
+def host_os() -> str:
+    return "android" if hasattr(sys, "getandroidapilevel") else "linux"
+
+
 class Local:
     def __init__(self, manifest: Manifest) -> None:
+        if manifest.os != host_os():
+            raise PackError(
+                f"{manifest.folder} was built for {manifest.os}, and this computer runs "
+                f"{host_os()}: run it on qemu:max, or build it with --os {host_os()}"
+            )
         if manifest.architecture != host_architecture():
             raise PackError(
                 f"{manifest.folder} was built for {manifest.device}, and this computer is "
                 f"{host_architecture()}: run it on qemu:max, or build for the device host"
             )
-        runtime, kernels = manifest.file("lib/libemll.so"), manifest.file("lib/libemll_kernels.so")
+        runtime, kernels = map(manifest.shared_library, ("libemll.so", "libemll_kernels.so"))
+        require_whole(runtime, manifest.architecture)  # which checks the kernels in turn
         self.kernels: bytes | None = os.fsencode(_unique_name(kernels))
         try:
-            _require_whole(runtime)
-            _require_whole(kernels)
             self._library = ctypes.CDLL(_unique_name(runtime))
             self._library.emll_last_error.restype = c_char_p
-
         except (OSError, AttributeError) as error:
             raise PackError(f"cannot load the pack {manifest.folder}: {error}") from None
 
@@ -68,17 +74,6 @@ def _pointer(argument: Argument) -> object:
         _pointer(inner)
         c_void_p.from_buffer(argument.struct, offset).value = ctypes.addressof(inner.struct)
     return byref(argument.struct)
-
-
-def _require_whole(library: Path) -> None:
-    """dlopen maps a file that was cut short, and the process dies on reaching the missing part."""
-    with library.open("rb") as file:
-        header = file.read(_SECTION_TABLE.size)
-    if len(header) == _SECTION_TABLE.size:
-        start, size, count = _SECTION_TABLE.unpack(header)
-        if start + size * count <= library.stat().st_size:
-            return
-    raise PackError(f"{library} is cut short or damaged: build or copy the pack again")
 
 
 def _unique_name(library: Path) -> str:

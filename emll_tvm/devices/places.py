@@ -1,7 +1,7 @@
 """From the name of a place to the place."""
 
 from emll_tvm.api.manifest import Manifest
-from emll_tvm.devices.local import Local, host_architecture
+from emll_tvm.devices.local import Local, host_architecture, host_os
 from emll_tvm.devices.place import Place
 from emll_tvm.devices.qemu import open_qemu
 
@@ -16,4 +16,5 @@ def open_place(manifest: Manifest, name: str) -> Place:
 
 
 def default_place(manifest: Manifest) -> str:
-    return "local" if manifest.architecture == host_architecture() else "qemu:max"
+    runs_here = (manifest.architecture, manifest.os) == (host_architecture(), host_os())
+    return "local" if runs_here else "qemu:max"

@@ -6,6 +6,7 @@ import shutil
 
 from emll_tvm.api.manifest import Manifest
 from emll_tvm.devices.agent import Agent
+from emll_tvm.devices.binaries import require_whole
 from emll_tvm.errors import PackError, PlaceError
 
 # Cores that qemu 7 lacks: one with the same features that we use, and the real core's ID.
@@ -32,6 +33,7 @@ def open_qemu(manifest: Manifest, cpu: str) -> Agent:
     if manifest.architecture not in PROGRAMS:
         raise PackError(f"{manifest.folder} is not an Arm pack, so it does not run on qemu:{cpu}")
     agent = manifest.file("bin/emll-agent")
+    require_whole(agent, manifest.architecture)
     if not os.access(agent, os.X_OK):
         raise PackError(f"{agent} has lost its permission to run: chmod +x it")
     command = [*qemu_command(cpu, manifest.architecture), str(agent)]

@@ -3,43 +3,69 @@
 #include <link.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "loader.h"
 #include "status.h"
 
-static void path_beside_runtime(char *path, size_t size) {
-  static const char anchor;
+#if defined(__aarch64__)
+enum { OUR_MACHINE = EM_AARCH64 };
+#elif defined(__arm__)
+enum { OUR_MACHINE = EM_ARM };
+#else
+enum { OUR_MACHINE = EM_X86_64 };
+#endif
+
+static const char kernels_name[] = "libemll_kernels.so";
+
+/* On 32 bits, musl's header would rename it __dlsym_time64, which Android lacks. */
+void *find_symbol(void *library, const char *name) __asm__("dlsym");
+
+static const char *default_path(char *path, size_t size) {
   Dl_info self;
-  const char *name = dladdr(&anchor, &self) && self.dli_fname ? self.dli_fname : "";
+  const char *name = dladdr(kernels_name, &self) && self.dli_fname ? self.dli_fname : "";
   const char *slash = strrchr(name, '/');
-  snprintf(path, size, "%.*slibemll_kernels.so", slash ? (int)(slash + 1 - name) : 0, name);
+  snprintf(path, size, "%.*s%s", slash ? (int)(slash + 1 - name) : 0, name, kernels_name);
+  /* base.apk!/lib/ is no folder, but Android's loader looks there for a bare name. */
+  return strstr(path, "!/") && access(path, F_OK) ? kernels_name : path;
 }
 
-/* dlopen maps a file without looking at its length, and the process dies if it is cut short. A name
- * that does not open, such as one inside an APK, is left to dlopen. */
+static const char *machine_name(int machine) {
+  return machine == EM_AARCH64  ? "arm64"
+         : machine == EM_ARM    ? "armv7"
+         : machine == EM_X86_64 ? "x86-64"
+                                : "another architecture";
+}
+
+/* dlopen maps a file without looking at its length, and the process dies if it is cut short; of a
+ * foreign one, glibc says that it does not exist. A name that does not open is left to dlopen. */
 static emll_status check_whole(const char *path) {
   FILE *file = strchr(path, '/') ? fopen(path, "rbe") : NULL;
   if (!file) return EMLL_OK;
-  ElfW(Ehdr) header;
-  bool ours = fread(&header, sizeof header, 1, file) == 1 &&
-              !memcmp(header.e_ident, ELFMAG, SELFMAG) && header.e_ehsize == sizeof header;
+  ElfW(Ehdr) header = {0};
+  size_t length = fread(&header, 1, sizeof header, file);
   long size = fseek(file, 0, SEEK_END) ? LONG_MAX : ftell(file);
   fclose(file);
-  if (!ours || header.e_shoff + (uint64_t)header.e_shnum * header.e_shentsize <= (uint64_t)size)
-    return EMLL_OK;
+  if (length ? memcmp(header.e_ident, ELFMAG, length < SELFMAG ? length : SELFMAG) : size)
+    return emll_fail(EMLL_BAD_PACK, "%s is not an ELF file: copy the pack again", path);
+  bool has_header = length == sizeof header;
+  if (has_header && header.e_machine != OUR_MACHINE)
+    return emll_fail(EMLL_BAD_PACK, "%s is for %s, not %s: use the pack for this device", path,
+                     machine_name(header.e_machine), machine_name(OUR_MACHINE));
+  /* The table of sections comes last in the file. */
+  uint64_t end = header.e_shoff + (uint64_t)header.e_shnum * header.e_shentsize;
+  if (has_header && end <= (uint64_t)size) return EMLL_OK;
   return emll_fail(EMLL_BAD_PACK, "%s is cut short, at %ld bytes: copy the pack again", path, size);
 }
 
 emll_status emll_open_kernels(const char *path, emll_kernels *kernels) {
   char beside[PATH_MAX];
-  if (!path) {
-    path_beside_runtime(beside, sizeof beside);
-    path = beside;
-  }
+  if (!path) path = default_path(beside, sizeof beside);
   EMLL_TRY(check_whole(path));
-  void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  /* Others' RTLD_NOW is RTLD_GLOBAL to 32-bit Android. The kernels import nothing to bind. */
+  void *library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
   if (!library) return emll_fail(EMLL_BAD_PACK, "cannot load the kernels: %s", dlerror());
-  const emll_table *table = dlsym(library, "emll_kernel_table");
+  const emll_table *table = find_symbol(library, "emll_kernel_table");
   emll_status status = EMLL_OK;
   if (!table) status = emll_fail(EMLL_BAD_PACK, "%s is not the kernel library of a pack", path);
   else if (table->version != EMLL_TABLE_VERSION)

@@ -1,7 +1,6 @@
 #include "weight_cache.h"
 
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "gemm.h"
@@ -82,7 +81,7 @@ static void lock(emll_weight_cache *cache) {
   pid_t self = getpid(), holder = 0;
   while (!atomic_compare_exchange_strong(&cache->locked_by, &holder, self)) {
     if (holder != self) continue;
-    nanosleep(&(struct timespec){.tv_nsec = 1000}, NULL);
+    usleep(1);
     holder = 0;
   }
   if (!holder) return;

@@ -1,0 +1,48 @@
+"""Puts a finished pack in its place, and harms nothing that is not a pack."""
+
+import ctypes
+import os
+from pathlib import Path
+
+from emll_tvm.api.manifest import is_pack
+from emll_tvm.errors import BuildError
+
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+
+
+def require_replaceable(pack: Path) -> None:
+    if not pack.exists():
+        return
+    if not pack.is_dir() or (any(pack.iterdir()) and not is_pack(pack)):
+        raise BuildError(
+            f"{pack} exists and is not a pack, so it is left alone: name another folder"
+        )
+    if Path.cwd().is_relative_to(pack):
+        raise BuildError(
+            f"{pack} holds the working directory, and a build replaces the whole folder"
+        )
+    ours = {"manifest.json", "lib", "jniLibs", "include", "bin", "python"}
+    if foreign := sorted(set(os.listdir(pack)) - ours):
+        raise BuildError(f"replacing the pack {pack} would delete {foreign[0]}: move it out first")
+
+
+def replace(pack: Path, staged: Path) -> None:
+    """Any old pack ends up in the folder that holds `staged`, for the caller to delete."""
+    require_replaceable(pack)
+    if _exchange(pack, staged):
+        return
+    aside = staged.with_name("replaced")
+    try:
+        if pack.exists():
+            pack.rename(aside)
+        staged.rename(pack)
+    finally:
+        if aside.exists() and not pack.exists():
+            aside.rename(pack)
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    """In one step, if both exist, and libc and the file system can."""
+    rename = getattr(ctypes.CDLL(None), "renameat2", None)
+    arguments = (_AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second), _RENAME_EXCHANGE)
+    return rename is not None and rename(*arguments) == 0
