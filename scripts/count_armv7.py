@@ -21,7 +21,10 @@ SHAPES = ("256x256x256", "23x1536x320", "49x96x64")
 
 def link(program: Path, *inputs: object) -> Path:
     command = ["arm-linux-gnueabihf-gcc", "-O2", f"-I{SCRIPTS / 'peers'}", COUNTER / "job.c"]
-    subprocess.run([*map(str, (*command, *inputs)), "-lm", "-pthread", "-znoexecstack", "-o", program], check=True)
+    subprocess.run(
+        [*map(str, (*command, *inputs)), "-lm", "-pthread", "-znoexecstack", "-o", program],
+        check=True,
+    )
     return program
 
 
