@@ -34,7 +34,9 @@ def compile_kernels(
             on_done()
 
     with ThreadPoolExecutor(count) as threads, ExitStack() as running:
-        workers = [running.enter_context(_Worker()) for _ in range(count)]
+        # Off the main thread, where Ctrl-C could come between starting a worker and noting it.
+        with ThreadPoolExecutor(1) as starter:
+            workers = list(starter.map(lambda _: running.enter_context(_Worker()), range(count)))
         list(threads.map(feed, workers))
     return signatures
 

@@ -5,9 +5,10 @@ import re
 import shlex
 import signal
 import subprocess
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+import threading
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
@@ -27,8 +28,8 @@ def checked_compiler(cc: str, target: Target) -> list[str]:
     except ValueError:
         raise BuildError(f"cc is {cc!r}; write a compiler and its options as in a shell") from None
     command = [os.path.expanduser(program), *options]
-    with _started([*command, "-dM", "-E", "-x", "c", os.devnull], None) as process:
-        found = _target_of(set(re.findall(r"#define (\w+)", _output(process))))
+    [macros] = run_together([[*command, "-dM", "-E", "-x", "c", os.devnull]], None)
+    found = _target_of(set(re.findall(r"#define (\w+)", macros)))
     wanted = _describe(target.architecture, target.os, target.float_abi)
     if found != wanted:
         raise BuildError(
@@ -50,22 +51,34 @@ def _describe(architecture: str, system: str, float_abi: str) -> str:
     return f"{architecture} {system}" + (f" ({float_abi}-float)" if architecture == "armv7" else "")
 
 
-def run_together(commands: Iterable[Command], folder: Path | None) -> None:
-    """One on each core. A failure, or Ctrl-C, ends those that are still running."""
-    running: deque[subprocess.Popen[str]] = deque()
-    with ExitStack() as stack:
-        for command in commands:
-            if len(running) == os.cpu_count():
-                _output(running.popleft())
-            running.append(stack.enter_context(_started(command, folder)))
-        for process in running:
-            _output(process)
+def run_together(commands: Iterable[Command], folder: Path | None) -> list[str]:
+    """One on each core; gives their output. A failure, or Ctrl-C, ends those still running."""
+    started: list[subprocess.Popen[str]] = []
+    lock, stopped = threading.Lock(), False
+
+    # Off the main thread, where Ctrl-C could come between starting a process and noting it.
+    def run(command: Command) -> str:
+        with lock:
+            if stopped:
+                return ""
+            started.append(process := _start(command, folder))
+        return _output(process)
+
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        try:
+            return list(threads.map(run, commands))
+        finally:
+            with lock:
+                stopped = True
+            for process in started:
+                if process.returncode is None:
+                    with suppress(ProcessLookupError):
+                        os.killpg(process.pid, signal.SIGTERM)
 
 
-@contextmanager
-def _started(command: Command, folder: Path | None) -> Iterator[subprocess.Popen[str]]:
+def _start(command: Command, folder: Path | None) -> subprocess.Popen[str]:
     try:
-        process = subprocess.Popen(
+        return subprocess.Popen(
             command,
             cwd=folder,
             stdin=subprocess.DEVNULL,
@@ -77,14 +90,6 @@ def _started(command: Command, folder: Path | None) -> Iterator[subprocess.Popen
         )
     except OSError as error:
         raise BuildError(f"cannot run the compiler {command[0]}: {error.strerror}") from None
-    with process:
-        try:
-            yield process
-        finally:
-            if process.returncode is None:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGTERM)
-                process.communicate()
 
 
 def _output(process: subprocess.Popen[str]) -> str:
