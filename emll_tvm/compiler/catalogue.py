@@ -142,6 +142,8 @@ def _shared_kernels(architecture: str) -> Iterator[tuple[set[str], str, Kernel]]
         ("float16", "float16", {"gemm_f16"}),
         ("int32", "int32", integer),
     ):
+        if sums == "float16" and architecture == "armv7":  # which has no such sums
+            continue
         name = f"emll_blend_{SHORT_NAMES[sums]}_to_{SHORT_NAMES[dtype]}"
         kernel = Kernel(
             name,
