@@ -29,7 +29,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-QEMU_CPUS = ("cortex-a53", "cortex-a55", "cortex-a76", "max")
+QEMU_CPUS = ("cortex-a53", "cortex-a55", "cortex-a76", "max", "cortex-a7")
 
 
 @pytest.fixture(scope="session")
@@ -79,7 +79,8 @@ def load_everywhere(request: pytest.FixtureRequest) -> Callable[..., emll_tvm.Pa
     """`emll_tvm.load`, with the pack and the place filled in. The test runs once for each place."""
     if request.param == "host":
         return partial(emll_tvm.load, request.getfixturevalue("host_pack"))
-    return partial(emll_tvm.load, request.getfixturevalue("arm64_pack"), on=f"qemu:{request.param}")
+    folder = request.getfixturevalue("armv7_pack" if request.param == "cortex-a7" else "arm64_pack")
+    return partial(emll_tvm.load, folder, on=f"qemu:{request.param}")
 
 
 @pytest.fixture(scope="session")

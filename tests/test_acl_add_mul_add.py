@@ -55,7 +55,8 @@ def near_ties(rng, dtype, count):
     bits = np.finfo(dtype).nmant + 1
     x = 3 * 2.0 ** rng.integers(-1, 3, count) * rng.choice([-1, 1], count)
     mul = rng.integers(2**bits // 6 + 1, 2**bits // 3, count) * 2 + 1
-    add = rng.integers(-3, 4, count) * float(np.finfo(dtype).smallest_subnormal)
+    tiny = max(float(np.finfo(dtype).smallest_subnormal), 2.0**-126)  # ARMv7 flushes any less
+    add = rng.integers(-3, 4, count) * tiny
     return [values.astype(dtype) for values in (x, mul, add)]
 
 

@@ -3,6 +3,7 @@
 import re
 import shutil
 
+import pytest
 from support.command import output_of
 from support.elf import Binary, inner_loops
 
@@ -11,16 +12,18 @@ from emll_tvm.api.manifest import read_manifest
 NOP = bytes.fromhex("1f2003d5")
 
 
-def test_check_executes_every_kernel(arm64_pack, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("device", "place"), [("arm64", "qemu:max"), ("armv7", "qemu:cortex-a7")])
+def test_check_executes_every_kernel(built_pack, device, place, tmp_path, monkeypatch):
+    pack = built_pack(device)
     monkeypatch.setenv("QEMU_LOG", "in_asm")  # names the function of all code that it translates
     monkeypatch.setenv("QEMU_LOG_FILENAME", str(tmp_path / "%d.log"))
-    output = output_of("check", arm64_pack, "--on", "qemu:max")
-    assert "match the reference on qemu:max" in output and "skipped" not in output
+    output = output_of("check", pack, "--on", place)
+    assert f"match the reference on {place}" in output and "skipped" not in output
     executed = set()
     for log in tmp_path.glob("*.log"):
         executed.update(re.findall(r"^IN: (\w+)", log.read_text(), re.MULTILINE))
         log.unlink()
-    assert set(read_manifest(arm64_pack).kernels) - executed == set()
+    assert set(read_manifest(pack).kernels) - executed == set()
 
 
 def test_check_runs_a_host_pack_locally(host_pack):

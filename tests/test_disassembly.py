@@ -1,6 +1,7 @@
 """What the compiled kernels are made of, for each entry in the catalogue."""
 
 import re
+from functools import cache
 
 import pytest
 from support.elf import Binary, inner_loops
@@ -9,12 +10,12 @@ from emll_tvm.api.manifest import read_manifest
 from emll_tvm.compiler.catalogue import Catalogue
 from emll_tvm.compiler.recipes import recipes_for
 
-CATALOGUE = Catalogue(recipes_for(["arm64"]))
+CATALOGUES = {device: Catalogue(recipes_for([device])) for device in ("arm64", "armv7")}
 LANES = {"float16": ".8h", "float32": ".4s", "int32": ".4s"}
 
 
 def each_variant(condition=lambda _: True):
-    variants = list(filter(condition, CATALOGUE.variants))
+    variants = [v for each in CATALOGUES.values() for v in each.variants if condition(v)]
     assert variants
     return pytest.mark.parametrize(
         "variant", variants, ids=lambda v: f"{v.recipe.name}-{v.path.name}"
@@ -22,9 +23,18 @@ def each_variant(condition=lambda _: True):
 
 
 @pytest.fixture(scope="module")
-def code(arm64_pack):
-    agent = Binary(arm64_pack / "bin/emll-agent")
-    return {name: agent.instructions(name) for name in CATALOGUE.kernels}
+def kernels_of(built_pack):
+    @cache
+    def disassembled(device):
+        agent = Binary(built_pack(device) / "bin/emll-agent")
+        return {name: agent.instructions(name) for name in CATALOGUES[device].kernels}
+
+    return disassembled
+
+
+@pytest.fixture
+def code(kernels_of, variant):
+    return kernels_of(variant.path.architecture)
 
 
 def text_of(instructions):
@@ -33,6 +43,8 @@ def text_of(instructions):
 
 def multiplies(loop, path):
     pattern = rf"^{path.instruction}2? v\d+{re.escape(LANES[path.product.sums])},"
+    if path.architecture == "armv7":
+        pattern = rf"^{re.escape(path.multiply[0])} q\d+,"
     return len(re.findall(pattern, loop, re.MULTILINE))
 
 
@@ -47,8 +59,9 @@ def main_loops(code, variant):
     }
 
 
-def test_the_pack_holds_the_catalogue(arm64_pack):
-    assert read_manifest(arm64_pack).kernels == list(CATALOGUE.kernels)
+@pytest.mark.parametrize("device", CATALOGUES)
+def test_the_pack_holds_the_catalogue(built_pack, device):
+    assert read_manifest(built_pack(device)).kernels == list(CATALOGUES[device].kernels)
 
 
 @each_variant()
@@ -65,12 +78,16 @@ def test_inner_loops_multiply_with_the_intended_instruction(code, variant):
 @each_variant()
 def test_inner_loops_spill_nothing(code, variant):
     for kernel in variant.slots.values():
-        has_frame = re.search(r"^(mov|add) (x29|fp), sp", text_of(code[kernel.name]), re.MULTILINE)
-        stack = r"\b(sp|x29|fp)\b" if has_frame else r"\bsp\b"
+        has_frame = re.search(
+            r"^(mov|add) (x29|fp|r11), sp", text_of(code[kernel.name]), re.MULTILINE
+        )
+        stack = r"\b(sp|x29|fp|r11)\b" if has_frame else r"\bsp\b"
         loops = inner_loops(code[kernel.name])
         assert loops, kernel.name
         for loop in map(text_of, loops):
-            assert not re.search(rf"{stack}|^st", loop, re.MULTILINE), f"{kernel.name}:\n{loop}"
+            assert not re.search(rf"{stack}|^v?(st|push|pop)", loop, re.MULTILINE), (
+                f"{kernel.name}:\n{loop}"
+            )
 
 
 @each_variant(lambda variant: "split" in (variant.tuning.a_load, variant.tuning.b_load))
@@ -91,10 +108,11 @@ def test_in_order_loops_have_no_128_bit_load(code, variant):
 @each_variant()
 def test_loops_prefetch_where_the_recipe_says(code, variant):
     for name, loop in main_loops(code, variant).items():
-        assert ("pldl1" in loop) == bool(variant.tuning.prefetch), name
+        assert ("pldl1" in loop or "pld [" in loop) == bool(variant.tuning.prefetch), name
         assert ("pldl2" in loop) == bool(variant.tuning.lookahead), name
 
 
-def test_no_kernel_calls_anything_or_touches_the_platform_register(code):
+def test_no_kernel_calls_anything_or_touches_the_platform_register(kernels_of):
+    code = kernels_of("arm64")
     pattern = re.compile(r"^blr? |\b[xw]18\b", re.MULTILINE)
     assert [name for name, kernel in code.items() if pattern.search(text_of(kernel))] == []

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from support.emll_records import QUANTIZED, RECORDS
+from support.products import keeps_subnormals
 
 from emll_tvm import UnsupportedError
 from emll_tvm.checking.emll_cases import cases
@@ -55,7 +56,8 @@ def test_quantize_examples(pack):
 @pytest.mark.parametrize("dtype", QUANTIZED)
 def test_quantize_at_every_magnitude(pack, dtype):
     rng = np.random.default_rng(1)
-    for reach in (1e-45, 1e-42, 1e-38, 7e-37, 1e-33, 1e-5, 1, 1e20, 3.4e38):
+    among_subnormals = (1e-45, 1e-42, 1e-38, 7e-37) if keeps_subnormals(pack) else ()
+    for reach in (*among_subnormals, 1e-33, 1e-5, 1, 1e20, 3.4e38):
         x = F32(rng.uniform(-reach, reach, LONG))
         for limits in (None, (float(x.min()) / 3, float(x.max()) / 2)):
             found = pack.emll.quantize(x, dtype, range=limits)

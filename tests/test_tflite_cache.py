@@ -29,7 +29,7 @@ def entries_after(tflite, lhs, rhs):
     return tflite.cache_info().entries
 
 
-def test_each_policy(tflite):
+def test_each_policy(pack, tflite):
     weights = np.ones((64, 32), "i1")
 
     def cached(policy, cols, order="C", zero_point=0):
@@ -38,7 +38,8 @@ def test_each_policy(tflite):
 
     assert [cached("never", cols) for cols in (1, 32, 33)] == [0, 0, 0]
     assert [cached("always", cols) for cols in (1, 32, 33)] == [1, 1, 1]
-    assert [cached("if_large_speedup", cols) for cols in (1, 33)] == [0, 0]
+    always_packs = "neon" in pack.features  # ARMv7 has no direct kernels
+    assert [cached("if_large_speedup", cols) for cols in (1, 33)] == [always_packs, 0]
     for gain in ({"order": "F"}, {"zero_point": 3}):
         assert [cached("if_large_speedup", cols, **gain) for cols in (1, 32, 33)] == [1, 1, 0]
     assert entries_after(tflite, weights, Matrix(weights.T, cache_policy="always")) == 0

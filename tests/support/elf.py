@@ -6,6 +6,10 @@ from pathlib import Path
 import capstone
 from elftools.elf.elffile import ELFFile
 
+ARMV7_BRANCHES = {
+    f"b{when}" for when in ("eq", "ne", "hs", "lo", "mi", "pl", "hi", "ls", "ge", "lt", "gt", "le")
+}
+
 
 class Binary:
     def __init__(self, path: Path) -> None:
@@ -25,9 +29,12 @@ class Binary:
     def instructions(self, function: str) -> list[capstone.CsInsn]:
         address, size = self.address_of(function), self.symbols[function]["st_size"]
         code = self._bytes[self._offset(address) :][:size]
-        found = list(
-            capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM).disasm(code, address)
+        armv7 = self.elf["e_machine"] == "EM_ARM"
+        decoder = capstone.Cs(
+            capstone.CS_ARCH_ARM if armv7 else capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM
         )
+        decoder.skipdata = armv7  # its constants lie among its instructions
+        found = list(decoder.disasm(code, address))
         assert 0 < 4 * len(found) == size, f"capstone cannot read all of {function}"
         return found
 
@@ -45,7 +52,9 @@ def inner_loops(instructions: list[capstone.CsInsn]) -> list[list[capstone.CsIns
     loops, straight = [], []
     for instruction in instructions:
         straight.append(instruction)
-        if instruction.mnemonic.startswith(("b.", "cb", "tbz", "tbnz")):
+        if instruction.mnemonic.startswith(("b.", "cb", "tbz", "tbnz")) or (
+            instruction.mnemonic in ARMV7_BRANCHES
+        ):
             target = int(instruction.op_str.rpartition("#")[2], 16)
             if straight[0].address <= target <= instruction.address:
                 loops.append([each for each in straight if each.address >= target])

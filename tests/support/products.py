@@ -20,6 +20,8 @@ class Kind(NamedTuple):
     sums: str
 
     def runs_on(self, pack: Pack) -> bool:
+        if self.a == "float16" and pack.features == ("neon",):  # ARMv7 without VFPv4
+            return False
         return self.sums != "float16" or bool({"fp16", "avx2"} & set(pack.features))
 
     @property
@@ -37,6 +39,11 @@ INTEGERS = [Kind(a, b, "int32") for a in ("int8", "uint8") for b in ("int8", "ui
 
 def kinds_on(pack: Pack, kinds: list[Kind] = FLOATS + INTEGERS) -> list[Kind]:
     return [kind for kind in kinds if kind.runs_on(pack)]
+
+
+def keeps_subnormals(pack: Pack) -> bool:
+    """Of float32, which ARMv7's NEON takes for zero."""
+    return "neon" not in pack.features
 
 
 def random_values(rng: np.random.Generator, dtype: str, *shape: int) -> np.ndarray:
