@@ -1,0 +1,162 @@
+/* Threaded products under the condition that the argument names. It is silent when all is well, and
+ * an alarm ends it if it hangs. Each kernel in kernels.h is reached through ld --wrap.
+ */
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "kernel_table.h"
+
+#define CHECK(condition) \
+  ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), _exit(1)))
+
+enum { SIDE = 256, CELLS = SIDE * SIDE, THREADS = 4, STACK_BYTES = 128 << 10 };
+
+static emll_context *context;
+static float a[CELLS], b[CELLS], expected[CELLS];
+static void (*before_kernel)(void);
+
+#define KERNEL(number, name)                                                                      \
+  emll_gemm_kernel __real_##name, __wrap_##name;                                                  \
+  void __wrap_##name(const void *p0, int64_t p1, const void *p2, int64_t p3, int64_t p4,          \
+                     int64_t p5, int64_t p6, void *p7, int64_t p8, const void *p9, int64_t p10,   \
+                     int64_t p11, const void *p12, const void *p13, const void *p14, int64_t p15, \
+                     void *p16) {                                                                 \
+    if (before_kernel) before_kernel();                                                           \
+    __real_##name(p0, p1, p2, p3, p4, p5, p6, p7, p8, p9, p10, p11, p12, p13, p14, p15, p16);     \
+  }
+#include "kernels.h"
+
+static emll_gemm_plan plan;
+
+static void multiply(float *c, int threads) {
+  emll_execution execution = {.threads = threads};
+  emll_gemm_desc gemm;
+  emll_gemm_desc_init(&gemm);
+  gemm.m = gemm.n = gemm.k = SIDE;
+  gemm.a = a, gemm.b = b, gemm.c = c, gemm.execution = &execution;
+  gemm.a_layout.type = gemm.b_layout.type = gemm.c_layout.type = EMLL_F32;
+  if (threads > 1 && !plan.threads) {
+    plan.struct_size = sizeof plan;
+    CHECK(!emll_plan_gemm(context, &gemm, &plan) && plan.threads == THREADS);
+  }
+  CHECK(!emll_gemm(context, &gemm));
+}
+
+static void verify_into(float *c) {
+  memset(c, 0xff, sizeof expected);
+  multiply(c, THREADS);
+  CHECK(!memcmp(c, expected, sizeof expected));
+}
+
+static void verify(void) {
+  float *c = malloc(sizeof expected);
+  verify_into(c);
+  free(c);
+}
+
+static void on_threads(int count, void *(*body)(void *)) {
+  pthread_t threads[count];
+  for (intptr_t n = 0; n < count; n++) CHECK(!pthread_create(&threads[n], NULL, body, (void *)n));
+  for (int n = 0; n < count; n++) pthread_join(threads[n], NULL);
+}
+
+static void *call_often(void *unused) {
+  for (int n = 0; n < 10; n++) verify();
+  return unused;
+}
+
+/* Two threads fork at once, while a third is in the middle of a product. */
+static pthread_barrier_t both;
+static atomic_int forking = 2;
+
+static void *fork_often(void *number) {
+  while (!number && forking) verify();
+  for (int n = 0; number && n < 10; n++) {
+    pthread_barrier_wait(&both);
+    pid_t child = fork();
+    alarm(120);
+    verify();
+    if (!child) emll_destroy(context), _exit(0);
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+  }
+  if (number) forking--;
+  return NULL;
+}
+
+/* One thread stops in its first block until every other block is done. */
+static float watched[CELLS];
+static pthread_t caller;
+static bool stall_caller;
+static atomic_bool stalled;
+
+static int64_t unfinished(void) {
+  int64_t count = 0;
+  for (int n = 0; n < CELLS; n++) count += ((volatile float *)watched)[n] != expected[n];
+  return count;
+}
+
+static void stall(void) {
+  bool candidate = pthread_equal(pthread_self(), caller) == stall_caller;
+  if (candidate && !atomic_exchange(&stalled, true))
+    while (unfinished() > plan.block_rows * plan.block_columns) usleep(1000);
+  while (!stalled) usleep(1000);
+}
+
+static cpu_set_t permitted;
+
+static void check_affinity(void) {
+  cpu_set_t now;
+  CHECK(!sched_getaffinity(0, sizeof now, &now) && CPU_EQUAL(&now, &permitted));
+}
+
+int main(int count, char **arguments) {
+  const char *condition = arguments[count - 1];
+  alarm(120);
+  pthread_attr_t small;
+  pthread_attr_init(&small);
+  CHECK(!pthread_attr_setstacksize(&small, STACK_BYTES) && !pthread_setattr_default_np(&small));
+  CHECK(!sched_getaffinity(0, sizeof permitted, &permitted));
+  if (!strcmp(condition, "one-cpu")) {
+    CPU_ZERO(&permitted);
+    CPU_SET(sched_getcpu(), &permitted);
+    CHECK(!sched_setaffinity(0, sizeof permitted, &permitted));
+  }
+  emll_options options;
+  emll_options_init(&options);
+  options.threads = THREADS;
+  CHECK(!emll_create(&options, &context));
+
+  /* Their sums round, so another order would give other bits. */
+  for (int n = 0; n < CELLS; n++) a[n] = (float)drand48(), b[n] = (float)drand48() - 0.5f;
+  multiply(expected, 1);
+  for (int n = 0; n < CELLS; n += 97) {
+    double sum = 0;
+    for (int k = 0; k < SIDE; k++) sum += a[n / SIDE * SIDE + k] * b[k * SIDE + n % SIDE];
+    CHECK(fabs(sum - expected[n]) < 1e-3);
+  }
+
+  before_kernel = check_affinity;
+  verify();
+  if (!strcmp(condition, "callers")) on_threads(6, call_often);
+  if (!strcmp(condition, "forks")) {
+    pthread_barrier_init(&both, NULL, 2);
+    on_threads(3, fork_often);
+  }
+  if (!strncmp(condition, "slow-", 5)) {
+    CHECK(plan.block_rows * plan.block_columns < CELLS / THREADS);
+    caller = pthread_self(), stall_caller = !strcmp(condition, "slow-caller");
+    before_kernel = stall;
+    verify_into(watched);
+    CHECK(stalled);
+  }
+  check_affinity();
+  emll_destroy(context);
+  return 0;
+}

@@ -1,0 +1,26 @@
+"""Without tuning records, TVM has fallen back to slow generic code, and not said so
+(apache/tvm#15470, #7625). test_disassembly.py shows that every GEMM kernel is a vector one."""
+
+import numpy as np
+import pytest
+
+from emll_tvm import Requantize, UnsupportedError
+from emll_tvm.api.plans import KINDS, plan_for
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_an_untuned_shape_runs_the_vector_kernel_that_its_plan_names(agent, name):
+    kind = KINDS[name]
+    ones = np.ones((64, 64), kind.operands)
+    options = {"requantize": Requantize(2**-9)} if name.startswith("q") else {}
+    with agent.load() as pack:
+        if kind.sums == "float16" and agent.manifest.architecture == "armv7":
+            with pytest.raises(UnsupportedError, match="f16 sums"):
+                plan_for(pack, kind, 64, 64, 64)
+            return
+        plan = plan_for(pack, kind, 64, 64, 64)
+        b = pack.pack_weights(ones.T, sums=kind.sums) if kind.packed else ones.T
+        found = pack.gemm(ones, b, sums=kind.sums, **options)
+    np.testing.assert_array_equal(found, 0 if options else 64)
+    assert plan.kernel.decode() in agent.take_reached()
+    assert plan.kernel.startswith(b"emll_gemm_") and plan.origin.startswith(b"recipe ")
