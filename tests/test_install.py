@@ -64,5 +64,5 @@ def test_installed_tool_builds_and_checks_a_pack(tmp_path: Path, source: str, de
         assert [f for f in files if not (package / f.removeprefix("emll_tvm/")).exists()] == []
 
     tool = tmp_path / "environment/bin/emll-tvm"
-    run(tool, "build", "--device", device, "--out", "pack", cwd=tmp_path)
+    run(tool, "build", "--device", device, "--ops", "gemm_f32,bias", "--out", "pack", cwd=tmp_path)
     assert "cases match the reference" in run(tool, "check", "pack", cwd=tmp_path)
