@@ -74,9 +74,10 @@ def test_what_is_not_a_pack_is_never_deleted(tmp_path, file):
     assert "is not a pack" in refusal(tmp_path)
 
 
-def test_a_file_added_to_a_pack_is_never_deleted(host_pack, tmp_path):
-    (shutil.copytree(host_pack, tmp_path / "pack") / "notes.txt").write_text("mine")
-    assert "would delete notes.txt" in refusal(tmp_path)
+@pytest.mark.parametrize("name", ["notes.txt", "lib/libmine.so", "python/app.py"])
+def test_a_file_added_to_a_pack_is_never_deleted(host_pack, tmp_path, name):
+    (shutil.copytree(host_pack, tmp_path / "pack") / name).write_text("mine")
+    assert f"would delete {name}" in refusal(tmp_path)
 
 
 def test_a_pack_is_replaced_whole(host_pack, a55_pack, tmp_path, monkeypatch):
@@ -86,6 +87,8 @@ def test_a_pack_is_replaced_whole(host_pack, a55_pack, tmp_path, monkeypatch):
     monkeypatch.setattr(build, "_assemble", assemble)
     pack = shutil.copytree(host_pack, tmp_path / "pack")
     (pack / "lib/libold.so").touch()
+    manifest = pack / "manifest.json"
+    manifest.write_text(manifest.read_text().replace('"files": [', '"files": ["lib/libold.so",'))
     assert "Built" in output_of("build", "--device", "cortex-a55", "--out", pack)
     assert read_manifest(pack).device == "cortex-a55"
     assert not (pack / "lib/libold.so").exists()

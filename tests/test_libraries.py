@@ -83,3 +83,19 @@ def test_a_half_copied_library_is_refused(host_pack, tmp_path, name):
     assert name in subprocess.check_output(
         [sys.executable, "-c", LOAD, tmp_path / "pack"], text=True
     )
+
+
+def test_a_half_copied_library_is_refused_by_its_bare_name_too(host_pack, tmp_path):
+    kernels = (host_pack / "lib/libemll_kernels.so").read_bytes()
+    (tmp_path / "libemll_kernels.so").write_bytes(kernels[:5000])
+    script = """
+import ctypes, sys
+from emll_tvm.api.structs import Options
+runtime, name = ctypes.CDLL(sys.argv[1]), ctypes.create_string_buffer(b"libemll_kernels.so")
+options = Options(kernels=ctypes.addressof(name))
+runtime.emll_create(ctypes.byref(options), ctypes.byref(ctypes.c_void_p()))
+runtime.emll_last_error.restype = ctypes.c_char_p
+print(runtime.emll_last_error())
+"""
+    command = [sys.executable, "-c", script, host_pack / "lib/libemll.so"]
+    assert "cut short" in subprocess.check_output(command, cwd=tmp_path, text=True)

@@ -42,6 +42,7 @@ class Manifest:
     recipes: dict[str, str]  # the text of each
     variants: list[Variant]
     kernels: list[str]
+    files: list[str]  # that the build wrote, and so may replace
     os: str = "linux"
 
     def file(self, name: str) -> Path:
@@ -67,6 +68,11 @@ def read_manifest(folder: Path) -> Manifest:
         return Manifest(folder.resolve(), variants=variants, **fields)
     except (KeyError, TypeError) as error:
         raise PackError(f"{folder / 'manifest.json'} is damaged: {error}") from None
+
+
+def listed_files(folder: Path) -> set[str]:
+    """Of a pack of any version."""
+    return set(_read_fields(folder).get("files", ())) if is_pack(folder) else set()
 
 
 def is_pack(folder: Path) -> bool:

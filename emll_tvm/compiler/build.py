@@ -16,7 +16,7 @@ from emll_tvm.compiler.linking import RUNTIME, Linker
 from emll_tvm.compiler.objects import compile_kernels
 from emll_tvm.compiler.operators import chosen_operators
 from emll_tvm.compiler.recipes import recipes_for
-from emll_tvm.compiler.replacing import replace, require_replaceable
+from emll_tvm.compiler.replacing import files_in, replace, require_replaceable
 from emll_tvm.compiler.table import table_source
 from emll_tvm.compiler.targets import Target, target_for
 from emll_tvm.errors import BuildError
@@ -88,7 +88,7 @@ def _assemble(
     _copy(RUNTIME / "compat", ["include/*.h"], pack)
     _copy(PACKAGE, LOADER, pack / "python/emll_tvm")
     write_build_files(target, pack)
-    manifest = _manifest(catalogue, device, target)
+    manifest = _manifest(catalogue, device, target) | {"files": files_in(pack)}
     (pack / "manifest.json").write_text(json.dumps(manifest, indent=1) + "\n")
     progress("Done", steps, steps)
 

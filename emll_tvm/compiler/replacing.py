@@ -1,13 +1,19 @@
 """Puts a finished pack in its place, and harms nothing that is not a pack."""
 
 import ctypes
-import os
 from pathlib import Path
 
-from emll_tvm.api.manifest import is_pack
+from emll_tvm.api.manifest import is_pack, listed_files
 from emll_tvm.errors import BuildError
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+
+
+def files_in(pack: Path) -> list[str]:
+    """Less the manifest, and what Python compiles when it imports the loader."""
+    files = (path.relative_to(pack) for path in pack.rglob("*") if not path.is_dir())
+    names = (file.as_posix() for file in files if "__pycache__" not in file.parts)
+    return sorted(name for name in names if name != "manifest.json")
 
 
 def require_replaceable(pack: Path) -> None:
@@ -21,8 +27,7 @@ def require_replaceable(pack: Path) -> None:
         raise BuildError(
             f"{pack} holds the working directory, and a build replaces the whole folder"
         )
-    ours = {"manifest.json", "lib", "jniLibs", "include", "bin", "python"}
-    if foreign := sorted(set(os.listdir(pack)) - ours):
+    if foreign := sorted(set(files_in(pack)) - listed_files(pack)):
         raise BuildError(f"replacing the pack {pack} would delete {foreign[0]}: move it out first")
 
 

@@ -40,7 +40,7 @@ static const char *machine_name(int machine) {
 /* dlopen maps a file without looking at its length, and the process dies if it is cut short; of a
  * foreign one, glibc says that it does not exist. A name that does not open is left to dlopen. */
 static emll_status check_whole(const char *path) {
-  FILE *file = strchr(path, '/') ? fopen(path, "rbe") : NULL;
+  FILE *file = fopen(path, "rbe");
   if (!file) return EMLL_OK;
   ElfW(Ehdr) header = {0};
   size_t length = fread(&header, 1, sizeof header, file);
