@@ -1,12 +1,13 @@
 """Reads the recipes in schedules/, and finds those that a device needs."""
 
-import platform
 import tomllib
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 
+from emll_tvm.devices.description import Cluster, Description
+from emll_tvm.devices.local import host_architecture
 from emll_tvm.errors import BuildError
 from emll_tvm.intrinsics.paths import PATHS
 from emll_tvm.intrinsics.tuning import Tuning
@@ -101,6 +102,26 @@ def recipes_for(devices: list[str]) -> list[Recipe]:
     return sorted(recipes.values(), key=lambda r: (r.in_order, len(r.features), r.name))
 
 
+def recipe_for(description: Description, cluster: Cluster) -> Recipe:
+    """The one that lists the cluster's core, if it runs there, or else the nearest that does."""
+
+    def lists_core(recipe: Recipe) -> bool:
+        return any(cluster.part in parts for parts in recipe.cores.values())
+
+    def fitness(recipe: Recipe) -> tuple[bool, int, bool, str]:
+        # Of equals, the later name is the larger core, which an unknown one more likely resembles.
+        return lists_core(recipe), len(recipe.features), recipe.in_order == in_order, recipe.name
+
+    recipes = [r for r in shipped_recipes().values() if r.architecture == description.architecture]
+    in_order = any(recipe.in_order for recipe in recipes if lists_core(recipe))
+    if runnable := [r for r in recipes if set(r.features) <= set(description.features)]:
+        return max(runnable, key=fitness)
+    raise BuildError(
+        f"no recipe runs on {description.name}, which is {description.architecture}: "
+        "packs need arm64, armv7 with NEON, or x86-64 with AVX2"
+    )
+
+
 def _recipes_of(device: str) -> list[Recipe]:
     recipes = shipped_recipes().values()
     if device == "host":
@@ -116,12 +137,12 @@ def _recipes_of(device: str) -> list[Recipe]:
 
 
 def _host_device() -> str:
-    if platform.machine() in ("aarch64", "arm64"):
-        return "arm64"
+    if (architecture := host_architecture()) in ("arm64", "armv7"):
+        return architecture
     # numpy asks the processor and the operating system; LLVM would go by the model's name.
     has = import_module("numpy._core._multiarray_umath").__cpu_features__
     if has.get("AVX512_SKX"):
         return "x86-64-v4"
     if has.get("AVX2") and has.get("FMA3") and has.get("F16C"):
         return "x86-64-v3"
-    raise BuildError("a host pack needs 64-bit Arm, or x86-64 with AVX2; this computer has neither")
+    raise BuildError("a host pack needs Arm, or x86-64 with AVX2; this computer has neither")

@@ -1,14 +1,18 @@
-"""This process. ctypes passes the arrays' own memory, and releases the GIL during a call."""
+"""This computer. ctypes passes the arrays' own memory, and releases the GIL during a call."""
 
 import ctypes
 import os
 import platform
+import subprocess
 import sys
 from ctypes import byref, c_char_p, c_void_p
+from dataclasses import replace
 from pathlib import Path
 
 from emll_tvm.api.manifest import Manifest
+from emll_tvm.devices.agent import Agent, agent_file
 from emll_tvm.devices.binaries import require_whole
+from emll_tvm.devices.description import SURVEY, Description, parse_survey
 from emll_tvm.devices.place import Argument, Descriptor, failure
 from emll_tvm.errors import PackError, UnsupportedError
 
@@ -28,18 +32,32 @@ def host_os() -> str:
     return "android" if hasattr(sys, "getandroidapilevel") else "linux"
 
 
+def describe_local() -> Description:
+    survey = subprocess.run(["sh", "-c", SURVEY], capture_output=True, text=True, check=False)
+    return replace(parse_survey("local", survey.stdout), architecture=host_architecture())
+
+
+def open_local(manifest: Manifest) -> Agent:
+    _require_native(manifest)
+    return Agent("local", [str(agent_file(manifest, runs_here=True))], _POINTER_BYTES)
+
+
+def _require_native(manifest: Manifest) -> None:
+    if manifest.os != host_os():
+        raise PackError(
+            f"{manifest.folder} was built for {manifest.os}, and this computer runs "
+            f"{host_os()}: run it on qemu:max, or build it with --os {host_os()}"
+        )
+    if manifest.architecture != host_architecture():
+        raise PackError(
+            f"{manifest.folder} was built for {manifest.device}, and this computer is "
+            f"{host_architecture()}: run it on qemu:max, or build for the device host"
+        )
+
+
 class Local:
     def __init__(self, manifest: Manifest) -> None:
-        if manifest.os != host_os():
-            raise PackError(
-                f"{manifest.folder} was built for {manifest.os}, and this computer runs "
-                f"{host_os()}: run it on qemu:max, or build it with --os {host_os()}"
-            )
-        if manifest.architecture != host_architecture():
-            raise PackError(
-                f"{manifest.folder} was built for {manifest.device}, and this computer is "
-                f"{host_architecture()}: run it on qemu:max, or build for the device host"
-            )
+        _require_native(manifest)
         runtime, kernels = map(manifest.shared_library, ("libemll.so", "libemll_kernels.so"))
         require_whole(runtime, manifest.architecture)  # which checks the kernels in turn
         self.kernels: bytes | None = os.fsencode(_unique_name(kernels))

@@ -1,12 +1,10 @@
 """qemu-user, which gives an Arm pack's results on any computer, but says nothing of its speed."""
 
-import os
 import re
 import shutil
 
 from emll_tvm.api.manifest import Manifest
-from emll_tvm.devices.agent import Agent
-from emll_tvm.devices.binaries import require_whole
+from emll_tvm.devices.agent import Agent, agent_file, pointer_bytes_of
 from emll_tvm.errors import PackError, PlaceError
 
 # Cores that qemu 7 lacks: one with the same features that we use, and the real core's ID.
@@ -32,9 +30,6 @@ def qemu_command(cpu: str, architecture: str = "arm64") -> list[str]:
 def open_qemu(manifest: Manifest, cpu: str) -> Agent:
     if manifest.architecture not in PROGRAMS:
         raise PackError(f"{manifest.folder} is not an Arm pack, so it does not run on qemu:{cpu}")
-    agent = manifest.file("bin/emll-agent")
-    require_whole(agent, manifest.architecture)
-    if not os.access(agent, os.X_OK):
-        raise PackError(f"{agent} has lost its permission to run: chmod +x it")
+    agent = agent_file(manifest, runs_here=True)
     command = [*qemu_command(cpu, manifest.architecture), str(agent)]
-    return Agent(f"qemu:{cpu}", command, 4 if manifest.architecture == "armv7" else 8)
+    return Agent(f"qemu:{cpu}", command, pointer_bytes_of(manifest.architecture))
