@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "gemm/tuned_plans.h"
 #include "status.h"
 #include "types.h"
 
@@ -55,7 +56,6 @@ static void choose_cpus(emll_context *context, const emll_cpu *cpu, const emll_o
   workers->confined = options->cores == EMLL_BIG_CORES && emll_keep_big_cores(cpu, &workers->cpus);
   int every_cpu = (int)smaller(larger(emll_count_cpus(&workers->cpus), 1), EMLL_MAX_THREADS);
   workers->threads = options->threads ? options->threads : every_cpu;
-  /* Not the caller's own affinity, which must not change a plan, and with it a float's bits. */
   int first = 0;
   while (workers->confined && first + 1 < cpu->count && !has_cpu(&workers->cpus, first)) first++;
   context->planning_recipe = context->recipe_of_cpu[first];
@@ -81,6 +81,7 @@ static emll_status set_up(emll_context *context, const emll_options *options) {
   EMLL_TRY(choose_recipes(context, &cpu, options->recipe));
   choose_variants(context);
   choose_cpus(context, &cpu, options);
+  emll_restrict_plans(context, EMLL_ALL_PLANS);
   return EMLL_OK;
 }
 

@@ -13,6 +13,7 @@
 #define EMLL_TABLE_VERSION 1
 
 enum { EMLL_MAX_ROWS = 8, EMLL_MAX_COLUMNS = 64, EMLL_MAX_RECIPES = 32 };
+enum { EMLL_UNKNOWN_CORE = EMLL_MAX_RECIPES };
 enum { EMLL_TYPES = EMLL_U16 + 1, EMLL_ROUNDINGS = EMLL_ROUND_FLOAT_AWAY + 1 };
 enum { EMLL_SHORT_VECTOR = 16 }; /* the columns that an output stage reads at a time */
 enum { EMLL_MAX_OPERANDS = 6, EMLL_MAX_CONSTANTS = 16 };
@@ -117,6 +118,17 @@ typedef struct {
   emll_gemm_kernel *kernels[2][EMLL_MAX_ROWS]; /* [fused][rows - 1] */
 } emll_variant;
 
+/* The tuner's choice for one layer on one kind of core. Its block is an upper limit. */
+typedef struct {
+  int32_t n, k, m; /* the table is sorted by the first two */
+  int32_t recipe;  /* an index into the table's recipes, or EMLL_UNKNOWN_CORE */
+  int32_t thread_limit;
+  uint8_t packed, requantizes, pack_a;
+  int32_t rows, columns, depth, threads;
+  const emll_variant *variant;
+  const char *origin;
+} emll_tuned_plan;
+
 typedef struct {
   const char *name;
   const uint32_t *parts; /* implementer << 12 | part number, of each core; ends with 0 */
@@ -127,10 +139,11 @@ typedef struct {
   uint32_t features; /* that the CPU must have */
   const char *device;
   const char *operators; /* separated by commas */
-  int32_t path_count, recipe_count, variant_count;
+  int32_t path_count, recipe_count, variant_count, tuned_count;
   const emll_path *paths; /* of two for one product, the later is faster */
   const emll_recipe *recipes;
   const emll_variant *variants; /* of those for one path, the first suits an unknown core */
+  const emll_tuned_plan *tuned;
 
   /* By key, each ending with zeros. Of two with one name, the first is faster. */
   const emll_map *maps[EMLL_TYPES];

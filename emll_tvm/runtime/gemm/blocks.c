@@ -181,8 +181,7 @@ typedef struct {
 } channels;
 
 static channels channels_from(const block *w, int64_t column) {
-  if (is_float(w->p->c.type) || w->p->c.type == EMLL_S32)
-    return (channels){emll_zeros, emll_zeros, 0};
+  if (!requantizes(w->p)) return (channels){emll_zeros, emll_zeros, 0};
   const emll_channels *all = &w->p->channels;
   int64_t first = (w->column + column) * all->step;
   return (channels){all->multipliers + first, all->shifts + first, all->step};
@@ -301,7 +300,7 @@ static void work(void *argument, void *scratch) {
       p,         plan,     shared->context->kernels.table, p->variant->path, .scratch = scratch,
       .a = none, .b = none};
   if (plan->threads == 1) {
-    w.variant = local_variant(shared->context, w.path);
+    w.variant = local_variant(shared->context, p);
     for (w.batch = 0; w.batch < p->batch; w.batch++)
       for (w.column = 0; w.column < p->n; w.column += plan->columns)
         for (w.row = 0; w.row < p->m; w.row += plan->rows) run_block(&w);
@@ -310,7 +309,7 @@ static void work(void *argument, void *scratch) {
   /* Blocks are numbered downwards first, so that a thread's next one often has the same weights. */
   int64_t down = ceil_div(p->m, plan->rows), across = ceil_div(p->n, plan->columns), next;
   while ((next = atomic_fetch_add(&shared->next, 1)) < p->batch * down * across) {
-    w.variant = local_variant(shared->context, w.path);
+    w.variant = local_variant(shared->context, p);
     w.row = next % down * plan->rows;
     w.column = next / down % across * plan->columns;
     w.batch = next / down / across;

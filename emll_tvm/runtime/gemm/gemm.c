@@ -29,7 +29,7 @@ emll_status emll_gemm(emll_context *context, const emll_gemm_desc *gemm) {
   EMLL_TRY(emll_read_problem(context, gemm, &problem));
   EMLL_TRY(check_operands(gemm, &problem));
   if (!problem.m || !problem.n || !problem.batch) return EMLL_OK;
-  emll_plan plan = emll_make_plan(&problem, emll_thread_limit(&context->workers, gemm->execution));
+  emll_plan plan = emll_make_plan(&problem);
   return emll_run_blocks(context, &problem, &plan, gemm->execution);
 }
 
@@ -38,7 +38,7 @@ emll_status emll_plan_gemm(emll_context *context, const emll_gemm_desc *gemm,
   emll_problem problem;
   EMLL_TRY(emll_read_problem(context, gemm, &problem));
   EMLL_REQUIRE(problem.m && problem.n && problem.batch, "an empty result needs no plan");
-  emll_plan plan = emll_make_plan(&problem, emll_thread_limit(&context->workers, gemm->execution));
+  emll_plan plan = emll_make_plan(&problem);
   emll_gemm_plan report = {
       .threads = plan.threads,
       .block_rows = plan.rows,
@@ -47,13 +47,14 @@ emll_status emll_plan_gemm(emll_context *context, const emll_gemm_desc *gemm,
       .packs_a = plan.pack_a || problem.a.order == EMLL_COLUMN_MAJOR,
       .packs_b = !problem.weights,
   };
-  const emll_variant *variant = problem.variant;
+  const emll_variant *variant = local_variant(context, &problem);
   const emll_path *path = variant->path;
   emll_strips strips = strips_of(variant, plan.rows);
   int rows = (int)smaller((strips.groups + (strips.tall > 0)) * path->row_group, plan.rows);
   snprintf(report.kernel, sizeof report.kernel, "emll_gemm_%s_%dx%d_%s_%s", path->name, rows,
            path->columns, problem.stage == EMLL_STAGE_FUSED ? "fused" : "sums", variant->tuning);
-  snprintf(report.origin, sizeof report.origin, "recipe %s",
-           context->kernels.table->recipes[variant->recipe].name);
+  const char *recipe = context->kernels.table->recipes[variant->recipe].name;
+  if (problem.tuned) snprintf(report.origin, sizeof report.origin, "%s", problem.tuned->origin);
+  else snprintf(report.origin, sizeof report.origin, "recipe %s", recipe);
   return emll_write_struct("plan", target, &report, sizeof report);
 }

@@ -1,7 +1,7 @@
 /* One GEMM call passes through three steps:
  *
  *   problem.c  checks the descriptor and reduces it to an emll_problem
- *   plan.c     chooses block sizes and threads
+ *   plan.c     chooses block sizes and threads, within those of a tuned plan if there is one
  *   blocks.c   walks the blocks, calling the kernels
  */
 #ifndef EMLL_GEMM_H
@@ -33,6 +33,8 @@ typedef struct {
   emll_matrix a, b, c;
   const emll_weights *weights;
   const emll_variant *variant;
+  const emll_tuned_plan *tuned; /* or NULL */
+  int thread_limit;
   emll_type sum_type;
   const char *bias;
   const int32_t *b_zero_points;
@@ -70,7 +72,7 @@ emll_status emll_read_problem(const emll_context *context, const emll_gemm_desc 
                               emll_problem *problem);
 /* Refuses what emll_gemm would, and runs nothing. */
 emll_status emll_check_gemm(const emll_context *context, const emll_gemm_desc *gemm);
-emll_plan emll_make_plan(const emll_problem *problem, int threads);
+emll_plan emll_make_plan(const emll_problem *problem);
 emll_status emll_run_blocks(emll_context *context, const emll_problem *problem,
                             const emll_plan *plan, const emll_execution *execution);
 
@@ -80,6 +82,19 @@ static inline void sum_rows(const emll_table *table, const emll_matrix *matrix, 
   if (matrix->order == EMLL_ROW_MAJOR)
     table->sum_rows[matrix->type](first, matrix->stride, sums, rows, columns, initial);
   else table->sum_columns[matrix->type](first, matrix->stride, sums, columns, rows, initial);
+}
+
+/* The kernels for the core that the calling thread is on now. */
+static inline const emll_variant *local_variant(const emll_context *context,
+                                                const emll_problem *problem) {
+  const emll_path *path = problem->variant->path;
+  int recipe = local_recipe(context);
+  if (problem->tuned && problem->tuned->recipe == recipe) return problem->variant;
+  return context->variants[recipe][path->product][path->direct];
+}
+
+static inline bool requantizes(const emll_problem *problem) {
+  return !is_float(problem->c.type) && problem->c.type != EMLL_S32;
 }
 
 static inline bool has_b_zero_point(const emll_problem *problem) {

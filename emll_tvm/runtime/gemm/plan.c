@@ -1,13 +1,15 @@
-/* Chooses blocks and threads for a shape, from the recipe's two cache budgets.
+/* Chooses blocks and threads for a shape, from a tuned plan or the recipe's two cache budgets.
+ * Either way they are cut down to what the scratch holds.
  *
  * A kernel holds a strip of a in L1 while the block's weights stream past it from L2. Sums continue
- * from block to block in the order of K, so no choice made here changes a result.
+ * from block to block in the order of K, so only the depth of a direct path can change a result.
  */
 #include "gemm.h"
 
 enum {
-  DEPTH_UNIT = 64,  /* blocks of K end where every path's steps and loads do */
-  CACHE_WAY = 4096, /* rows this far apart compete for one set of L1 */
+  DEPTH_UNIT = 64,           /* blocks of K end where every path's steps and loads do */
+  CACHE_WAY = 4096,          /* rows this far apart compete for one set of L1 */
+  DIRECT_FLOAT_DEPTH = 4096, /* the same on every core, since it shows in the result */
   FEW_STRIPS = 8,
   BLOCKS_PER_THREAD = 4 /* so that fast cores can take work from slow ones */
 };
@@ -28,6 +30,7 @@ static bool must_pack_a(const emll_problem *p) {
       path->a_size != size_of(p->a.type))
     return true;
   if (p->k & (path->depth - 1)) return true;
+  if (p->tuned) return p->tuned->pack_a;
   bool collides = p->a.order == EMLL_ROW_MAJOR && !(p->a.stride * path->a_size & (CACHE_WAY - 1));
   return collides && p->m > 3 && p->n > 4 * path->columns;
 }
@@ -41,8 +44,11 @@ static bool streams_weights(const emll_problem *p) {
 static int64_t plan_depth(const emll_problem *p) {
   const emll_variant *variant = p->variant;
   const emll_path *path = variant->path;
+  if (path->direct && is_float(p->b.type))
+    return smaller(p->k, even_blocks(p->k, DIRECT_FLOAT_DEPTH, DEPTH_UNIT));
   int64_t bytes_per_k = variant->rows * path->a_size + path->columns * size_of(p->b.type);
   int64_t budget = streams_weights(p) ? variant->weights_bytes / 2 : variant->tile_bytes;
+  if (p->tuned) budget = smaller(p->tuned->depth * bytes_per_k, ROOM(packed_b));
   if (p->k * bytes_per_k <= budget) return p->k;
   return smaller(p->k, even_blocks(p->k, budget / bytes_per_k, DEPTH_UNIT));
 }
@@ -54,6 +60,7 @@ static int64_t plan_columns(const emll_problem *p, int64_t depth) {
   int64_t budget = variant->weights_bytes;
   if (streams_weights(p) && p->m > variant->rows)
     budget = variant->tile_bytes * (p->weights ? 4 : 1) / 2;
+  if (p->tuned) budget = round_up(p->tuned->columns, unit) * column_bytes;
   budget = smaller(budget, ROOM(packed_b));
   if (all <= EMLL_BLOCK_SIDE && all * column_bytes <= budget) return all;
   return even_blocks(p->n, smaller(budget / column_bytes, EMLL_BLOCK_SIDE), unit);
@@ -66,6 +73,7 @@ static int64_t rows_that_fit(int64_t rows, int64_t room, int64_t row_bytes) {
 static int64_t plan_rows(const emll_problem *p, const emll_plan *plan) {
   const emll_path *path = p->variant->path;
   int64_t all = round_up(p->m, path->row_group), rows = smaller(all, EMLL_BLOCK_SIDE);
+  if (p->tuned) rows = smaller(rows, round_up(p->tuned->rows, path->row_group));
   if (plan->pack_a) {
     int64_t group_bytes = packed_a_stride(path, plan->depth) * path->a_size;
     rows = rows_that_fit(rows, ROOM(packed_a), in_units(group_bytes, path->row_group));
@@ -95,10 +103,15 @@ static void split_among_threads(const emll_problem *p, emll_plan *plan) {
   plan->threads = (int)smaller(plan->threads, p->batch * across * ceil_div(p->m, plan->rows));
 }
 
-emll_plan emll_make_plan(const emll_problem *p, int threads) {
+emll_plan emll_make_plan(const emll_problem *p) {
+  int threads = p->thread_limit;
   emll_plan plan = {.threads = 1, .pack_a = must_pack_a(p), .depth = plan_depth(p)};
   plan.columns = plan_columns(p, plan.depth);
   plan.rows = plan_rows(p, &plan);
+  if (p->tuned && p->tuned->thread_limit == threads) {
+    plan.threads = p->tuned->threads;
+    return plan;
+  }
   /* With fewer rows than a tile, reading the weights takes as long as a tile would. */
   double work = (double)larger(p->m, p->variant->rows) * (double)p->batch * (double)(p->n * p->k) *
                 (double)size_of(p->b.type);

@@ -1,5 +1,6 @@
 #include "gemm.h"
 #include "status.h"
+#include "tuned_plans.h"
 
 emll_status emll_find_variant(const emll_context *context, emll_type a, emll_type weights,
                               emll_type sums, const emll_variant **variant) {
@@ -16,7 +17,7 @@ emll_status emll_find_variant(const emll_context *context, emll_type a, emll_typ
                                                        "gemm_s8",  "gemm_u8",  "gemm_s16"};
   emll_product product = half_sums ? EMLL_PRODUCT_F16 : products[weights];
   if (a == EMLL_S16 && weights == EMLL_S8) product = EMLL_PRODUCT_S16_S8;
-  if ((*variant = planning_variant(context, product, false))) return EMLL_OK;
+  if ((*variant = planning_variant(context, product))) return EMLL_OK;
   EMLL_TRY(emll_require_operator(context, operators[product]));
   return emll_fail(EMLL_UNSUPPORTED, "this pack has no kernel for %s%s that this CPU can run",
                    name_of(weights), half_sums ? " with f16 sums" : "");
@@ -34,7 +35,7 @@ static emll_status read_b(const emll_context *context, const emll_gemm_desc *gem
                "packed_b is %lld x %lld, but k is %lld and n is %lld", (long long)weights->k,
                (long long)weights->n, (long long)p->k, (long long)p->n);
   p->b = (emll_matrix){.type = weights->type, .zero_point = gemm->b_layout.zero_point};
-  p->variant = planning_variant(context, weights->product, false);
+  p->variant = planning_variant(context, weights->product);
   EMLL_REQUIRE(p->variant && !strcmp(p->variant->path->name, weights->layout),
                "packed_b has the layout %s, which this context does not use: pack it again",
                weights->layout);
@@ -56,8 +57,8 @@ static emll_status check_types(const emll_gemm_desc *gemm, const emll_problem *p
   EMLL_REQUIRE(!((uintptr_t)gemm->bias & (uintptr_t)(size_of(is_float(c) ? c : EMLL_S32) - 1)),
                "bias is not aligned for its type");
   const emll_requantization *r = &gemm->requantization;
-  bool requantizes = r->multiplier || r->multipliers || r->scale != 0 || r->scales;
-  EMLL_REQUIRE(!(requantizes || p->c.zero_point) || (!is_float(c) && c != EMLL_S32),
+  bool has_factor = r->multiplier || r->multipliers || r->scale != 0 || r->scales;
+  EMLL_REQUIRE(!(has_factor || p->c.zero_point) || requantizes(p),
                "c is %s, which takes no requantization and no zero point", name_of(c));
   EMLL_REQUIRE(is_byte(a) || !(p->a.zero_point || has_b_zero_point(p)),
                "a product of %s takes no zero points", is_float(a) ? "floats" : "s16");
@@ -134,8 +135,8 @@ static bool results_are_apart(const emll_problem *p) {
 
 /* The transposed product is the same, unless something belongs to the columns. */
 static bool can_transpose(const emll_problem *p) {
-  bool requantizes = !is_float(p->c.type) && p->c.type != EMLL_S32;
-  bool per_column = p->weights || p->bias || p->b_zero_points || (requantizes && p->channels.step);
+  bool per_column =
+      p->weights || p->bias || p->b_zero_points || (requantizes(p) && p->channels.step);
   return !per_column && p->a.type == p->b.type;
 }
 
@@ -152,28 +153,53 @@ static void prefer_order(emll_matrix *matrix, emll_order order, int64_t lines, i
     matrix->order = order, matrix->stride = length;
 }
 
-/* Rewrites the problem as an equal one that runs faster. */
-static void simplify(const emll_context *context, emll_problem *p) {
-  const emll_variant *direct = planning_variant(context, p->variant->path->product, true);
-  if (can_transpose(p)) {
-    bool few_columns =
-        direct && p->n <= direct->rows && p->m > 2 * p->n && p->a.order == EMLL_ROW_MAJOR;
-    bool few_rows =
-        direct && p->m <= direct->rows && p->n > 2 * p->m && p->b.order == EMLL_COLUMN_MAJOR;
-    if (few_columns || (p->c.order == EMLL_COLUMN_MAJOR && !few_rows)) transpose(p);
-  }
+static void prefer_orders(emll_problem *p) {
   prefer_order(&p->a, EMLL_ROW_MAJOR, p->m, p->k);
   prefer_order(&p->b, EMLL_COLUMN_MAJOR, p->n, p->k);
   prefer_order(&p->c, EMLL_ROW_MAJOR, p->m, p->n);
+}
+
+/* A batch that shares its weights, and whose rows follow each other, is one taller product. */
+static void stack_batch(emll_problem *p) {
   bool stacked = p->a.order == EMLL_ROW_MAJOR && p->a.batch_stride == p->m * p->a.stride &&
                  p->c.order == EMLL_ROW_MAJOR && p->c.batch_stride == p->m * p->c.stride;
   if (p->batch > 1 && stacked && !p->b.batch_stride) p->m *= p->batch, p->batch = 1;
+}
 
-  if (!direct || p->weights || p->b.order != EMLL_COLUMN_MAJOR) return;
-  if (p->m > direct->up_to && 2 * p->n > p->variant->path->columns) return;
-  p->variant = direct;
-  if (p->stage == EMLL_STAGE_FUSED)
+static bool is_faster_transposed(const emll_problem *p, const emll_variant *direct) {
+  bool few_columns =
+      direct && p->n <= direct->rows && p->m > 2 * p->n && p->a.order == EMLL_ROW_MAJOR;
+  bool few_rows =
+      direct && p->m <= direct->rows && p->n > 2 * p->m && p->b.order == EMLL_COLUMN_MAJOR;
+  return few_columns || (p->c.order == EMLL_COLUMN_MAJOR && !few_rows);
+}
+
+static void choose_kernels(emll_problem *p, const emll_variant *direct) {
+  bool can_be_direct = direct && !p->weights && p->b.order == EMLL_COLUMN_MAJOR;
+  if (can_be_direct && (p->m <= direct->up_to || 2 * p->n <= p->variant->path->columns))
+    p->variant = direct;
+  if (p->tuned) {
+    /* A change of path would change the order of a float's sum. */
+    bool may_change = can_be_direct && !is_float(p->b.type);
+    if (may_change || p->tuned->variant->path == p->variant->path) p->variant = p->tuned->variant;
+    else p->tuned = NULL;
+  }
+  if (p->variant->path->direct && p->stage == EMLL_STAGE_FUSED)
     p->stage = is_float(p->c.type) ? EMLL_STAGE_BLEND : EMLL_STAGE_REQUANTIZE;
+}
+
+/* Rewrites the problem as an equal one that runs faster. */
+static void simplify(const emll_context *context, emll_problem *p) {
+  const emll_variant *direct = direct_variant(context, p->variant->path->product);
+  prefer_orders(p);
+  stack_batch(p);
+  p->tuned = emll_find_tuned_plan(context, p);
+  if (can_transpose(p) && is_faster_transposed(p, direct)) {
+    transpose(p);
+    prefer_orders(p);
+    stack_batch(p);
+  }
+  choose_kernels(p, direct);
 }
 
 emll_status emll_read_problem(const emll_context *context, const emll_gemm_desc *gemm,
@@ -204,6 +230,7 @@ emll_status emll_read_problem(const emll_context *context, const emll_gemm_desc 
   if (is_byte(p->a.type) && !(gemm->flags & EMLL_WRAP_AROUND)) EMLL_TRY(check_sums_fit(p));
   EMLL_TRY(floats ? read_float_stage(gemm, p) : read_integer_stage(gemm, p));
   if (gemm->alpha == 0) p->k = 0; /* as in BLAS, a and b are then not read */
+  p->thread_limit = emll_thread_limit(&context->workers, gemm->execution);
   simplify(context, p);
   return EMLL_OK;
 }

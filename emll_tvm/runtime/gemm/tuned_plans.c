@@ -1,0 +1,46 @@
+#include "tuned_plans.h"
+
+static bool is_layer(const emll_problem *p) {
+  return p->batch == 1 && p->a.order == EMLL_ROW_MAJOR && p->c.order == EMLL_ROW_MAJOR &&
+         (p->weights || p->b.order == EMLL_COLUMN_MAJOR || p->k == 1);
+}
+
+static const emll_tuned_plan *first_with_weights(const emll_context *context, int64_t n,
+                                                 int64_t k) {
+  const emll_tuned_plan *first = context->tuned;
+  for (int32_t count = context->tuned_count; count;) {
+    const emll_tuned_plan *middle = first + count / 2;
+    bool before = middle->n < n || (middle->n == n && middle->k < k);
+    if (before) first = middle + 1, count -= count / 2 + 1;
+    else count /= 2;
+  }
+  return first;
+}
+
+/* The pack may run with other features than it was tuned with, and so on other paths. */
+static bool has_path(const emll_context *context, const emll_problem *p, const emll_path *path) {
+  const emll_variant *usual =
+      path->direct ? direct_variant(context, p->variant->path->product) : p->variant;
+  return usual && usual->path == path;
+}
+
+const emll_tuned_plan *emll_find_tuned_plan(const emll_context *context, const emll_problem *p) {
+  const emll_tuned_plan *plan = first_with_weights(context, p->n, p->k), *single = NULL;
+  for (; plan < context->tuned + context->tuned_count && plan->n == p->n && plan->k == p->k;
+       plan++) {
+    if (plan->m != p->m || plan->packed != (p->weights != NULL) ||
+        plan->requantizes != requantizes(p) || !has_path(context, p, plan->variant->path) ||
+        !is_layer(p) || plan->recipe != local_recipe(context))
+      continue;
+    if (plan->thread_limit == p->thread_limit) return plan;
+    if (plan->thread_limit == 1) single = plan;
+  }
+  return single;
+}
+
+void emll_restrict_plans(emll_context *context, int32_t plan) {
+  const emll_table *table = context->kernels.table;
+  bool one = plan >= 0 && plan < table->tuned_count;
+  context->tuned = table->tuned + (one ? plan : 0);
+  context->tuned_count = plan == EMLL_ALL_PLANS ? table->tuned_count : one;
+}

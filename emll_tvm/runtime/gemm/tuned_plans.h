@@ -1,0 +1,16 @@
+/* The plans that the tuner found, for fully connected layers of given shapes. */
+#ifndef EMLL_TUNED_PLANS_H
+#define EMLL_TUNED_PLANS_H
+
+#include "gemm.h"
+
+/* The plan for the calling thread's core, or NULL. One that was tuned for a single thread serves
+ * any other limit that has none of its own. */
+const emll_tuned_plan *emll_find_tuned_plan(const emll_context *context,
+                                            const emll_problem *problem);
+
+/* Leaves only the table's plan of this number in force, so that the tuner can time it. */
+enum { EMLL_ALL_PLANS = -1, EMLL_NO_PLANS = -2 };
+void emll_restrict_plans(emll_context *context, int32_t plan);
+
+#endif
