@@ -1,0 +1,73 @@
+#include "timing.h"
+
+#include <signal.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "status.h"
+
+enum { FEWEST_SAMPLES = 3 }; /* as in stopwatch.py */
+/* In seconds. A sample is long enough that reading the clock does not count. */
+static const double warm_up_time = 5e-3, sample_time = 4e-4, sampling_time = 25e-3;
+
+emll_status emll_pin(const uint8_t *wanted) {
+  emll_cpu_mask mask = {{0}}, before;
+  for (int cpu = 0; cpu < EMLL_MASK_CPUS; cpu++)
+    if (wanted[cpu]) mask.words[cpu / EMLL_WORD_BITS] |= 1ul << cpu % EMLL_WORD_BITS;
+  EMLL_REQUIRE(emll_confine(&mask, &before),
+               "the cluster's CPUs are offline, or closed to the agent: wake the device");
+  return EMLL_OK;
+}
+
+static void end_hung_call(int number) {
+  static const char message[] = "a call ran past its time limit\n";
+  (void)number;
+  _exit(write(STDERR_FILENO, message, sizeof message - 1) < 0 ? 2 : 1);
+}
+
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+static emll_status time_calls(emll_context *context, const emll_gemm_desc *gemm,
+                              const emll_trial *trial, int64_t calls, double *seconds) {
+  alarm((unsigned)trial->limit_seconds);
+  double start = now();
+  for (int64_t n = 0; n < calls; n++) EMLL_TRY(emll_gemm(context, gemm));
+  *seconds = now() - start;
+  return EMLL_OK;
+}
+
+static emll_status take_samples(emll_context *context, const emll_gemm_desc *gemm,
+                                emll_trial *trial) {
+  int64_t calls = 1;
+  double seconds = 0;
+  for (double start = now(); now() - start < warm_up_time;) {
+    EMLL_TRY(time_calls(context, gemm, trial, calls, &seconds));
+    if (seconds < sample_time) calls *= 2;
+  }
+  double start = now();
+  for (trial->count = 0; trial->count < EMLL_MAX_SAMPLES; trial->count++) {
+    if (trial->count >= FEWEST_SAMPLES && now() - start > sampling_time) break;
+    EMLL_TRY(time_calls(context, gemm, trial, calls, &seconds));
+    trial->samples[trial->count] = seconds / (double)calls;
+  }
+  return EMLL_OK;
+}
+
+emll_status emll_time_gemm(emll_context *context, const emll_gemm_desc *gemm, emll_trial *trial) {
+  signal(SIGALRM, end_hung_call);
+  alarm((unsigned)trial->limit_seconds);
+  trial->count = 1;
+  emll_status status = take_samples(context, gemm, trial);
+  alarm(0);
+  return status;
+}
+
+emll_status emll_plan_choice(emll_context *context, const emll_gemm_desc *gemm, const int32_t *plan,
+                             emll_gemm_plan *found) {
+  (void)plan;
+  return emll_plan_gemm(context, gemm, found);
+}

@@ -1,0 +1,1 @@
+"""Times GEMMs at a place, for `bench` and the tuner."""
