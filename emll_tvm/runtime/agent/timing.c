@@ -4,6 +4,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "gemm/tuned_plans.h"
 #include "status.h"
 
 enum { FEWEST_SAMPLES = 3 }; /* as in stopwatch.py */
@@ -58,6 +59,7 @@ static emll_status take_samples(emll_context *context, const emll_gemm_desc *gem
 }
 
 emll_status emll_time_gemm(emll_context *context, const emll_gemm_desc *gemm, emll_trial *trial) {
+  emll_restrict_plans(context, trial->plan);
   signal(SIGALRM, end_hung_call);
   alarm((unsigned)trial->limit_seconds);
   trial->count = 1;
@@ -68,6 +70,6 @@ emll_status emll_time_gemm(emll_context *context, const emll_gemm_desc *gemm, em
 
 emll_status emll_plan_choice(emll_context *context, const emll_gemm_desc *gemm, const int32_t *plan,
                              emll_gemm_plan *found) {
-  (void)plan;
+  emll_restrict_plans(context, *plan);
   return emll_plan_gemm(context, gemm, found);
 }
