@@ -31,15 +31,18 @@ def build(
     os: str = "linux",
     ops: str | Sequence[str] | None = None,
     cc: str | None = None,
+    log: str | PathLike[str] | Sequence[str | PathLike[str]] = (),
 ) -> Path:
     """Compiles a pack for a device, or several, into the folder `out`, and returns its path.
 
     `os` is "linux" or "android".
     `ops` names the operators to hold, if not all.
     `cc` is a C compiler for the device, with any options, to use in place of zig.
+    `log` is a tuning log, or several, whose plans the pack holds beside those that ship with us.
     """
     try:
         from emll_tvm.compiler.build import build_pack
     except ModuleNotFoundError as error:
         raise BuildError("this is a pack's loader; install emll-tvm to build packs") from error
-    return build_pack(device, out, ops, cc, os=os)
+    logs = [log] if isinstance(log, str | PathLike) else log
+    return build_pack(device, out, ops, cc, os=os, logs=[Path(file) for file in logs])

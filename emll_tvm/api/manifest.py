@@ -41,6 +41,7 @@ class Manifest:
     operators: list[str]
     recipes: dict[str, str]  # the text of each
     variants: list[Variant]
+    plans: list[dict[str, Any]]  # each tuned one: its record in a log, and its "origin"
     kernels: list[str]
     files: list[str]  # that the build wrote, and so may replace
     os: str = "linux"

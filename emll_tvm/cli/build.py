@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import click
 from rich.console import Console
 from rich.progress import Progress
@@ -6,6 +8,7 @@ from emll_tvm.api.manifest import read_manifest
 from emll_tvm.compiler.build import build_pack
 from emll_tvm.compiler.operators import OPERATORS
 from emll_tvm.compiler.targets import SYSTEMS
+from emll_tvm.tuning.logs import why_unused
 
 
 @click.command()
@@ -29,7 +32,17 @@ from emll_tvm.compiler.targets import SYSTEMS
     "--ops", metavar="LIST", help=f"Hold only these operators, of: gemm, {', '.join(OPERATORS)}."
 )
 @click.option("--cc", metavar="COMPILER", help="A C compiler for the device, in place of zig.")
-def build(device: str, out: str, os: str, ops: str | None, cc: str | None) -> None:
+@click.option(
+    "--log",
+    "logs",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    multiple=True,
+    help="A log from `tune`, whose plans the pack holds. It may be repeated.",
+)
+def build(
+    device: str, out: str, os: str, ops: str | None, cc: str | None, logs: tuple[Path, ...]
+) -> None:
     """Compile a kernel pack."""
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
@@ -38,5 +51,9 @@ def build(device: str, out: str, os: str, ops: str | None, cc: str | None) -> No
         def report(activity: str, done: int, total: int) -> None:
             bar.update(task, description=activity, completed=done, total=total)
 
-        manifest = read_manifest(build_pack(device, out, ops, cc, report, os))
-    click.echo(f"Built {out} for {manifest.device}: {len(manifest.kernels)} kernels")
+        manifest = read_manifest(build_pack(device, out, ops, cc, report, os, logs))
+    plans = f", {len(manifest.plans)} tuned plans" if manifest.plans else ""
+    click.echo(f"Built {out} for {manifest.device}: {len(manifest.kernels)} kernels{plans}")
+    for log in logs:
+        if reason := why_unused(log, list(manifest.recipes), manifest.plans):
+            click.echo(f"Warning: the pack holds no plan from {log}, {reason}", err=True)

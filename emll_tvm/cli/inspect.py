@@ -1,5 +1,6 @@
 import difflib
 import re
+from collections.abc import Sequence
 
 import click
 
@@ -10,6 +11,7 @@ from emll_tvm.cli.options import pack_argument, place_option
 from emll_tvm.compiler.catalogue import Catalogue
 from emll_tvm.compiler.recipes import parse_recipe
 from emll_tvm.devices.places import default_place
+from emll_tvm.tuning.records import Choice, from_json
 
 
 @click.command()
@@ -73,10 +75,25 @@ def _show_contents(manifest: Manifest) -> None:
         (v.recipe, v.path, f"{v.rows}x{v.columns}", v.tuning, ", ".join(v.features))
         for v in manifest.variants
     ]
+    _show_table(table)
+    if choices := _choices(manifest):
+        rows = [
+            (str(record.workload), record.plan.tuning.name, f"{record.speedup:.2f}x", origin)
+            for record, origin in choices
+            if record.plan
+        ]
+        _show_table([("tuned layer", "tuning", "gain", "origin"), *rows])
+
+
+def _show_table(table: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     click.echo()
     for row in table:
         click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def _choices(manifest: Manifest) -> list[Choice]:
+    return [Choice(from_json(plan), plan["origin"]) for plan in manifest.plans]
 
 
 def _show_plan(manifest: Manifest, kind: str, shape: str, threads: int, place: str) -> None:
@@ -93,7 +110,7 @@ def _show_plan(manifest: Manifest, kind: str, shape: str, threads: int, place: s
         block=f"{plan.block_rows}x{plan.block_columns}x{plan.block_depth}",
         packs=" and ".join(packed) or "nothing",
         threads=plan.threads,
-        origin=plan.origin.decode(),
+        origin=plan.origin.decode(errors="replace"),
     )
 
 
@@ -109,8 +126,8 @@ def _code(manifest: Manifest, name: str, *, assembly: bool) -> str:
         )
     from emll_tvm.compiler.lowering import define, machine_code
 
-    catalogue = Catalogue([parse_recipe(*recipe) for recipe in manifest.recipes.items()])
-    kernel = catalogue.kernels[name]
+    recipes = [parse_recipe(*recipe) for recipe in manifest.recipes.items()]
+    kernel = Catalogue(recipes, choices=_choices(manifest)).kernels[name]
     function = define(kernel, manifest.architecture)
     if assembly:
         return str(machine_code(function, kernel, manifest.os).inspect_source("asm"))

@@ -19,7 +19,10 @@ from emll_tvm.compiler.recipes import recipes_for
 from emll_tvm.compiler.replacing import files_in, replace, require_replaceable
 from emll_tvm.compiler.table import table_source
 from emll_tvm.compiler.targets import Target, target_for
+from emll_tvm.compiler.tuned_plans import winners
 from emll_tvm.errors import BuildError
+from emll_tvm.tuning.logs import choices_in, shipped_logs
+from emll_tvm.tuning.records import to_json
 
 PACKAGE = Path(__file__).parents[1]
 LOADER = ("__init__.py", "errors.py", "py.typed", "api/**/*.py", "devices/*.py")
@@ -35,10 +38,15 @@ def build_pack(
     cc: str | None = None,
     progress: Progress = lambda *_: None,
     os: str = "linux",
+    logs: Sequence[Path] = (),
 ) -> Path:
     devices = _names(device) or [""]
+    recipes, operators = (
+        recipes_for(devices),
+        chosen_operators(None if ops is None else _names(ops)),
+    )
     catalogue = Catalogue(
-        recipes_for(devices), chosen_operators(None if ops is None else _names(ops))
+        recipes, operators, winners(choices_in([*shipped_logs(), *logs]), recipes)
     )
     target = target_for(catalogue.architecture, os)
     pack = Path(out).resolve()
@@ -88,13 +96,12 @@ def _assemble(
     _copy(RUNTIME / "compat", ["include/*.h"], pack)
     _copy(PACKAGE, LOADER, pack / "python/emll_tvm")
     write_build_files(target, pack)
-    manifest = _manifest(catalogue, device, target) | {"files": files_in(pack)}
-    (pack / "manifest.json").write_text(json.dumps(manifest, indent=1) + "\n")
+    write_manifest(catalogue, device, target, pack)
     progress("Done", steps, steps)
 
 
-def _manifest(catalogue: Catalogue, device: str, target: Target) -> dict[str, object]:
-    return {
+def write_manifest(catalogue: Catalogue, device: str, target: Target, pack: Path) -> None:
+    manifest = {
         "format": FORMAT,
         "version": FORMAT_VERSION,
         "built_by": __version__,
@@ -117,8 +124,13 @@ def _manifest(catalogue: Catalogue, device: str, target: Target) -> dict[str, ob
             }
             for variant in catalogue.variants
         ],
+        "plans": [
+            to_json(choice.record) | {"origin": choice.origin} for choice, _ in catalogue.tuned
+        ],
         "kernels": list(catalogue.kernels),
+        "files": files_in(pack),
     }
+    (pack / "manifest.json").write_text(json.dumps(manifest, indent=1) + "\n")
 
 
 def _copy(source: Path, patterns: Sequence[str], target: Path) -> None:

@@ -1,13 +1,15 @@
 """The list of a pack's kernels. It drives the build, the kernel table, `inspect` and the tests."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from emll_tvm.compiler.maps import Map
 from emll_tvm.compiler.operators import GEMMS, MAPS, OPERATORS
 from emll_tvm.compiler.recipes import Recipe
+from emll_tvm.compiler.tuned_plans import tile_heights
 from emll_tvm.intrinsics.paths import PATHS, Path, size_of
 from emll_tvm.intrinsics.tuning import Tuning
+from emll_tvm.tuning.records import Choice
 
 SHORT_NAMES = {
     "float32": "f32",
@@ -41,7 +43,12 @@ class Variant:
 
 
 class Catalogue:
-    def __init__(self, recipes: list[Recipe], operators: Sequence[str] = OPERATORS) -> None:
+    def __init__(
+        self,
+        recipes: list[Recipe],
+        operators: Sequence[str] = OPERATORS,
+        choices: Iterable[Choice] = (),
+    ) -> None:
         self.recipes, self.operators = recipes, operators
         self.architecture = recipes[0].architecture
         self.required_features = [
@@ -58,6 +65,11 @@ class Catalogue:
         ]
         used = {variant.path for variant in self.variants}
         self.paths = {path: dict(_packing_kernels(path)) for path in PATHS.values() if path in used}
+        self.tuned = [
+            (choice, self._tuned_variant(choice))
+            for choice in choices
+            if choice.record.plan and PATHS[choice.record.plan.path] in used
+        ]
         offered = {feature for recipe in recipes for feature in recipe.features}
         self.shared = {
             slot: kernel
@@ -73,10 +85,28 @@ class Catalogue:
                 if set(spec.features) <= set(self.required_features):
                     settled.add((spec.name, spec.key))
 
+    def variant_for(self, recipe: str, path: str) -> Variant:
+        """As the runtime chooses: a recipe without that path borrows the first that has it."""
+        variants = [variant for variant in self.variants if variant.path.name == path]
+        return next((v for v in variants if v.recipe.name == recipe), variants[0])
+
+    def _tuned_variant(self, choice: Choice) -> Variant:
+        """To keep a pack small, heights that the layer does not run keep the recipe's kernels."""
+        record, plan = choice.record, choice.record.plan
+        assert plan
+        usual = self.variant_for(record.core.recipe, plan.path)
+        heights = set(tile_heights(plan, record.workload.m))
+        slots = {
+            slot: kernel if kernel.arguments["rows"] in heights else usual.slots.get(slot, kernel)
+            for slot, kernel in _gemm_kernels(usual.path, plan.tuning)
+        }
+        return replace(usual, tuning=plan.tuning, slots=slots)
+
     @property
     def kernels(self) -> dict[str, Kernel]:
         """Each once: recipes that make the same choices share their kernels."""
-        groups = [*(variant.slots for variant in self.variants), *self.paths.values(), self.shared]
+        variants = [*self.variants, *(variant for _, variant in self.tuned)]
+        groups = [*(variant.slots for variant in variants), *self.paths.values(), self.shared]
         kernels = [kernel for slots in groups for kernel in slots.values()]
         return {kernel.name: kernel for kernel in (*kernels, *(kernel for _, kernel in self.maps))}
 

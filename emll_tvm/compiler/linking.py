@@ -37,6 +37,7 @@ class Linker:
         self._target, self._folder = target, folder
         self._c_flags = (*C_FLAGS, *target.c_flags)
         self._uses_zig = cc is None
+        self._compiled: set[Path] = set()
         if cc is None:
             self._cc = [ZIG, "cc", "-target", target.library_triple, *target.zig_flags]
             self._agent_cc = [ZIG, "cc", "-target", target.agent_triple]
@@ -45,18 +46,13 @@ class Linker:
 
     def link(self, kernel_names: Sequence[str], pack: Path) -> None:
         shared_libraries = pack / shared_folder(self._target.architecture, self._target.os)
-        for folder in (pack / "lib", pack / "bin", shared_libraries):
+        for folder in (pack / "lib", shared_libraries):
             folder.mkdir(parents=True, exist_ok=True)
-        dispatch = self._write("dispatch.c", dispatch_source(sorted(RUNTIME.glob("include/*.h"))))
+        kernels = self.link_agents(kernel_names, pack)
         runtime = self._compile(_runtime_sources())
         compat = self._compile(sorted(RUNTIME.glob("compat/*.c")))
-        agent = self._compile([*sorted(RUNTIME.glob("agent/*.c")), dispatch])
-        table, shared_loader, static_loader = self._compile(
-            [self._folder / "table.c", RUNTIME / "loader_shared.c", RUNTIME / "loader_static.c"]
-        )
-        kernels = [table, self._merge(kernel_names)]
-        shared = [*runtime, shared_loader, *self._libc()]
-        static = [*runtime, static_loader, *kernels]
+        shared = [*runtime, *self._compile([RUNTIME / "loader_shared.c"]), *self._libc()]
+        static = [*runtime, *self._compile([RUNTIME / "loader_static.c"]), *kernels]
 
         def library(name: str, exported: str, *inputs: str | Path) -> Command:
             script = self._write(f"{name}.map", f"{{ global: {exported}; local: *; }};\n")
@@ -66,7 +62,6 @@ class Linker:
         # With no libc to link against, a kernel that calls anything is an error here.
         nothing = ["-nostdlib", "-rtlib=none"] if self._uses_zig else ["-nostdlib"]
         self._run(
-            self._agent(pack / "bin/emll-agent", *agent, *static),
             library("libemll_kernels.so", "emll_kernel_table", *kernels, *nothing),
             library("libemll.so", "emll_*", *shared),
             [ZIG, "ar", "rcsD", pack / "lib/libemll.a", *static],
@@ -76,10 +71,24 @@ class Linker:
             [ZIG, "ar", "rcsD", pack / "lib/libemll_compat.a", *compat, *static],
         )
 
+    def link_agents(self, kernel_names: Sequence[str], pack: Path) -> list[Path]:
+        """All that the tuner needs of a pack. Returns the objects of the kernels and the table."""
+        (pack / "bin").mkdir(parents=True, exist_ok=True)
+        dispatch = self._write("dispatch.c", dispatch_source(sorted(RUNTIME.glob("include/*.h"))))
+        table = self._folder / "table.c"
+        self._compiled.discard(table)
+        sources = [*sorted(RUNTIME.glob("agent/*.c")), dispatch, *_runtime_sources()]
+        *agent, table = self._compile([*sources, RUNTIME / "loader_static.c", table])
+        kernels = [table, self._merge(kernel_names)]
+        self._run(self._agent(pack / "bin/emll-agent", *agent, *kernels))
+        return kernels
+
     def _compile(self, sources: Iterable[Path]) -> list[Path]:
         objects = {source: self._folder / _object_name(source) for source in sources}
         compile_: Command = [*self._cc, *self._c_flags, "-c"]
-        self._run(*([*compile_, source, "-o", file] for source, file in objects.items()))
+        new = objects.keys() - self._compiled
+        self._run(*([*compile_, source, "-o", objects[source]] for source in new))
+        self._compiled |= new
         return list(objects.values())
 
     def _merge(self, kernel_names: Sequence[str]) -> Path:

@@ -9,10 +9,11 @@ import pickle
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Self
 
 from emll_tvm.compiler.catalogue import Kernel
 from emll_tvm.compiler.targets import Target
@@ -25,20 +26,49 @@ def compile_kernels(
     kernels: list[Kernel], target: Target, folder: Path, on_done: Callable[[], None]
 ) -> dict[str, str]:
     """Writes NAME.o for each kernel, and returns the C parameter types of each."""
-    count = max(1, min(os.cpu_count() or 1, len(kernels) // KERNELS_PER_WORKER))
-    waiting, signatures = iter(kernels), {}
+    with KernelCompiler(target, folder, len(kernels) // KERNELS_PER_WORKER) as compiler:
+        compiler.compile(kernels, on_done)
+        return compiler.signatures
 
-    def feed(worker: _Worker) -> None:
-        for kernel in waiting:
-            signatures[kernel.name] = worker.compile(kernel, target, folder)
-            on_done()
 
-    with ThreadPoolExecutor(count) as threads, ExitStack() as running:
-        # Off the main thread, where Ctrl-C could come between starting a worker and noting it.
-        with ThreadPoolExecutor(1) as starter:
-            workers = list(starter.map(lambda _: running.enter_context(_Worker()), range(count)))
-        list(threads.map(feed, workers))
-    return signatures
+class KernelCompiler:
+    """Keeps its workers, and what they have compiled, from one call to the next."""
+
+    def __init__(self, target: Target, folder: Path, most_workers: int) -> None:
+        self._target, self._folder = target, folder
+        self._count = max(1, min(os.cpu_count() or 1, most_workers))
+        self._threads = ThreadPoolExecutor(self._count)
+        self._running, self._workers = ExitStack(), list[_Worker]()
+        self.signatures: dict[str, str] = {}
+
+    def compile(self, kernels: Iterable[Kernel], on_done: Callable[[], None]) -> None:
+        waiting = iter([kernel for kernel in kernels if kernel.name not in self.signatures])
+
+        def feed(worker: _Worker) -> None:
+            for kernel in waiting:
+                self.signatures[kernel.name] = worker.compile(kernel, self._target, self._folder)
+                on_done()
+
+        try:
+            # Off the main thread, where Ctrl-C could come between starting a worker and noting it.
+            with ThreadPoolExecutor(1) as starter:
+                starter.submit(self._start_workers).result()
+            list(self._threads.map(feed, self._workers))
+        except BaseException:
+            self._workers = []
+            self._running.close()
+            raise
+
+    def _start_workers(self) -> None:
+        while len(self._workers) < self._count:
+            self._workers.append(self._running.enter_context(_Worker()))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._running.close()
+        self._threads.shutdown()
 
 
 class _Worker:

@@ -1,11 +1,13 @@
 """Writes the C source of a catalogue's kernel table, whose types are in kernel_table.h."""
 
-import json
 from collections.abc import Iterable, Mapping
 
-from emll_tvm.compiler.catalogue import Catalogue, Kernel, Slots, c_type
+from emll_tvm.api.plans import KINDS
+from emll_tvm.compiler.catalogue import Catalogue, Kernel, Slots, Variant, c_type
 from emll_tvm.compiler.maps import Map
+from emll_tvm.compiler.tuned_plans import recipe_number
 from emll_tvm.intrinsics.paths import size_of
+from emll_tvm.tuning.records import Choice
 
 
 def table_source(catalogue: Catalogue, device: str, signatures: Mapping[str, str]) -> str:
@@ -18,7 +20,7 @@ def table_source(catalogue: Catalogue, device: str, signatures: Mapping[str, str
         (
             _struct(
                 slots,
-                name=json.dumps(path.name),
+                name=_text(path.name),
                 product=f"EMLL_PRODUCT_{path.product.name.upper()}",
                 features=_features(path.features),
                 columns=path.columns,
@@ -35,24 +37,15 @@ def table_source(catalogue: Catalogue, device: str, signatures: Mapping[str, str
         lines += _array(f"uint32_t parts{number}", parts)
     lines += _array(
         "emll_recipe recipes",
-        (_struct({}, name=json.dumps(r.name), parts=f"parts{n}") for n, r in enumerate(recipes)),
+        (_struct({}, name=_text(r.name), parts=f"parts{n}") for n, r in enumerate(recipes)),
     )
+    variants = list(catalogue.variants)
+    for _, variant in catalogue.tuned:
+        variants += [] if variant in variants else [variant]
+    lines += _array("emll_variant variants", (_variant(v, catalogue) for v in variants))
     lines += _array(
-        "emll_variant variants",
-        (
-            _struct(
-                variant.slots,
-                path=f"&paths[{paths.index(variant.path)}]",
-                tuning=json.dumps(variant.tuning.name),
-                recipe=recipes.index(variant.recipe),
-                rows=variant.tuning.rows,
-                up_to=variant.tuning.up_to,
-                steps_per_prefetch=variant.tuning.steps_per_prefetch(variant.path),
-                tile_bytes=variant.recipe.tile_kib << 10,
-                weights_bytes=variant.recipe.weights_kib << 10,
-            )
-            for variant in catalogue.variants
-        ),
+        "emll_tuned_plan tuned",
+        (_tuned_plan(choice, variants.index(v), catalogue) for choice, v in catalogue.tuned),
     )
     keys = dict.fromkeys(spec.key for spec, _ in catalogue.maps)
     for key in keys:
@@ -62,25 +55,65 @@ def table_source(catalogue: Catalogue, device: str, signatures: Mapping[str, str
         catalogue.shared,
         version="EMLL_TABLE_VERSION",
         features=_features(catalogue.required_features),
-        device=json.dumps(device),
+        device=_text(device),
         path_count=len(paths),
         recipe_count=len(recipes),
         variant_count=len(catalogue.variants),
+        tuned_count=len(catalogue.tuned),
+        tuned="tuned",
         paths="paths",
         recipes="recipes",
         variants="variants",
         **{f"maps[{c_type(key)}]": f"{key}_maps" for key in keys},
-        operators=json.dumps(",".join(catalogue.operators)),
+        operators=_text(",".join(catalogue.operators)),
     )
     lines.append(f'_Static_assert({len(recipes)} <= EMLL_MAX_RECIPES, "too many recipes");')
     return "\n".join([*lines, f"EMLL_API const emll_table emll_kernel_table = {table};", ""])
+
+
+def _variant(variant: Variant, catalogue: Catalogue) -> str:
+    return _struct(
+        variant.slots,
+        path=f"&paths[{list(catalogue.paths).index(variant.path)}]",
+        tuning=_text(variant.tuning.name),
+        recipe=catalogue.recipes.index(variant.recipe),
+        rows=variant.tuning.rows,
+        up_to=variant.tuning.up_to,
+        steps_per_prefetch=variant.tuning.steps_per_prefetch(variant.path),
+        tile_bytes=variant.recipe.tile_kib << 10,
+        weights_bytes=variant.recipe.weights_kib << 10,
+    )
+
+
+def _tuned_plan(choice: Choice, variant: int, catalogue: Catalogue) -> str:
+    workload, plan = choice.record.workload, choice.record.plan
+    assert plan
+    kind, recipe = KINDS[workload.type], recipe_number(choice.record.core, catalogue.recipes)
+    return _struct(
+        {},
+        n=workload.n,
+        k=workload.k,
+        m=workload.m,
+        recipe="EMLL_UNKNOWN_CORE" if recipe is None else recipe,
+        thread_limit=workload.threads,
+        a_type=c_type(kind.inputs),
+        c_type=c_type(kind.result),
+        packed=int(kind.packed),
+        pack_a=int(plan.pack_a),
+        rows=plan.block_rows,
+        columns=plan.block_columns,
+        depth=plan.block_depth,
+        threads=plan.threads,
+        variant=f"&variants[{variant}]",
+        origin=_text(choice.origin),
+    )
 
 
 def _map(spec: Map, kernel: Kernel) -> str:
     types = [*spec.outputs, *spec.inputs.values(), *spec.per_row.values()]
     return _struct(
         {"kernel": kernel},
-        name=json.dumps(spec.name),
+        name=_text(spec.name),
         features=_features(spec.features),
         reduces=int(bool(spec.combine)),
         outputs=len(spec.outputs),
@@ -102,3 +135,9 @@ def _struct(slots: Slots, **fields: object) -> str:
 
 def _features(names: Iterable[str]) -> str:
     return " | ".join(f"EMLL_FEATURE_{name.upper()}" for name in names) or "0"
+
+
+def _text(text: str) -> str:
+    """A C string. A log's name may hold anything."""
+    data = text.encode(errors="replace")
+    return '"' + "".join(chr(n) if bytes([n]).isalnum() else f"\\{n:03o}" for n in data) + '"'

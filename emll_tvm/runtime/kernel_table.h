@@ -123,7 +123,7 @@ typedef struct {
   int32_t n, k, m; /* the table is sorted by the first two */
   int32_t recipe;  /* an index into the table's recipes, or EMLL_UNKNOWN_CORE */
   int32_t thread_limit;
-  uint8_t packed, requantizes, pack_a;
+  uint8_t a_type, c_type, packed, pack_a;
   int32_t rows, columns, depth, threads;
   const emll_variant *variant;
   const char *origin;

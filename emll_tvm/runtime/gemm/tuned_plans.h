@@ -4,8 +4,7 @@
 
 #include "gemm.h"
 
-/* The plan for the calling thread's core, or NULL. One that was tuned for a single thread serves
- * any other limit that has none of its own. */
+/* The plan for the calling thread's core with the most threads that the call allows, or NULL. */
 const emll_tuned_plan *emll_find_tuned_plan(const emll_context *context,
                                             const emll_problem *problem);
 

@@ -1,0 +1,36 @@
+"""Decides which of the logs' choices a pack holds, and what kernels each one needs."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from emll_tvm.compiler.recipes import Recipe
+from emll_tvm.intrinsics.paths import PATHS
+from emll_tvm.tuning.records import Choice, Core, Plan
+
+
+def winners(choices: Iterable[Choice], recipes: Sequence[Recipe]) -> list[Choice]:
+    """The last for each layer and core, in the table's order. The recipe's plan can win too."""
+    names = {recipe.name for recipe in recipes}
+    last = {
+        (choice.record.workload, recipe_number(choice.record.core, recipes)): choice
+        for choice in choices
+        if choice.record.core.recipe in names
+    }
+    return sorted(last.values(), key=lambda c: (c.record.workload.n, c.record.workload.k))
+
+
+def recipe_number(core: Core, recipes: Sequence[Recipe]) -> int | None:
+    """As the runtime identifies the core. None stands for one that it does not know."""
+    number = [recipe.name for recipe in recipes].index(core.recipe)
+    listed = any(core.part in parts for parts in recipes[number].cores.values())
+    return number if listed or len(recipes) == 1 else None
+
+
+def tile_heights(plan: Plan, m: int) -> Iterator[int]:
+    """Those that a layer of `m` rows runs, as `strips_of` in runtime/gemm/gemm.h cuts it."""
+    path = PATHS[plan.path]
+    for rows in (min(plan.block_rows, m), m % plan.block_rows):
+        if rows:
+            strips, groups = -(-rows // plan.tuning.rows), path.row_groups(rows)
+            short, tall = groups // strips * path.row_group, -(-groups // strips) * path.row_group
+            yield short - rows % path.row_group
+            yield from (min(short, rows), min(tall, rows))
