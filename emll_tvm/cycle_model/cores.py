@@ -36,6 +36,12 @@ class Core:
     memory: Memory
     cost: Callable[[Insn], Cost]
     peak_macs: dict[str, float]
+    nominal_mhz: int  # of a typical chip; it only turns cycles into time
+
+    @property
+    def part(self) -> int:
+        """As the recipes list it."""
+        return self.midr >> 24 << 12 | self.midr >> 4 & 0xFFF
 
 
 def little_core(insn: Insn, *, a53: bool) -> Cost:
@@ -123,21 +129,21 @@ CORES = {
     "a53": Core(
         "cortex-a53", 0x410FD034, V8_0, 2, 1,
         Memory(32, 512, 14, 8, 160, 32), partial(little_core, a53=True),
-        {"f32": 4, "f16": 4, "s8": 4},
+        {"f32": 4, "f16": 4, "s8": 4}, 1400,
     ),
     "a55": Core(
         "cortex-a76", 0x411FD050, V8_2, 2, 1,
         Memory(32, 1024, 16, 6, 180, 20), partial(little_core, a53=False),
-        {"f32": 4, "f16": 8, "s8": 16},
+        {"f32": 4, "f16": 8, "s8": 16}, 1800,
     ),
     "a76": Core(
         "cortex-a76", 0x414FD0B1, V8_2, 4, 128,
         Memory(64, 2048, 14, 3, 220, 12), partial(big_core, a76=True),
-        {"f32": 8, "f16": 16, "s8": 32},
+        {"f32": 8, "f16": 16, "s8": 32}, 2400,
     ),
     "x2": Core(
         "max,sve=off,sme=off,pauth=off", 0x412FD480, V8_2 + " asimdfhm i8mm bf16", 8, 288,
         Memory(64, 4096, 14, 2, 280, 8), partial(big_core, a76=False),
-        {"f32": 16, "f16": 32, "s8": 128},
+        {"f32": 16, "f16": 32, "s8": 128}, 3000,
     ),
 }  # fmt: skip

@@ -63,7 +63,8 @@ emll_status emll_time_gemm(emll_context *context, const emll_gemm_desc *gemm, em
   signal(SIGALRM, end_hung_call);
   alarm((unsigned)trial->limit_seconds);
   trial->count = 1;
-  emll_status status = take_samples(context, gemm, trial);
+  emll_status status = trial->modelled ? emll_model_gemm(context, gemm, trial->samples)
+                                       : take_samples(context, gemm, trial);
   alarm(0);
   return status;
 }

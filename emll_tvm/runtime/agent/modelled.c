@@ -1,0 +1,77 @@
+/* Times a GEMM on the cycle model. */
+#include <stdlib.h>
+
+#include "gemm/gemm.h"
+#include "status.h"
+#include "timing.h"
+
+#ifdef __aarch64__
+#include "../../cycle_model/cycles.h"
+
+/* Addresses decide the sets of the model's caches, and the heap's depend on earlier requests. So
+ * the operands move to an arena, aligned to more than a way of any cache. Its margins take the
+ * prefetches that overshoot. */
+enum { ARENA_ALIGNMENT = 1 << 20, MARGIN = 1 << 20, OPERANDS = 4 };
+
+static char *move(char **free_space, const void *data, size_t bytes) {
+  char *copy = *free_space;
+  *free_space += round_up((int64_t)bytes, EMLL_CACHE_LINE);
+  return data ? memcpy(copy, data, bytes) : NULL;
+}
+
+static const emll_weights *move_weights(char **free_space, const emll_weights *from, size_t bytes) {
+  char *to = move(free_space, from, bytes);
+  emll_weights *weights = (emll_weights *)to;
+  weights->panels = to + (from->panels - (const char *)from);
+  weights->column_sums = (int32_t *)(to + ((const char *)from->column_sums - (const char *)from));
+  return weights;
+}
+
+static emll_status measure_b(const emll_context *context, const emll_gemm_desc *gemm,
+                             size_t *bytes) {
+  emll_type type = gemm->b_layout.type;
+  const emll_variant *variant;
+  EMLL_TRY(emll_find_variant(context, gemm->a_layout.type, type, gemm->sum_type, &variant));
+  *bytes = gemm->packed_b ? emll_packed_bytes(variant->path, type, gemm->k, gemm->n)
+                          : (size_t)(gemm->k * gemm->n * size_of(type));
+  return EMLL_OK;
+}
+
+emll_status emll_model_gemm(emll_context *context, const emll_gemm_desc *given, double *cycles) {
+  EMLL_TRY(emll_check_gemm(context, given));
+  emll_gemm_desc gemm = *given;
+  emll_type result = gemm.c_layout.type;
+  size_t a = (size_t)(gemm.m * gemm.k * size_of(gemm.a_layout.type)), b;
+  size_t c = (size_t)(gemm.m * gemm.n * size_of(result));
+  size_t bias = (size_t)(gemm.n * size_of(is_float(result) ? result : EMLL_S32));
+  EMLL_TRY(measure_b(context, given, &b));
+  size_t bytes = a + b + c + bias + OPERANDS * EMLL_CACHE_LINE + EMLL_SCRATCH_BYTES + 2 * MARGIN;
+  void *arena;
+  if (posix_memalign(&arena, ARENA_ALIGNMENT, bytes))
+    return emll_fail(EMLL_OUT_OF_RESOURCES, "out of memory for the operands");
+
+  char *free_space = (char *)arena + MARGIN;
+  gemm.a = move(&free_space, gemm.a, a);
+  if (gemm.packed_b) gemm.packed_b = move_weights(&free_space, gemm.packed_b, b);
+  else gemm.b = move(&free_space, gemm.b, b);
+  gemm.bias = move(&free_space, gemm.bias, bias);
+  gemm.c = move(&free_space, gemm.c, c);
+  emll_execution execution = {
+      .scratch = free_space, .scratch_size = EMLL_SCRATCH_BYTES, .threads = 1};
+  gemm.execution = &execution;
+
+  emll_status status;
+  int64_t count = -1; /* which ends the loop where there is no model */
+  CYCLES_COUNT(status = emll_gemm(context, &gemm), count);
+  *cycles = (double)count;
+  memcpy(given->c, gemm.c, c);
+  free(arena);
+  return status;
+}
+
+#else
+emll_status emll_model_gemm(emll_context *context, const emll_gemm_desc *given, double *cycles) {
+  (void)context, (void)given, (void)cycles;
+  return emll_fail(EMLL_UNSUPPORTED, "the cycle model runs only arm64 code");
+}
+#endif
