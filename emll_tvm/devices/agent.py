@@ -38,7 +38,13 @@ class Agent:
     kernels: bytes | None = None  # it holds its own
     timeout: float | None = None  # the seconds after which a call fails, and closes the place
 
-    def __init__(self, place: str, command: Sequence[str], pointer_bytes: int = 8) -> None:
+    def __init__(
+        self,
+        place: str,
+        command: Sequence[str],
+        pointer_bytes: int = 8,
+        pass_fds: Sequence[int] = (),
+    ) -> None:
         self._pointer_bytes = pointer_bytes
         self._place, self._owner = place, os.getpid()
         self._lock = threading.RLock()
@@ -50,6 +56,7 @@ class Agent:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._errors,
+            pass_fds=pass_fds,
             start_new_session=True,
         )
         assert self._process.stdin and self._process.stdout

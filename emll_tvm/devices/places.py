@@ -4,6 +4,7 @@ from emll_tvm.api.manifest import Manifest
 from emll_tvm.devices.agent import Agent
 from emll_tvm.devices.description import Description
 from emll_tvm.devices.local import Local, describe_local, host_architecture, host_os, open_local
+from emll_tvm.devices.model import describe_model, models_at_once, open_model
 from emll_tvm.devices.place import Place
 from emll_tvm.devices.qemu import open_qemu
 
@@ -17,6 +18,8 @@ def open_agent(manifest: Manifest, name: str) -> Agent:
     match _split(name):
         case "local", "":
             return open_local(manifest)
+        case "model", core:
+            return open_model(manifest, core)
         case "qemu", cpu:
             return open_qemu(manifest, cpu.lower() or "max")
     raise _unknown(name)
@@ -26,6 +29,8 @@ def describe(name: str) -> Description:
     match _split(name):
         case "local", "":
             return describe_local()
+        case "model", core:
+            return describe_model(core)
         case "qemu", _:
             raise ValueError(f"{name} is an emulator, with no cores of its own to describe")
     raise _unknown(name)
@@ -33,7 +38,7 @@ def describe(name: str) -> Description:
 
 def places_at(name: str) -> int:
     """How many places of this name can be open at once, each on a device of its own."""
-    return 1
+    return models_at_once() if _split(name)[0] == "model" else 1
 
 
 def default_place(manifest: Manifest) -> str:
@@ -47,4 +52,4 @@ def _split(name: str) -> tuple[str, str]:
 
 
 def _unknown(name: str) -> ValueError:
-    return ValueError(f"on is {name!r}; the places are local and qemu:CPU")
+    return ValueError(f"on is {name!r}; the places are local, qemu:CPU and model:CORE")

@@ -22,8 +22,9 @@ emll_status emll_pin(const uint8_t *wanted) {
 
 static void end_hung_call(int number) {
   static const char message[] = "a call ran past its time limit\n";
-  (void)number;
-  _exit(write(STDERR_FILENO, message, sizeof message - 1) < 0 ? 2 : 1);
+  ssize_t written = write(STDERR_FILENO, message, sizeof message - 1);
+  (void)number, (void)written;
+  _exit(0); /* any other status stops a TVM RPC server for good */
 }
 
 static double now(void) {
