@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from emll_tvm import Error, __version__
+from emll_tvm.cli.bench import bench
 from emll_tvm.cli.build import build
 from emll_tvm.cli.check import check
 from emll_tvm.cli.inspect import inspect
@@ -21,7 +22,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[build, check, inspect, tune],
+    commands=[bench, build, check, inspect, tune],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)

@@ -36,6 +36,7 @@ class Recipe:
     weights_kib: int
     tunings: dict[str, Tuning]  # by the name of the path
     text: str
+    peaks: dict[str, dict[str, float]]  # multiply-accumulates a cycle, by core and arithmetic
 
     @property
     def in_order(self) -> bool:
@@ -54,6 +55,7 @@ def parse_recipe(name: str, text: str) -> Recipe:
             table.get("cores", {}),
             tunings={path: Tuning(**choices) for path, choices in table["kernels"].items()},
             text=text,
+            peaks=table.get("peaks", {}),
             **table["blocks"],
         )
         _validate(recipe)
@@ -67,6 +69,8 @@ def parse_recipe(name: str, text: str) -> Recipe:
 def _validate(recipe: Recipe) -> None:
     if unknown := set(recipe.features) - FEATURES.keys():
         raise ValueError(f"{min(unknown)} is no feature; there are {', '.join(FEATURES)}")
+    if unknown := recipe.peaks.keys() - recipe.cores.keys():
+        raise ValueError(f"{min(unknown)} is in [peaks], but not in [cores]")
     if not all(16 <= kib <= MAX_BUDGET_KIB for kib in (recipe.tile_kib, recipe.weights_kib)):
         raise ValueError(f"tile_kib and weights_kib must be from 16 to {MAX_BUDGET_KIB}")
     for name, tuning in recipe.tunings.items():

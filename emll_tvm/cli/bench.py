@@ -1,0 +1,108 @@
+import os
+from importlib.util import find_spec
+from pathlib import Path
+
+import click
+
+from emll_tvm.api.manifest import Manifest
+from emll_tvm.cli.options import pack_argument
+from emll_tvm.timing import reports
+from emll_tvm.timing.benchmark import Benchmark, Result, default_timed_place, default_workloads
+from emll_tvm.timing.stopwatch import require_timeable
+from emll_tvm.timing.workloads import read_workloads
+
+_FILE = click.Path(path_type=Path, readable=False)
+
+
+@click.command()
+@pack_argument
+@click.option(
+    "--on",
+    "place",
+    metavar="PLACE",
+    help="Any place but qemu. Left out, local if the pack runs here, and otherwise the model.",
+)
+@click.option(
+    "--workloads",
+    metavar="FILE",
+    type=_FILE,
+    help="A CSV file with the columns type,m,n,k and optionally threads. Left out, a few layers.",
+)
+@click.option("--json", "json_file", metavar="FILE", type=_FILE, help="Write the results as JSON.")
+@click.option("--plot", metavar="FILE", type=_FILE, help="Draw them, as PNG, SVG or PDF.")
+@click.option(
+    "--cluster",
+    type=click.Choice(["big", "little"], case_sensitive=False),
+    default="big",
+    show_default=True,
+    help="Run on the fastest cores, or on the slowest.",
+)
+def bench(
+    manifest: Manifest,
+    place: str | None,
+    workloads: Path | None,
+    json_file: Path | None,
+    plot: Path | None,
+    cluster: str,
+) -> None:
+    """Time layers, and check their results."""
+    layers = read_workloads(workloads) if workloads else default_workloads(manifest)
+    place = place or default_timed_place(manifest)
+    for layer in layers:
+        require_timeable(place, layer)
+    if plot:
+        _require_plottable(plot, len(layers))
+    _require_writable([file for file in (json_file, plot) if file], workloads)
+
+    benchmark = Benchmark(manifest, place, big=cluster == "big")
+    table, results = reports.Table(layers, benchmark.modelled), list[Result]()
+    try:
+        for result in benchmark.run(layers):
+            if not results:
+                click.echo(f"{reports.heading(benchmark)}\n\n{table.header()}")
+            click.echo(table.row(result))
+            results.append(result)
+    finally:  # a device that is unplugged costs only the rest
+        if any(result.outcome != "skipped" for result in results):
+            _write(benchmark, results, json_file, plot)
+
+    outcomes = [result.outcome for result in results]
+    if wrong := outcomes.count("wrong"):
+        raise click.ClickException(f"{wrong} of {len(results)} results are wrong on {place}")
+    if "right" not in outcomes:
+        raise click.ClickException(f"the pack can run none of these layers on {place}")
+
+
+def _require_plottable(plot: Path, bars: int) -> None:
+    if plot.suffix.lower() not in reports.PLOT_SUFFIXES:
+        raise ValueError(f"--plot is {plot}; end its name with {', '.join(reports.PLOT_SUFFIXES)}")
+    if bars > reports.MAX_BARS:
+        raise ValueError(f"a plot holds at most {reports.MAX_BARS} workloads, and there are {bars}")
+    if not find_spec("matplotlib"):
+        raise ValueError("--plot needs matplotlib: pip install matplotlib")
+
+
+def _require_writable(files: list[Path], workloads: Path | None) -> None:
+    taken = {os.path.realpath(workloads)} if workloads else set()
+    for file in files:
+        if os.path.realpath(file) in taken:
+            raise ValueError(f"{file} is named twice, and would be overwritten")
+        taken.add(os.path.realpath(file))
+        try:
+            existed = os.path.lexists(file)
+            file.open("a").close()
+            if not existed:
+                file.unlink()
+        except OSError as error:
+            raise ValueError(f"cannot write {file}: {error.strerror}") from None
+
+
+def _write(
+    benchmark: Benchmark, results: list[Result], json_file: Path | None, plot: Path | None
+) -> None:
+    for file, write in ((json_file, reports.write_json), (plot, reports.write_plot)):
+        try:
+            if file:
+                write(benchmark, results, file)
+        except OSError as error:
+            raise ValueError(f"cannot write {file}: {error.strerror}") from None

@@ -1,0 +1,123 @@
+"""Times a pack's workloads on one cluster, and sets each beside the core's peak."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from emll_tvm.api.manifest import Manifest
+from emll_tvm.api.plans import KINDS, Kind
+from emll_tvm.compiler.recipes import shipped_recipes
+from emll_tvm.devices.description import Cluster
+from emll_tvm.devices.model import describe_model, modelled_cores
+from emll_tvm.devices.places import default_place, describe
+from emll_tvm.errors import PackError, UnsupportedError
+from emll_tvm.timing.job import Job
+from emll_tvm.timing.stopwatch import Stopwatch, is_modelled, require_clock
+from emll_tvm.timing.workloads import Workload
+
+# One packed kind for each product, on a vector, a skinny matrix and a square one.
+_DEFAULT_TYPES = ("f32p", "f16p", "f16f32p", "q8p", "qu8p", "q16p")
+_DEFAULT_SHAPES = ((1, 1024, 512), (7, 2048, 192), (128, 128, 128))
+# The key in a recipe's [peaks] for each product.
+_ARITHMETIC = {
+    "f32": "f32",
+    "f16_f32": "f32",
+    "f16": "f16",
+    "s8": "int8",
+    "u8": "int8",
+    "s16_s8": "int16",
+}
+
+
+@dataclass(frozen=True)
+class Result:
+    """A figure that is unknown is None. Its fields are those of the JSON report."""
+
+    workload: Workload
+    outcome: str  # "right", "wrong" or "skipped"
+    reason: str | None = None  # for skipping it
+    seconds: float | None = None
+    cycles: int | None = None  # on the model
+    gops: float | None = None  # two operations for each multiply-accumulate
+    share_of_peak: float | None = None
+    cpus: int | None = None  # that the call was free to use
+    kernel: str | None = None
+    origin: str | None = None
+
+
+class Benchmark:
+    def __init__(self, manifest: Manifest, place: str, big: bool = True) -> None:
+        require_clock(place)
+        self.manifest, self.modelled = manifest, is_modelled(place)
+        description = describe(place)
+        self.place, clusters = description.name, description.clusters
+        self.cluster: Cluster | None = clusters[0 if big else -1] if clusters else None
+        if not big and len(clusters) < 2:
+            raise ValueError(f"{self.place} shows no little cores: leave --cluster out")
+        self.hertz = self.cluster.max_khz * 1000 if self.cluster else 0
+        self.core, self._peaks = _identify(self.cluster, manifest.architecture)
+
+    def run(self, workloads: Iterable[Workload]) -> Iterator[Result]:
+        with Stopwatch(self.manifest, self.place, self.cluster) as stopwatch:
+            for workload in workloads:
+                try:
+                    yield self._time(stopwatch, Job(workload))
+                except (UnsupportedError, ValueError, MemoryError) as refusal:
+                    yield Result(workload, "skipped", str(refusal))
+
+    def _time(self, stopwatch: Stopwatch, job: Job) -> Result:
+        workload, plan = job.workload, stopwatch.plan(job)
+        time, output = stopwatch.time(job)
+        seconds = time / self.hertz if self.modelled else time
+        rate = workload.m * workload.n * workload.k / seconds
+        cpus = min(workload.threads, stopwatch.threads)
+        peak = self._peak(job.kind) * self.hertz * cpus
+        return Result(
+            workload,
+            "right" if job.is_right(output) else "wrong",
+            seconds=seconds,
+            cycles=round(time) if self.modelled else None,
+            gops=2 * rate / 1e9,
+            share_of_peak=rate / peak if peak else None,
+            cpus=cpus,
+            kernel=plan.kernel.decode(),
+            origin=plan.origin.decode(errors="replace"),
+        )
+
+    def _peak(self, kind: Kind) -> float:
+        return self._peaks.get(_ARITHMETIC[kind.product], 0)
+
+
+def default_workloads(manifest: Manifest) -> list[Workload]:
+    products = {variant.product for variant in manifest.variants}
+    types = [name for name in _DEFAULT_TYPES if KINDS[name].product in products]
+    if not types:
+        raise PackError(f"{manifest.folder} holds no GEMM to time: add gemm to build's --ops")
+    return [Workload(name, *shape) for name in types for shape in _DEFAULT_SHAPES]
+
+
+def default_timed_place(manifest: Manifest) -> str:
+    """Of the models that can run the pack, the last that it has a recipe for, or else the first."""
+    if default_place(manifest) == "local":
+        return "local"
+    able = [
+        core
+        for core in modelled_cores()
+        if manifest.architecture == "arm64"
+        and set(manifest.features) <= set(describe_model(core).features)
+    ]
+    if not able:
+        raise PackError(
+            f"{manifest.folder} runs neither here nor on the model: name a device with --on"
+        )
+    served = [core for core in able if core in manifest.recipes]
+    return f"model:{served[-1] if served else able[0]}"
+
+
+def _identify(cluster: Cluster | None, architecture: str) -> tuple[str | None, dict[str, float]]:
+    """The core's name, and its peaks for code of that architecture."""
+    for recipe in shipped_recipes().values():
+        for name, parts in recipe.cores.items():
+            if cluster and cluster.part in parts:
+                same = recipe.architecture == architecture
+                return name, recipe.peaks.get(name, {}) if same else {}
+    return None, {}
