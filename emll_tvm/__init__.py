@@ -28,14 +28,14 @@ def build(
     device: str | Sequence[str],
     out: str | PathLike[str],
     *,
-    os: str = "linux",
+    os: str | None = None,
     ops: str | Sequence[str] | None = None,
     cc: str | None = None,
     log: str | PathLike[str] | Sequence[str | PathLike[str]] = (),
 ) -> Path:
     """Compiles a pack for a device, or several, into the folder `out`, and returns its path.
 
-    `os` is "linux" or "android".
+    `os` is "linux" or "android"; left out, the phone's for the device "adb", and otherwise "linux".
     `ops` names the operators to hold, if not all.
     `cc` is a C compiler for the device, with any options, to use in place of zig.
     `log` is a tuning log, or several, whose plans the pack holds beside those that ship with us.

@@ -40,6 +40,7 @@ for extra; do
   case $extra in
     test)
       packages+=(cmake g++ libgemmlowp-dev make pkg-config)
+      packages+=(iproute2 openssh-client)
       packages+=(gcc-arm-linux-gnueabihf libc6-dev-armhf-cross)
       [[ $(uname -m) == aarch64 ]] ||
         packages+=(g++-aarch64-linux-gnu gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
@@ -49,6 +50,9 @@ for extra; do
   esac
 done
 apt_install "${packages[@]}"
+if [[ " $* " == *" test "* ]] && command -v apt-get >/dev/null; then
+  "$root/scripts/unpack_servers.sh" >/dev/null || echo "setup: the tests of adb and ssh will fail" >&2
+fi
 
 # An interrupted set-up leaves a .venv without pip, and a moved clone one with the wrong paths.
 if ! "$venv/bin/pip" --version 2>/dev/null | grep -qF "$venv/"; then

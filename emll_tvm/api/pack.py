@@ -42,7 +42,7 @@ def load(
 
     threads: the most that one call uses; left out, every CPU that this process may use.
     cores:   "big" keeps calls off the slowest kind of core, where there are several kinds.
-    on:      "local", or "qemu:CPU" to run an Arm pack on another computer.
+    on:      "local", or another place, such as "qemu:CPU", "adb" or "ssh://HOST".
     recipe:  use this recipe of the pack on every core, instead of identifying the cores.
     disable: CPU features to leave unused, such as "dotprod".
     """

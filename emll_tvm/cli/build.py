@@ -16,7 +16,8 @@ from emll_tvm.tuning.logs import why_unused
     "--device",
     required=True,
     metavar="DEVICE[,DEVICE]",
-    help="A core such as cortex-a55, arm64 for every Arm core, or host for this computer.",
+    help="A core such as cortex-a55, arm64 for every Arm core, host for this computer, or "
+    "adb[:SERIAL] for the attached phone.",
 )
 @click.option(
     "--out", required=True, metavar="PACK", help="The folder to write. A pack there is replaced."
@@ -24,9 +25,7 @@ from emll_tvm.tuning.logs import why_unused
 @click.option(
     "--os",
     type=click.Choice(SYSTEMS, case_sensitive=False),
-    default="linux",
-    show_default=True,
-    help="The system that the pack runs on.",
+    help="The system that the pack runs on. Left out, the phone's with adb, and otherwise linux.",
 )
 @click.option(
     "--ops", metavar="LIST", help=f"Hold only these operators, of: gemm, {', '.join(OPERATORS)}."
@@ -41,7 +40,7 @@ from emll_tvm.tuning.logs import why_unused
     help="A log from `tune`, whose plans the pack holds. It may be repeated.",
 )
 def build(
-    device: str, out: str, os: str, ops: str | None, cc: str | None, logs: tuple[Path, ...]
+    device: str, out: str, os: str | None, ops: str | None, cc: str | None, logs: tuple[Path, ...]
 ) -> None:
     """Compile a kernel pack."""
     console = Console(stderr=True)

@@ -8,6 +8,7 @@ from emll_tvm import Error, __version__
 from emll_tvm.cli.bench import bench
 from emll_tvm.cli.build import build
 from emll_tvm.cli.check import check
+from emll_tvm.cli.devices import devices
 from emll_tvm.cli.inspect import inspect
 from emll_tvm.cli.tune import tune
 
@@ -22,7 +23,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[bench, build, check, inspect, tune],
+    commands=[bench, build, check, devices, inspect, tune],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)

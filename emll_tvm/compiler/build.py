@@ -15,7 +15,7 @@ from emll_tvm.compiler.catalogue import Catalogue
 from emll_tvm.compiler.linking import RUNTIME, Linker
 from emll_tvm.compiler.objects import compile_kernels
 from emll_tvm.compiler.operators import chosen_operators
-from emll_tvm.compiler.recipes import recipes_for
+from emll_tvm.compiler.recipes import recipes_for, resolve_phones
 from emll_tvm.compiler.replacing import files_in, replace, require_replaceable
 from emll_tvm.compiler.table import table_source
 from emll_tvm.compiler.targets import Target, target_for
@@ -37,10 +37,10 @@ def build_pack(
     ops: str | Sequence[str] | None = None,
     cc: str | None = None,
     progress: Progress = lambda *_: None,
-    os: str = "linux",
+    os: str | None = None,
     logs: Sequence[Path] = (),
 ) -> Path:
-    devices = _names(device) or [""]
+    devices, phone_os = resolve_phones(_names(device) or [""])
     recipes, operators = (
         recipes_for(devices),
         chosen_operators(None if ops is None else _names(ops)),
@@ -48,7 +48,7 @@ def build_pack(
     catalogue = Catalogue(
         recipes, operators, winners(choices_in([*shipped_logs(), *logs]), recipes)
     )
-    target = target_for(catalogue.architecture, os)
+    target = target_for(catalogue.architecture, os or phone_os or "linux")
     pack = Path(out).resolve()
     try:
         require_replaceable(pack)
@@ -65,7 +65,8 @@ def build_pack(
 
 def _names(given: str | Sequence[str]) -> list[str]:
     text = given if isinstance(given, str) else ",".join(given)
-    return list(dict.fromkeys(text.lower().replace(",", " ").split()))
+    words = (word.partition(":") for word in text.replace(",", " ").split())
+    return list(dict.fromkeys(name.lower() + colon + serial for name, colon, serial in words))
 
 
 def _assemble(

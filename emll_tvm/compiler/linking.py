@@ -1,6 +1,7 @@
 """Compiles the C runtime, and links it and the kernels into a pack's libraries and its agent."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from emll_tvm.api.manifest import shared_folder
@@ -51,7 +52,7 @@ class Linker:
         kernels = self.link_agents(kernel_names, pack)
         runtime = self._compile(_runtime_sources())
         compat = self._compile(sorted(RUNTIME.glob("compat/*.c")))
-        shared = [*runtime, *self._compile([RUNTIME / "loader_shared.c"]), *self._libc()]
+        shared = [*runtime, *self._compile([RUNTIME / "loader_shared.c"]), *self._libc]
         static = [*runtime, *self._compile([RUNTIME / "loader_static.c"]), *kernels]
 
         def library(name: str, exported: str, *inputs: str | Path) -> Command:
@@ -77,10 +78,15 @@ class Linker:
         dispatch = self._write("dispatch.c", dispatch_source(sorted(RUNTIME.glob("include/*.h"))))
         table = self._folder / "table.c"
         self._compiled.discard(table)
-        sources = [*sorted(RUNTIME.glob("agent/*.c")), dispatch, *_runtime_sources()]
-        *agent, table = self._compile([*sources, RUNTIME / "loader_static.c", table])
+        entries = [RUNTIME / "agent/main.c", RUNTIME / "agent/rpc.c"]
+        common = sorted(set(RUNTIME.glob("agent/*.c")) - set(entries))
+        sources = [*entries, *common, dispatch, *_runtime_sources()]
+        main, rpc, *agent, table = self._compile([*sources, RUNTIME / "loader_static.c", table])
         kernels = [table, self._merge(kernel_names)]
-        self._run(self._agent(pack / "bin/emll-agent", *agent, *kernels))
+        self._run(
+            self._agent(pack / "bin/emll-agent", main, *agent, *kernels),
+            self._rpc_agent(pack / "bin/emll-agent.so", rpc, *agent, *kernels),
+        )
         return kernels
 
     def _compile(self, sources: Iterable[Path]) -> list[Path]:
@@ -98,6 +104,7 @@ class Linker:
         run_together([command], self._folder)
         return merged
 
+    @cached_property
     def _libc(self) -> list[str | Path]:
         if self._target.os == "linux":
             return ["-pthread", "-ldl"]
@@ -122,6 +129,14 @@ class Linker:
             flags.append("-static")
         script = self._write("no_debug.ld", NO_DEBUG_SCRIPT)
         return [*self._agent_cc, *flags, "-T", script, *objects, "-o", file]
+
+    def _rpc_agent(self, file: Path, *objects: Path) -> Command:
+        script = self._write("rpc.map", "{ global: __tvm_ffi_emll_serve; local: *; };\n")
+        # Its threads may outlive the server's hold on it.
+        flags = [f"-Wl,--version-script={script}", "-Wl,-z,nodelete"]
+        if self._target.os == "android":
+            flags.append("-Wl,-z,undefs")  # the stubs have only what the runtime may call
+        return self._shared_library(file.name, file, *flags, *objects, *self._libc)
 
     def _write(self, name: str, text: str) -> Path:
         (self._folder / name).write_text(text)

@@ -6,6 +6,7 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 
+from emll_tvm.devices.adb import adb_shell
 from emll_tvm.devices.description import Cluster, Description
 from emll_tvm.devices.local import host_architecture
 from emll_tvm.errors import BuildError
@@ -126,6 +127,20 @@ def recipe_for(description: Description, cluster: Cluster) -> Recipe:
     )
 
 
+def resolve_phones(devices: list[str]) -> tuple[list[str], str | None]:
+    """Puts the recipes of each adb[:SERIAL] in its place. Also gives the phone's system."""
+    names, system = [], None
+    for device in devices:
+        kind, _, serial = device.partition(":")
+        if kind != "adb":
+            names.append(device)
+            continue
+        phone = adb_shell(serial).describe()
+        names += [recipe_for(phone, c).name for c in phone.clusters or [Cluster((), 0, 0)]]
+        system = phone.os
+    return list(dict.fromkeys(names)), system
+
+
 def _recipes_of(device: str) -> list[Recipe]:
     recipes = shipped_recipes().values()
     if device == "host":
@@ -136,7 +151,7 @@ def _recipes_of(device: str) -> list[Recipe]:
         return found
     known = sorted({name for recipe in recipes for name in (recipe.name, *recipe.cores)})
     raise BuildError(
-        f"unknown device {device!r}; the devices are arm64, armv7, host, {', '.join(known)}"
+        f"unknown device {device!r}; the devices are arm64, armv7, host, adb, {', '.join(known)}"
     )
 
 

@@ -1,12 +1,17 @@
 """From the name of a place to the place."""
 
 from emll_tvm.api.manifest import Manifest
+from emll_tvm.devices.adb import adb_shell
+from emll_tvm.devices.addresses import parse_address
 from emll_tvm.devices.agent import Agent
 from emll_tvm.devices.description import Description
 from emll_tvm.devices.local import Local, describe_local, host_architecture, host_os, open_local
 from emll_tvm.devices.model import describe_model, models_at_once, open_model
 from emll_tvm.devices.place import Place
 from emll_tvm.devices.qemu import open_qemu
+from emll_tvm.devices.rpc import RpcAgent, describe_rpc, free_devices
+from emll_tvm.devices.shell import PushedAgent
+from emll_tvm.devices.ssh import ssh_shell
 
 
 def open_place(manifest: Manifest, name: str) -> Place:
@@ -22,10 +27,17 @@ def open_agent(manifest: Manifest, name: str) -> Agent:
             return open_model(manifest, core)
         case "qemu", cpu:
             return open_qemu(manifest, cpu.lower() or "max")
+        case "adb", serial:
+            return PushedAgent(adb_shell(serial), manifest)
+        case "ssh", detail:
+            return PushedAgent(ssh_shell(parse_address("ssh", detail)), manifest)
+        case "rpc" | "tracker" as kind, detail:
+            return RpcAgent(parse_address(kind, detail), manifest)
     raise _unknown(name)
 
 
 def describe(name: str) -> Description:
+    """TVM RPC cannot tell: it gives no architecture, features or clusters."""
     match _split(name):
         case "local", "":
             return describe_local()
@@ -33,12 +45,23 @@ def describe(name: str) -> Description:
             return describe_model(core)
         case "qemu", _:
             raise ValueError(f"{name} is an emulator, with no cores of its own to describe")
+        case "adb", serial:
+            return adb_shell(serial).describe()
+        case "ssh", detail:
+            return ssh_shell(parse_address("ssh", detail)).describe()
+        case "rpc" | "tracker" as kind, detail:
+            return describe_rpc(parse_address(kind, detail))
     raise _unknown(name)
 
 
 def places_at(name: str) -> int:
     """How many places of this name can be open at once, each on a device of its own."""
-    return models_at_once() if _split(name)[0] == "model" else 1
+    match _split(name):
+        case "model", _:
+            return models_at_once()
+        case "tracker", detail:
+            return max(1, free_devices(parse_address("tracker", detail)))
+    return 1
 
 
 def default_place(manifest: Manifest) -> str:
@@ -52,4 +75,7 @@ def _split(name: str) -> tuple[str, str]:
 
 
 def _unknown(name: str) -> ValueError:
-    return ValueError(f"on is {name!r}; the places are local, qemu:CPU and model:CORE")
+    return ValueError(
+        f"on is {name!r}; the places are local, qemu:CPU, model:CORE, adb[:SERIAL], ssh://HOST, "
+        "rpc://HOST:PORT and tracker://HOST:PORT/KEY"
+    )

@@ -6,6 +6,8 @@
 
 #include "emll.h"
 
+#define EMLL_GREETING "emll-agent 1\n"
+
 /* Returns the reply to a request, from malloc, or NULL if memory ran out. */
 void *emll_serve(const void *request, size_t request_size, size_t *reply_size);
 

@@ -1,12 +1,14 @@
 /* emll-agent: answers requests on standard input, each after its length, until that input ends. */
+#include <poll.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "agent.h"
-
-static const char greeting[] = "emll-agent 1\n";
 
 static bool answer(uint64_t size) {
   void *request = size <= SIZE_MAX ? malloc((size_t)size) : NULL;
@@ -20,8 +22,23 @@ static bool answer(uint64_t size) {
   return sent;
 }
 
-int main(void) {
-  fputs(greeting, stdout);
+static void *exit_at_hangup(void *unused) {
+  while (poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLRDHUP}, 1, -1) < 0) continue;
+  _exit(0);
+  return unused;
+}
+
+/* An agent that was sent to a device leaves nothing there: no file, and no call that runs on after
+ * its client has gone, of which sshd would send no signal. */
+static void leave_no_trace(const char *program) {
+  unlink(program);
+  pthread_t watcher;
+  pthread_create(&watcher, NULL, exit_at_hangup, NULL);
+}
+
+int main(int count, char **arguments) {
+  if (count == 2 && !strcmp(arguments[1], "--pushed")) leave_no_trace(arguments[0]);
+  fputs(EMLL_GREETING, stdout);
   fflush(stdout);
   for (uint64_t size; fread(&size, sizeof size, 1, stdin) == 1;) {
     if (answer(size)) continue;
