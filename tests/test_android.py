@@ -40,9 +40,16 @@ def contents(folder):
 
 def test_the_libraries_lie_where_gradle_expects_them(pack, abi):
     found = sorted(str(file.relative_to(pack.folder)) for file in pack.folder.rglob("*.so"))
-    assert found == [f"jniLibs/{abi}/{name}" for name in LIBRARIES]
+    assert found == ["bin/emll-agent.so", *(f"jniLibs/{abi}/{name}" for name in LIBRARIES)]
     assert (pack.folder / "include/Gemm.h").is_file()
     assert re.search(r"^os +android$", output_of("inspect", pack.folder), re.M)
+
+
+def test_the_agent_for_rpc_imports_only_what_bionic_has(pack):
+    symbols = Binary(pack.file("bin/emll-agent.so")).symbols
+    imported = {name for name, symbol in symbols.items() if symbol["st_shndx"] == "SHN_UNDEF"}
+    beyond_the_runtime = imported - {"", *" ".join(bionic.LIBRARIES.values()).split()}
+    assert beyond_the_runtime == {"_exit", "alarm", "clock_gettime", "signal", "write"}
 
 
 @pytest.mark.parametrize("name", LIBRARIES)

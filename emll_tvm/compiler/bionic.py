@@ -21,7 +21,7 @@ LIBRARIES = {
         memchr memcmp memcpy memmove memset
         atol strcasestr strchr strcmp strcspn strerror strlen strncasecmp strncmp strrchr strspn
         strstr snprintf sscanf vsnprintf
-        access fclose fgets fopen fread fscanf fseek ftell
+        access fclose fgets fopen fread fscanf fseek ftell realpath
         getauxval getenv getpid sched_getaffinity sched_getcpu sched_setaffinity sched_yield usleep
         pthread_cond_broadcast pthread_cond_destroy pthread_cond_init pthread_cond_signal
         pthread_cond_wait pthread_mutex_destroy pthread_mutex_init pthread_mutex_lock

@@ -78,13 +78,13 @@ class Linker:
         dispatch = self._write("dispatch.c", dispatch_source(sorted(RUNTIME.glob("include/*.h"))))
         table = self._folder / "table.c"
         self._compiled.discard(table)
-        entries = [RUNTIME / "agent/main.c", RUNTIME / "agent/rpc.c"]
+        entries = [RUNTIME / "agent" / name for name in ("main.c", "modelled.c", "rpc.c")]
         common = sorted(set(RUNTIME.glob("agent/*.c")) - set(entries))
         sources = [*entries, *common, dispatch, *_runtime_sources()]
-        main, rpc, *agent, table = self._compile([*sources, RUNTIME / "loader_static.c", table])
+        main, modelled, rpc, *agent, table = self._compile([*sources, RUNTIME / "loader_static.c", table])
         kernels = [table, self._merge(kernel_names)]
         self._run(
-            self._agent(pack / "bin/emll-agent", main, *agent, *kernels),
+            self._agent(pack / "bin/emll-agent", main, modelled, *agent, *kernels),
             self._rpc_agent(pack / "bin/emll-agent.so", rpc, *agent, *kernels),
         )
         return kernels

@@ -3,6 +3,7 @@
 #include <link.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "loader.h"
@@ -21,13 +22,24 @@ static const char kernels_name[] = "libemll_kernels.so";
 /* On 32 bits, musl's header would rename it __dlsym_time64, which Android lacks. */
 void *find_symbol(void *library, const char *name) __asm__("dlsym");
 
-static const char *default_path(char *path, size_t size) {
+static char default_path[PATH_MAX];
+
+static bool kernels_beside(const char *name, char *path) {
+  const char *slash = strrchr(name, '/');
+  snprintf(path, PATH_MAX, "%.*s%s", slash ? (int)(slash + 1 - name) : 0, name, kernels_name);
+  return slash && !access(path, F_OK);
+}
+
+/* At load, since our own name may be relative to a working directory that changes later. */
+__attribute__((constructor)) static void find_kernels(void) {
   Dl_info self;
   const char *name = dladdr(kernels_name, &self) && self.dli_fname ? self.dli_fname : "";
-  const char *slash = strrchr(name, '/');
-  snprintf(path, size, "%.*s%s", slash ? (int)(slash + 1 - name) : 0, name, kernels_name);
+  char beside[PATH_MAX], target[PATH_MAX];
+  bool found = kernels_beside(name, beside) ||
+               (strchr(name, '/') && realpath(name, target) && kernels_beside(target, beside));
+  if (found && realpath(beside, default_path)) return;
   /* base.apk!/lib/ is no folder, but Android's loader looks there for a bare name. */
-  return strstr(path, "!/") && access(path, F_OK) ? kernels_name : path;
+  kernels_beside(strstr(name, "!/") ? "" : name, default_path);
 }
 
 static const char *machine_name(int machine) {
@@ -59,8 +71,7 @@ static emll_status check_whole(const char *path) {
 }
 
 emll_status emll_open_kernels(const char *path, emll_kernels *kernels) {
-  char beside[PATH_MAX];
-  if (!path) path = default_path(beside, sizeof beside);
+  if (!path) path = default_path;
   EMLL_TRY(check_whole(path));
   /* Others' RTLD_NOW is RTLD_GLOBAL to 32-bit Android. The kernels import nothing to bind. */
   void *library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);

@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #include "agent.h"
+#include "status.h"
+#include "timing.h"
 
 enum { TYPE_BYTES = 66, DELETE_MEMORY = 2 };
 
@@ -42,6 +44,13 @@ int clock_gettime(clockid_t clock, struct timespec *time) {
   return status;
 }
 #endif
+
+/* In place of modelled.c, which needs the compiler's own library. */
+__attribute__((weak)) emll_status emll_model_gemm(emll_context *context, const emll_gemm_desc *gemm,
+                                                  double *cycles) {
+  (void)context, (void)gemm, (void)cycles;
+  return emll_fail(EMLL_UNSUPPORTED, "the cycle model does not run on an RPC server");
+}
 
 static void delete_bytes(void *self, int flags) {
   if (!(flags & DELETE_MEMORY)) return;
