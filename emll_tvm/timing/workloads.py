@@ -18,6 +18,7 @@ _GROUP_MARKS = re.compile(r"[,.'\s]")
 _NUMBER = re.compile(
     rf"\+?([1-9]\d{{0,2}}(?:{_GROUP_MARKS.pattern}\d{{3}}){{1,5}}|\d{{1,18}})(?:[.,]0*)?"
 )
+_EXPONENT = re.compile(r"([1-9])(?:[.,](\d+))?[eE]\+?(\d{1,2})")
 
 
 class Workload(NamedTuple):
@@ -102,6 +103,11 @@ def _workload(cells: dict[str, str], row: int, delimiter: str) -> Workload:
         cell = cells.get(column, "")
         if re.fullmatch(r"[1-9]\d{0,2}\.000" if delimiter == "," else r"[1-9]\d{0,2}[.,]000", cell):
             raise bad(column, f"write {cell[:-4]} or {cell[:-4]}000, whichever you mean")
+        if exponent := _EXPONENT.fullmatch(cell):
+            digits, length = exponent[1] + (exponent[2] or ""), int(exponent[3]) + 1
+            if len(digits) < length:
+                raise bad(column, "that may have been rounded, so write the number in full")
+            cell = cell if digits[length:].strip("0") else digits[:length]
         match = _NUMBER.fullmatch(cell)
         value = int(_GROUP_MARKS.sub("", match[1])) if match else 0
         # With commas between the cells, a point is a decimal one.

@@ -6,6 +6,9 @@
 #include "timing.h"
 
 #ifdef __aarch64__
+#include <elf.h>
+#include <sys/auxv.h>
+
 #include "../../cycle_model/cycles.h"
 
 /* Addresses decide the sets of the model's caches, and the heap's depend on earlier requests. So
@@ -37,6 +40,34 @@ static emll_status measure_b(const emll_context *context, const emll_gemm_desc *
   return EMLL_OK;
 }
 
+/* Otherwise each new kernel would run once more, only to show where its prefetches are. */
+static void find_prefetches(void) {
+  static bool found;
+  const Elf64_Phdr *segments = (const Elf64_Phdr *)getauxval(AT_PHDR);
+  uintptr_t base = 0;
+  for (size_t n = 0; !found && n < getauxval(AT_PHNUM); n++) {
+    const Elf64_Phdr *it = &segments[n];
+    if (it->p_type == PT_PHDR) base = (uintptr_t)segments - it->p_vaddr;
+    /* Code that shares a segment with the file's header shares it with constants too. */
+    if (it->p_type == PT_LOAD && it->p_flags & PF_X && it->p_offset)
+      cycles_mark(CYCLES_SCAN, (void *)(base + it->p_vaddr), (long)it->p_filesz);
+  }
+  found = true;
+}
+
+__attribute__((noinline)) static emll_status count_cycles(emll_context *context,
+                                                          const emll_gemm_desc *moved,
+                                                          void *scratch, double *cycles) {
+  emll_execution execution = {.scratch = scratch, .scratch_size = EMLL_SCRATCH_BYTES, .threads = 1};
+  emll_gemm_desc gemm = *moved;
+  gemm.execution = &execution;
+  emll_status status;
+  int64_t count = -1; /* which ends the loop where there is no model */
+  CYCLES_COUNT(status = emll_gemm(context, &gemm), count);
+  *cycles = (double)count;
+  return status;
+}
+
 emll_status emll_model_gemm(emll_context *context, const emll_gemm_desc *given, double *cycles) {
   EMLL_TRY(emll_check_gemm(context, given));
   emll_gemm_desc gemm = *given;
@@ -56,14 +87,13 @@ emll_status emll_model_gemm(emll_context *context, const emll_gemm_desc *given, 
   else gemm.b = move(&free_space, gemm.b, b);
   gemm.bias = move(&free_space, gemm.bias, bias);
   gemm.c = move(&free_space, gemm.c, c);
-  emll_execution execution = {
-      .scratch = free_space, .scratch_size = EMLL_SCRATCH_BYTES, .threads = 1};
-  gemm.execution = &execution;
 
-  emll_status status;
-  int64_t count = -1; /* which ends the loop where there is no model */
-  CYCLES_COUNT(status = emll_gemm(context, &gemm), count);
-  *cycles = (double)count;
+  find_prefetches();
+  /* The stack's address depends on the environment. */
+  volatile char padding[(uintptr_t)&gemm % ARENA_ALIGNMENT + 1];
+  padding[0] = 0;
+  emll_status status = count_cycles(context, &gemm, free_space, cycles);
+  (void)padding[0];
   memcpy(given->c, gemm.c, c);
   free(arena);
   return status;
