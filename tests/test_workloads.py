@@ -1,0 +1,69 @@
+"""Workloads files, as people and spreadsheets save them."""
+
+import pytest
+
+from emll_tvm.timing.workloads import Workload, read_workloads
+
+LAYERS = [Workload("q8p", 23, 1536, 320, 1), Workload("f32", 64, 16000, 128, 4)]
+HEADER = "type,m,n,k,threads\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read_text(text):
+        file = tmp_path / "layers.csv"
+        file.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read_workloads(file)
+
+    return read_text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        HEADER + "q8p,23,1536,320,1\nf32,64,16000,128,4\nq8p,23,1536,320,\n",
+        "\ufeffType;M;N;K;Threads\r\nQ8P;23;1.536;320;1\r\n;;;;\r\n\r\nF32;64,0;16 000;128;4\r\n",
+        "k\tn\tm\ttype\tthreads\r320\t1536\t23\tq8p\r128\t16000\t64.0\tf32\t4",
+        'Layers; of "my" model,,\n\n,name, type , m,n,k,threads\n'
+        ',"fc, first", q8p ,2.3E+01,"1,536",320\n# a note\n,,f32,64.00, "16,000",128,4.0,,\n',
+        b"note,type,m,n,k,threads\nGr\xf6\xdfe,q8p,23,1536,320,1\n,f32,64,16000,128,4\n",
+    ],
+)
+def test_any_way_of_saving_gives_the_same_layers(read, text):
+    assert read(text) == LAYERS
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Title\n\n" + HEADER + "f32,1,2,3\nf32,1,x,3", "row 5, column n is 'x'"),
+        (HEADER + "f64,1,2,3", "row 2, column type is 'f64'; the types are f32, "),
+        (HEADER + "f32,1,2", "row 2, column k is empty"),
+        (HEADER + "f32,0,2,3", "column m is '0'"),
+        (HEADER + "f32,-4,2,3", "column m is '-4'"),
+        (HEADER + "f32,1.5,2,3", "column m is '1.5'"),
+        (HEADER + "f32,1.024,2,3", "column m is '1.024'"),
+        (HEADER + "f32,1.25E+01,2,3", "column m is '1.25E"),
+        (HEADER + "f32,1.6E+04,2,3", "may have been rounded"),
+        ("type;m;n;k\nf32;16.000;2;3", "write 16 or 16000"),
+        ("type,m,n,k\nf32,1,024,2,3", "row 2 has more cells"),
+        (HEADER + "f32,1,2,3,257", "column threads is '257'; .* from 1 to 256"),
+        (HEADER + "f32,1,100000,100000", "row 2 is too large"),
+        (HEADER + "f32,1,2," + "9" * 9000, "column k is '9{40}...'"),
+        ("type,m,n,depth\nf32,1,2,3", "no column k"),
+        ("type,m,n,k,K\nf32,1,2,3,4", "two columns named k"),
+        (HEADER, "no workload"),
+        ("", "no row names the columns"),
+        ((HEADER + "f32,1,2,3").encode("utf-16"), "UTF-8"),
+        (HEADER + "f32,1,2,3\n" * 500_000, "at most 4 MiB"),
+    ],
+    ids=lambda value: str(value)[-30:],
+)
+def test_a_bad_file_is_refused_with_the_cause(read, text, message):
+    with pytest.raises(ValueError, match=f"layers.csv: .*{message}"):
+        read(text)
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(ValueError, match=r"cannot read .*lost\.csv"):
+        read_workloads(tmp_path / "lost.csv")
