@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import subprocess
+import sys
 
 import pytest
 from support import musl
@@ -103,6 +104,17 @@ def test_each_header_compiles_alone_without_warnings(host_pack, tmp_path, compil
     assert len(sources) > 4
     for source in sources:
         assert output(*command, "-Werror", source, cwd=tmp_path) == ""
+
+
+@pytest.mark.parametrize("name", ["moved pack/lib/libemll.so", "./link.so"])
+def test_the_kernels_are_found_through_a_link_and_after_chdir(moved, tmp_path, name):
+    (tmp_path / "link.so").symlink_to(moved / "lib/libemll.so")
+    program = f"""
+import ctypes, os
+library = ctypes.CDLL({name!r})
+os.chdir("/")
+print(library.emll_create(None, ctypes.byref(ctypes.c_void_p())))"""
+    assert output(sys.executable, "-c", program, cwd=tmp_path) == "0"
 
 
 def damaged(whole, foreign):

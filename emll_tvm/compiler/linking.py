@@ -81,7 +81,9 @@ class Linker:
         entries = [RUNTIME / "agent" / name for name in ("main.c", "modelled.c", "rpc.c")]
         common = sorted(set(RUNTIME.glob("agent/*.c")) - set(entries))
         sources = [*entries, *common, dispatch, *_runtime_sources()]
-        main, modelled, rpc, *agent, table = self._compile([*sources, RUNTIME / "loader_static.c", table])
+        main, modelled, rpc, *agent, table = self._compile(
+            [*sources, RUNTIME / "loader_static.c", table]
+        )
         kernels = [table, self._merge(kernel_names)]
         self._run(
             self._agent(pack / "bin/emll-agent", main, modelled, *agent, *kernels),

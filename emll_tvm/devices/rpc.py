@@ -31,8 +31,8 @@ _ADVICE = {
     "write rpc://HOST:PORT/KEY or tracker://HOST:PORT/KEY",
     r"is not TVM RPC server|RecvAll\(&code": "that is no RPC server: check the port, and write "
     "tracker:// for a tracker",
-    r"protocol version mismatch|in connect\n(?s:.*)kShutdown": "the server ended the session at "
-    "once, as one of another version does: run the same TVM release at both ends",
+    r"protocol version mismatch|InitRemoteSession": "the server seems to be of another version: "
+    "run the same TVM release at both ends",
     r"in load_module\n": "the server cannot load the pack's library: build the pack for the "
     "server's architecture and system, and run the same TVM release at both ends",
 }

@@ -19,6 +19,7 @@ _PROBES = {"TCP_KEEPIDLE": 5, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3, "TCP_USER_TI
 
 
 def _connect(kind: str, host: str, port: int, key: str) -> Any:
+    os.environ["TVM_USE_RUNTIME_LIB"] = "1"  # without its compiler, TVM loads sooner
     from tvm import rpc
 
     if kind == "tracker":
@@ -40,6 +41,7 @@ def _probe_connections() -> None:
 def _relay(serve: Any, requests: BinaryIO, replies: BinaryIO) -> None:
     replies.write(serve())  # the greeting
     replies.flush()
+    signal.alarm(0)
     while len(header := requests.read(16)) == 16:
         seconds, size = (int.from_bytes(word, "little") for word in (header[:8], header[8:]))
         if len(request := requests.read(size)) < size:
@@ -59,7 +61,6 @@ def main(kind: str, host: str, port: str, key: str, seconds: str, library: str =
         _probe_connections()
         session.upload(library)
         module = session.load_module(os.path.basename(library))
-        signal.alarm(0)
         _relay(module["emll_serve"], sys.stdin.buffer, replies)
 
 

@@ -156,7 +156,7 @@ class RpcServer(Device):
         port = free_port()
         address = ("--host", LOOPBACK, "--port", port, "--port-end", port + 1)
         command = (sys.executable, "-m", f"tvm.exec.{program}", *address, *options)
-        return port, self._start(*command, TMPDIR=str(self.folder))
+        return port, self._start(*command, TMPDIR=str(self.folder), TVM_USE_RUNTIME_LIB="1")
 
 
 class Tracker(RpcServer):
