@@ -1,6 +1,6 @@
 """Runs plans on a place's devices: checks their output, and times each beside the recipe's."""
 
-import math
+import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,8 +18,9 @@ from emll_tvm.timing.job import Job
 from emll_tvm.timing.stopwatch import NO_PLAN, Stopwatch
 from emll_tvm.tuning.records import Core, Plan, Record
 
-THROTTLED = 1.2  # the recipe's time, over the best that it has had
-COOLING_SECONDS = (1, 2, 4, 8)
+THROTTLED = 1.2  # the recipe's time, over the median of its earlier ones
+# The pauses that one layer may take. After those, times are still relative to the recipe's.
+COOLING_SECONDS = (1, 1, 2, 4, 8, 8)
 # A plan hangs if it takes this many times as long as the recipe's did, and some seconds more.
 HANG_FACTOR, HANG_SECONDS = 20, 5
 
@@ -32,7 +33,7 @@ class Trials:
     ) -> None:
         self._job, self._place, self._cluster, self._core = job, place, cluster, core
         self._warn = warn
-        self._recipe_time, self._limit = math.inf, math.inf
+        self._cooling = iter(COOLING_SECONDS)
 
     def begin(self, pack: Manifest) -> GemmPlan:
         """Runs the recipe's plan, whose output every other must repeat bit for bit."""
@@ -40,7 +41,8 @@ class Trials:
             if watch.threads < self._job.workload.threads:
                 raise UnsupportedError(f"{self._place} has only {watch.threads} CPUs")
             plan, started = watch.plan(self._job, NO_PLAN), time.monotonic()
-            self._recipe_time, self._output = watch.time(self._job, NO_PLAN)
+            taken, self._output = watch.time(self._job, NO_PLAN)
+        self._recipe_times = [taken]
         self._limit = HANG_SECONDS + HANG_FACTOR * (time.monotonic() - started)
         if not self._job.is_right(self._output):
             raise PackError(
@@ -88,20 +90,17 @@ class Trials:
             watch.close()
 
     def _try(self, watch: Stopwatch, number: int, record: Callable[..., Record]) -> Record:
-        cooling = list(COOLING_SECONDS)
         while True:
             taken, output = watch.time(self._job, number, self._limit)
             if not np.array_equal(output.view(np.uint8), self._output.view(np.uint8)):
                 return record("wrong")
-            usual = self._recipe_time if watch.modelled else watch.time(self._job, NO_PLAN).time
-            if usual <= THROTTLED * self._recipe_time or not cooling:
-                break
-            slower = f"{usual / self._recipe_time - 1:.0%} slower than before"
-            self._warn(f"The device is {slower}; letting it cool for {cooling[0]} s")
-            time.sleep(cooling.pop(0))
-        # A device that stays slow has found its sustained speed, which is then the one to keep to.
-        self._recipe_time = min(self._recipe_time, usual) if cooling else usual
-        return record("right", time=taken, recipe_time=usual)
+            usual = statistics.median(self._recipe_times)
+            now = usual if watch.modelled else watch.time(self._job, NO_PLAN).time
+            if now <= THROTTLED * usual or (pause := next(self._cooling, None)) is None:
+                self._recipe_times.append(now)
+                return record("right", time=taken, recipe_time=now)
+            self._warn(f"The device is {now / usual - 1:.0%} slower than before: pausing {pause} s")
+            time.sleep(pause)
 
     def _open(self, pack: Manifest) -> Stopwatch:
         return Stopwatch(pack, self._place, self._cluster)
