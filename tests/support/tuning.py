@@ -2,6 +2,8 @@
 
 import json
 
+from support.command import output_of
+
 TUNING = {
     "rows": 6,
     "unroll": 4,
@@ -53,3 +55,9 @@ def outcomes_in(path):
 def write_workloads(folder, *rows):
     (folder / "layers.csv").write_text("\n".join(["type,m,n,k,threads", *rows]))
     return folder / "layers.csv"
+
+
+def tune(folder, *options, on="local", rows=("f32p,12,64,32",), status=0):
+    """Into `folder`/log.jsonl."""
+    files = ("--workloads", write_workloads(folder, *rows), "--log", folder / "log.jsonl")
+    return output_of("tune", "--on", on, *files, *options, status=status)

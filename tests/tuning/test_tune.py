@@ -2,47 +2,14 @@
 
 import json
 import re
-from dataclasses import replace
 from itertools import chain, repeat
 
 import pytest
 import search_quality
 from support.command import output_of
-from support.tuning import outcomes_in, records_in, write_workloads
+from support.tuning import outcomes_in, records_in, tune
 
 from emll_tvm.timing.stopwatch import NO_PLAN, Stopwatch
-from emll_tvm.tuning import layer, trial_packs, trials
-
-FAULTY_KERNELS = """
-static void crash() { __builtin_trap(); }
-static void hang() { for (volatile int forever = 1; forever;); }
-static void idle() {}
-"""
-
-
-def tune(folder, *options, on="local", rows=("f32p,12,64,32",), status=0):
-    files = ("--workloads", write_workloads(folder, *rows), "--log", folder / "log.jsonl")
-    return output_of("tune", "--on", on, *files, *options, status=status)
-
-
-@pytest.fixture(autouse=True)
-def no_pauses(monkeypatch):
-    """Other tests make this computer look throttled."""
-    monkeypatch.setattr(trials, "COOLING_SECONDS", (0, 0))
-
-
-@pytest.fixture
-def unrollings(monkeypatch):
-    """Makes the search propose the recipe's plan with these unrollings."""
-
-    def propose_these(*factors):
-        def propose(space, *_):
-            start = space.start
-            return [replace(start, tuning=replace(start.tuning, unroll=n)) for n in factors]
-
-        monkeypatch.setattr(layer, "propose", propose)
-
-    return propose_these
 
 
 def test_a_stopped_run_resumes_and_tries_no_plan_twice(tmp_path):
@@ -63,30 +30,12 @@ def test_a_stopped_run_resumes_and_tries_no_plan_twice(tmp_path):
     assert log.read_text() == "".join(kept)
 
 
-def test_a_plan_that_fails_is_recorded_and_tuning_goes_on(tmp_path, monkeypatch, unrollings):
-    write_table = trial_packs.table_source
-
-    def with_faults(*arguments):
-        table = write_table(*arguments)
-        for unroll, fault in ((3, "crash"), (5, "hang"), (6, "idle")):
-            table = re.sub(
-                rf"= emll_gemm\w+_u{unroll}ww\w+", f"= (emll_gemm_kernel *){fault}", table
-            )
-        return FAULTY_KERNELS + table
-
-    monkeypatch.setattr(trial_packs, "table_source", with_faults)
-    monkeypatch.setattr(trials, "HANG_SECONDS", 1)
-    unrollings(3, 5, 6, "no number", 7)
+def test_a_plan_that_fails_is_recorded_and_tuning_goes_on(tmp_path, faults, unrollings):
+    unrollings(*faults, "no number", 7)
     tune(tmp_path, "--trials", 5)
     *tried, chosen = records_in(tmp_path / "log.jsonl")
     outcomes = {each["plan"]["tuning"]["unroll"]: each["outcome"] for each in tried}
-    assert outcomes == {
-        3: "crashed",
-        5: "hung",
-        6: "wrong",
-        "no number": "uncompilable",
-        7: "right",
-    }
+    assert outcomes == faults | {"no number": "uncompilable", 7: "right"}
     assert chosen["plan"] is None or chosen["plan"]["tuning"]["unroll"] == 7
 
 
