@@ -59,7 +59,7 @@ class Job:
 
     def is_right(self, output: Array) -> bool:
         """Exactly for integers, and within the stated bound for floats."""
-        if (output.shape, output.dtype) != (self._expected.values.shape, self.kind.result):
+        if output.shape != self._expected.values.shape or output.dtype.name != self.kind.result:
             return False
         return not self._expected.mismatches(output).any()
 
