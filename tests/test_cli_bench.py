@@ -6,6 +6,8 @@ import pytest
 from support.command import output_of
 
 from emll_tvm import PlaceError
+from emll_tvm.compiler.recipes import shipped_recipes
+from emll_tvm.devices.model import modelled_cores
 from emll_tvm.timing.job import Job
 from emll_tvm.timing.stopwatch import Stopwatch
 
@@ -89,3 +91,9 @@ def test_a_plot_needs_matplotlib(a55_pack, tmp_path, monkeypatch):
 
 def test_a_pack_that_no_model_runs_needs_a_device(armv7_pack):
     assert "name a device with --on" in output_of("bench", armv7_pack, status=1)
+
+
+def test_the_recipes_and_the_model_agree_on_the_peaks():
+    for name, core in modelled_cores().items():
+        peaks = shipped_recipes()[name].peaks[name]
+        assert (peaks["f32"], peaks["int8"]) == (core.peak_macs["f32"], core.peak_macs["s8"])

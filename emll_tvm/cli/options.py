@@ -13,6 +13,6 @@ place_option = click.option(
     "--on",
     "place",
     metavar="PLACE",
-    help="local, qemu:CPU, adb[:SERIAL], ssh://HOST, rpc://HOST:PORT or tracker://HOST:PORT/KEY. "
-    "Left out, local if the pack runs here, and otherwise qemu:max.",
+    help="local, qemu:CPU, model:CORE, adb[:SERIAL], ssh://HOST, rpc://HOST:PORT or "
+    "tracker://HOST:PORT/KEY. Left out, local if the pack runs here, and otherwise qemu:max.",
 )
