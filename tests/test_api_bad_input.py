@@ -149,6 +149,28 @@ def test_a_layer_speaks_of_x_and_weight(host):
         layer(np.ones((2, 3)))
 
 
+def test_a_layer_checks_every_call(host):
+    layer = host.linear(np.ones((4, 4), "i1"), requantize=Requantize(1, zero_point=-1))
+    x = np.ones((2, 4), "i1")
+    for changes, error, message in [
+        ({"out": x}, ValueError, "out overlaps x"),
+        ({"out": np.frombuffer(bytes(8), "i1").reshape(2, 4)}, ValueError, "out is read-only"),
+        ({"out": np.ones((2, 4), "u1")}, ValueError, "zero_point is -1, which is outside uint8"),
+        ({"x_zero_point": 128}, ValueError, "x_zero_point is 128, which is outside int8"),
+        ({"x_zero_point": 2**31}, ValueError, "x_zero_point does not fit"),
+        ({"x_zero_point": True}, TypeError, "x_zero_point must hold integers"),
+    ]:
+        assert (layer(x) == 3).all()
+        with pytest.raises(error, match=message):
+            layer(x, **changes)
+
+
+def test_an_error_of_the_runtime_arrives_from_a_layer(pack):
+    ones = np.ones((2, 2), "i1")
+    with pytest.raises(ValueError, match=r"clamp is 0\.5 to 6"):
+        pack.linear(ones, clamp=(0.5, 6))(ones)
+
+
 def test_packed_weights_belong_to_one_pack_and_one_sum_type(host, host_pack):
     ones = np.ones((2, 2), "f2")
     weights = host.pack_weights(ones)

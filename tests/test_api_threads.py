@@ -45,6 +45,19 @@ def test_threads_share_a_pack(load_everywhere):
     np.testing.assert_array_equal(found, operands[:, 0] @ operands[:, 1])
 
 
+def test_threads_share_a_layer(host):
+    """Each call has its own rows and zero point, and the GIL changes hands during it."""
+    weight = np.random.default_rng(0).integers(-9, 9, (64, 64), np.int8)
+    layer = host.linear(weight)
+
+    def is_right(n):
+        found = layer(np.full((1 + n % 50, 64), 1, np.int8), x_zero_point=n % 100)
+        return (found == (1 - n % 100) * weight.sum(1)).all()
+
+    with ThreadPoolExecutor(4) as threads:
+        assert all(threads.map(is_right, range(2000)))
+
+
 def test_threads_share_the_pool_of_a_pack(host_pack):
     operands = np.random.default_rng(0).integers(-9, 9, (24, 2, 300, 300)).astype(np.float32)
     with load(host_pack, threads=3) as pack, ThreadPoolExecutor(4) as threads:

@@ -1,11 +1,20 @@
 """Layers and packed weights."""
 
 import numpy as np
+import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from support.products import FLOATS, INTEGERS, assert_matches, problems
 
 from emll_tvm.reference.gemm import gemm as reference_gemm
+
+FORMS = {
+    "dense": lambda x: x,
+    "read-only": lambda x: np.frombuffer(x.tobytes(), x.dtype).reshape(x.shape),
+    "unaligned": lambda x: np.ndarray(x.shape, x.dtype, bytearray(b"0" + x.tobytes()), offset=1),
+    "column-major": np.asfortranarray,
+    "with gaps": lambda x: np.concatenate([x, x], axis=-1)[..., : x.shape[-1]],
+}
 
 
 @given(problem=problems(FLOATS), clamp=st.sampled_from([None, (0, 6)]))
@@ -44,6 +53,21 @@ def test_a_layer_takes_any_leading_axes_and_out(host):
     assert layer(x, out=out) is out
     np.testing.assert_array_equal(out, x @ weight.T + [1, 2, 3])
     np.testing.assert_array_equal(layer(x[0, 0]), weight @ x[0, 0] + [1, 2, 3])
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_one_layer_takes_one_shape_and_layout_after_another(pack, form):
+    random = np.random.default_rng(0)
+    weight, bias = random.integers(-9, 9, (3, 4)), random.integers(-9, 9, 3)
+    layer = pack.linear(weight.astype("f4"), bias.astype("f4"))
+    for leading in [(5,), (), (2, 3), (0,), (2, 0), (1,), (5,)]:
+        x = random.integers(-9, 9, (*leading, 4)).astype("f4")
+        expected = x @ weight.T + bias
+        np.testing.assert_array_equal(layer(FORMS[form](x)), expected)
+        if form != "read-only":
+            out = FORMS[form](np.zeros((*leading, 3), "f4"))
+            layer(x, out=out)
+            np.testing.assert_array_equal(out, expected)
 
 
 def test_a_layer_keeps_copies_of_its_arguments(host):

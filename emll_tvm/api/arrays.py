@@ -12,6 +12,8 @@ from emll_tvm.api.structs import COLUMN_MAJOR, ROW_MAJOR, TYPES, Layout
 
 Array = NDArray[Any]
 Clamp = tuple[float | None, float | None]
+_RANGES = {t: range(np.iinfo(t).min, np.iinfo(t).max + 1) for t in TYPES if t.kind != "f"}
+_INT32 = _RANGES[np.dtype("int32")]
 
 
 def as_dtype(name: str, value: DTypeLike) -> np.dtype[Any]:
@@ -34,6 +36,12 @@ def as_array(name: str, value: object, dtypes: Iterable[np.dtype[Any]]) -> Array
     if array.dtype not in dtypes:
         raise TypeError(f"{name} is {array.dtype}; it must be {' or '.join(map(str, dtypes))}")
     return array
+
+
+def is_dense(array: Array) -> bool:
+    """Whether it is aligned and row-major, with no gaps."""
+    flags = array.flags
+    return flags.c_contiguous and flags.aligned
 
 
 def matrix_layout(array: Array) -> Layout | None:
@@ -108,26 +116,37 @@ def check_out(
 ) -> None:
     if out.shape != shape:
         raise ValueError(f"{name} has the shape {out.shape}, but the result has {shape}")
-    if not out.flags.writeable:
+    flags = out.flags
+    if not flags.writeable:
         raise ValueError(f"{name} is read-only")
-    reach = out.itemsize
-    axes = [(abs(stride), n) for stride, n in zip(out.strides, shape, strict=True) if n > 1]
-    for stride, extent in sorted(axes) if out.size else ():
-        if stride < reach:
-            raise ValueError(f"{name} overlaps itself")
-        reach += stride * (extent - 1)
+    if not flags.c_contiguous and _overlaps_itself(out):
+        raise ValueError(f"{name} overlaps itself")
     for other, array in inputs.items():
         if np.may_share_memory(out, array) and np.shares_memory(out, array):
             raise ValueError(f"{name} overlaps {other}")
 
 
+def _overlaps_itself(array: Array) -> bool:
+    reach = array.itemsize
+    axes = [(abs(stride), n) for stride, n in zip(array.strides, array.shape, strict=True) if n > 1]
+    for stride, extent in sorted(axes) if array.size else ():
+        if stride < reach:
+            return True
+        reach += stride * (extent - 1)
+    return False
+
+
 def check_within(name: str, values: ArrayLike, dtype: np.dtype[Any]) -> None:
+    if type(values) is int and values in _RANGES[dtype]:  # numpy would take microseconds
+        return
     limits, array = np.iinfo(dtype), np.asarray(values)
     if (outside := array[(array < limits.min) | (array > limits.max)]).size:
         raise ValueError(f"{name} is {outside[0]}, which is outside {dtype}")
 
 
 def whole_number(name: str, value: object) -> int:
+    if type(value) is int and value in _INT32:
+        return value
     array = whole_numbers(name, value)
     if array.ndim:
         raise ValueError(f"{name} must be one number")

@@ -17,6 +17,7 @@ from emll_tvm.api.arrays import (
     bounds,
     check_out,
     check_within,
+    is_dense,
     matrix_layout,
     number,
     per_column,
@@ -26,7 +27,7 @@ from emll_tvm.api.arrays import (
 )
 from emll_tvm.api.requantize import RESULT_TYPES, Requantize
 from emll_tvm.api.session import Session
-from emll_tvm.api.structs import TYPES, WRAP_AROUND, GemmDesc
+from emll_tvm.api.structs import MAX_EXTENT, TYPES, WRAP_AROUND, GemmDesc
 from emll_tvm.devices.place import Descriptor, Link
 
 F32, F16, S8, U8, S16, S32 = map(
@@ -65,6 +66,7 @@ class Product:
 
     def __init__(
         self,
+        session: Session,
         b: Weights,
         *,
         bias: ArrayLike | None = None,
@@ -77,17 +79,20 @@ class Product:
         dtype: DTypeLike | None = None,
         wrap_around: bool = False,
         names: tuple[str, str] = ("a", "b"),  # as the caller knows the operands
+        copied: bool = False,  # whether the arrays here are copies, which no `out` can overlap
     ) -> None:
-        self._b, self._names = b, names
+        self._session, self._b, self._names = session, b, names
         self._integer = b.sum_type == S32
         self._template = gemm = GemmDesc(
-            n=b.n, k=b.k, packed_b=b.handle, sum_type=TYPES[b.sum_type]
+            n=b.n, k=b.k, batch=1, packed_b=b.handle, sum_type=TYPES[b.sum_type]
         )
         self._parameters: dict[str, Link] = {}
         gemm.flags = WRAP_AROUND if wrap_around else 0
         gemm.alpha, gemm.beta = number("alpha", alpha), number("beta", beta)
         gemm.clamp_min, gemm.clamp_max = bounds(clamp)
-        gemm.a_layout.zero_point = self._zero_point(f"{names[0]}_zero_point", a_zero_point)
+        self._a_zero_point_name = f"{names[0]}_zero_point"
+        self._a_zero_point = self._zero_point(self._a_zero_point_name, a_zero_point)
+        gemm.a_layout.zero_point = self._a_zero_point
         self._set_b_zero_point(f"{names[1]}_zero_point", b_zero_point)
 
         self._result_types = [S32] if self._integer else list(dict.fromkeys([b.dtype, b.sum_type]))
@@ -99,6 +104,10 @@ class Product:
             self._result_types = [np.dtype(dtype)]
         if bias is not None:
             self._set_bias(bias)
+        self._c_zero_point: int = gemm.c_layout.zero_point
+        shared = Descriptor(gemm, list(self._parameters.values()))
+        self._prepared = session.prepare("emll_gemm", shared, GemmDesc.a.offset, GemmDesc.c.offset)
+        self._lent = {} if copied else {name: link.array for name, link in self._parameters.items()}
 
     def _zero_points(self, name: str, value: object) -> Array:
         array = whole_numbers(name, value)
@@ -107,13 +116,15 @@ class Product:
         return array
 
     def _zero_point(self, name: str, value: object) -> int:
-        return whole_number(name, self._zero_points(name, value))
+        return whole_number(name, value if self._integer else self._zero_points(name, value))
 
     def _check_range(self, name: str, zero_points: ArrayLike, dtype: np.dtype[Any]) -> None:
         if self._integer and not self._template.flags & WRAP_AROUND:
             check_within(name, zero_points, dtype)
 
     def _set_b_zero_point(self, name: str, value: ArrayLike) -> None:
+        if type(value) is int and not value:  # the default, which the template has
+            return
         zero_points = self._zero_points(name, value)
         self._check_range(name, zero_points, self._b.dtype)
         if zero_points.ndim == 0:
@@ -150,27 +161,34 @@ class Product:
         return f"this product gives {' or '.join(map(str, self._result_types))}{hint}"
 
     def run(
-        self,
-        session: Session,
-        a: ArrayLike,
-        b: Array | None,
-        out: Array | None,
-        a_zero_point: int | None = None,
+        self, a: ArrayLike, b: Array | None, out: Array | None, a_zero_point: int | None = None
     ) -> Array:
-        """`b` is [..., k, n], or None if it is packed. `out` has the shape of numpy's a @ b."""
-        name = self._names[0]
-        a = as_array(name, a, self._b.a_types)
-        shape = self._result_shape(a, b)
-        out = self._output(out, shape, a, b)
+        """`b` is [..., k, n], or None if it is packed. `out` has the shape of numpy's a @ b.
+
+        A small layer's time is mostly spent here: see scripts/host_speed.py.
+        """
+        a = as_array(self._names[0], a, self._b.a_types)
+        out = self._output(out, self._result_shape(a, b), a, b)
         gemm = GemmDesc.from_buffer_copy(self._template)
+        zero_point = self._a_zero_point
         if a_zero_point is not None:
-            gemm.a_layout.zero_point = self._zero_point(f"{name}_zero_point", a_zero_point)
+            zero_point = self._zero_point(self._a_zero_point_name, a_zero_point)
+            gemm.a_layout.zero_point = zero_point
+        if zero_point:
+            self._check_range(self._a_zero_point_name, zero_point, a.dtype)
+        if self._c_zero_point:
+            check_within("requantize.zero_point", self._c_zero_point, out.dtype)
 
-        if gemm.a_layout.zero_point:
-            self._check_range(f"{name}_zero_point", gemm.a_layout.zero_point, a.dtype)
-        if gemm.c_layout.zero_point:
-            check_within("requantize.zero_point", gemm.c_layout.zero_point, out.dtype)
+        rows = math.prod(a.shape[:-1])
+        if b is None and rows <= MAX_EXTENT and is_dense(a) and is_dense(out):
+            gemm.m = rows  # and the template's strides of 0 mean dense
+            gemm.a_layout.type, gemm.c_layout.type = TYPES[a.dtype], TYPES[out.dtype]
+            self._session.run(self._prepared, gemm, a, out)
+        else:
+            self._run_strided(gemm, a, b, out)
+        return out
 
+    def _run_strided(self, gemm: GemmDesc, a: Array, b: Array | None, out: Array) -> None:
         c = out
         if b is not None and b.ndim == 1:
             b, c = b[:, None], c[..., None]
@@ -189,14 +207,13 @@ class Product:
                 getattr(gemm, f"{field}_layout").batch_stride = _batch_stride(array)
                 links.append(Link(getattr(GemmDesc, field).offset, array, written=field == "c"))
             gemm.batch = len(batch["c"])
-            session.call("emll_gemm", Descriptor(gemm, links))
+            self._session.call("emll_gemm", Descriptor(gemm, links))
         if target is not c:
             c[...] = target
-        return out
 
     def _result_shape(self, a: Array, b: Array | None) -> tuple[int, ...]:
-        a_name, b_name = self._names
         if a.ndim == 0 or a.shape[-1] != self._b.k:
+            a_name, b_name = self._names
             raise ValueError(
                 f"{a_name} has the shape {a.shape}, "
                 f"but its last axis must be {self._b.k} to match {b_name}"
@@ -225,7 +242,7 @@ class Product:
             raise TypeError(f"out must be a numpy array, not {type(out).__name__}")
         if out.dtype not in self._result_types:
             raise TypeError(f"out is {out.dtype}; {self._can_give()}")
-        inputs = {name: link.array for name, link in self._parameters.items()} | {self._names[0]: a}
+        inputs = {**self._lent, self._names[0]: a}
         check_out(out, shape, inputs if b is None else inputs | {"b": b})
         return out
 

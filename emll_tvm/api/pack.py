@@ -112,6 +112,7 @@ class Pack:
                 array.dtype, sum_type_of(array.dtype, sums), k, n, a_types_of(array.dtype)
             )
         product = Product(
+            self._session,
             weights,
             bias=bias,
             alpha=alpha,
@@ -123,7 +124,7 @@ class Pack:
             dtype=dtype,
             wrap_around=wrap_around,
         )
-        return product.run(self._session, a, array, out)
+        return product.run(a, array, out)
 
     def pack_weights(
         self, b: ArrayLike, *, sums: DTypeLike | None = None, a_dtype: DTypeLike | None = None
@@ -153,6 +154,7 @@ class Pack:
         """
         packed = PackedWeights(self, _weight_matrix("weight", weight).T, sums, ("x_dtype", x_dtype))
         product = Product(
+            self._session,
             packed._weights,
             bias=bias if bias is None or isinstance(bias, list | tuple) else np.array(bias),
             a_zero_point=x_zero_point,
@@ -161,6 +163,7 @@ class Pack:
             clamp=clamp,
             dtype=dtype,
             names=("x", "weight"),
+            copied=True,
         )
         return Linear(packed, product)
 
@@ -251,13 +254,13 @@ class Linear:
     """Made by `Pack.linear`."""
 
     def __init__(self, weights: PackedWeights, product: Product) -> None:
-        self._weights, self._product = weights, product
+        self._weights, self._product = weights, product  # the weights keep their handle alive
 
     def __call__(
         self, x: ArrayLike, *, out: Array | None = None, x_zero_point: int | None = None
     ) -> Array:
         """[..., K] to [..., N]. `x_zero_point` replaces the layer's for this call."""
-        return self._product.run(self._weights._pack._session, x, None, out, x_zero_point)
+        return self._product.run(x, None, out, x_zero_point)
 
 
 def _weight_matrix(name: str, value: ArrayLike) -> Array:

@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from emll_tvm.api.pack import Pack
-from emll_tvm.api.structs import COLUMN_MAJOR, TYPES, GemmDesc, GemmPlan
+from emll_tvm.api.structs import COLUMN_MAJOR, MAX_EXTENT, TYPES, GemmDesc, GemmPlan
 from emll_tvm.devices.place import Descriptor
 
-MAX_EXTENT = 2**31 - 1
 MAX_PACKED_WEIGHTS = 2**30  # they are really packed, to be asked about
 
 

@@ -1,14 +1,14 @@
 """An emll_context at a place, and the lifetime of what is allocated there."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from ctypes import c_void_p
 
 import numpy as np
 
 from emll_tvm.api.structs import Options
-from emll_tvm.devices.place import Argument, Descriptor, Link, Place
+from emll_tvm.devices.place import Argument, Descriptor, Link, Place, Prepared
 from emll_tvm.errors import PlaceError
 
 
@@ -39,13 +39,21 @@ class Session:
         self._unwanted: list[int] = []
 
     def call(self, function: str, *arguments: Argument) -> None:
-        """Passes the context first. `close` waits for no call, but frees nothing under one."""
+        """Passes the context first."""
+        self.run(self._place.call, function, self._context, *arguments)
+
+    def prepare(self, function: str, descriptor: Descriptor, source: int, target: int) -> Prepared:
+        """See `Place.prepare`. Call the result through `run`."""
+        return self._place.prepare(function, self._context, descriptor, source, target)
+
+    def run(self, call: Callable[..., None], *arguments: object) -> None:
+        """`close` waits for no call, but frees nothing under one."""
         with self._lock:
             if self._closed:
                 raise ValueError("the pack is closed")
             self._calls += 1
         try:
-            self._place.call(function, self._context, *arguments)
+            call(*arguments)
         finally:
             self._leave()
 
@@ -76,7 +84,8 @@ class Session:
     def _leave(self) -> None:
         """Ends a call. The last one to end after `close` frees everything."""
         try:
-            self._free_unwanted()
+            if self._unwanted:
+                self._free_unwanted()
         finally:
             with self._lock:
                 self._calls -= 1

@@ -25,6 +25,7 @@ TYPES = {
 ROW_MAJOR, COLUMN_MAJOR = 0, 1
 ROUNDINGS = {"single": 0, "double": 1, "float": 2, "floor": 3, "float_away": 4}
 WRAP_AROUND = 1
+MAX_EXTENT = 2**31 - 1
 CORES = {"all": 0, "big": 1}
 
 

@@ -9,11 +9,13 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from ctypes import Structure
 from pathlib import Path
 
+from emll_tvm.api.arrays import Array
 from emll_tvm.api.manifest import Manifest
 from emll_tvm.devices.binaries import require_whole
-from emll_tvm.devices.place import Argument
+from emll_tvm.devices.place import Argument, Descriptor, Link, Prepared
 from emll_tvm.devices.protocol import GREETING, Request
 from emll_tvm.errors import PackError, PlaceError
 
@@ -85,6 +87,15 @@ class Agent:
                 self.close()  # the next reply would be taken for the answer to another request
                 raise
         request.receive(reply)
+
+    def prepare(
+        self, function: str, context: int, descriptor: Descriptor, source: int, target: int
+    ) -> Prepared:
+        def call(struct: Structure, read: Array, written: Array) -> None:
+            links = [*descriptor.links, Link(source, read), Link(target, written, written=True)]
+            self.call(function, context, Descriptor(struct, links, descriptor.nested))
+
+        return call
 
     def close(self) -> None:
         if os.getpid() != self._owner:

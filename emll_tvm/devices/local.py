@@ -5,18 +5,24 @@ import os
 import platform
 import subprocess
 import sys
-from ctypes import byref, c_char_p, c_void_p
+from ctypes import Structure, addressof, byref, c_char_p, c_size_t, c_void_p
 from dataclasses import replace
 from pathlib import Path
+from struct import Struct
+from typing import Any
 
+from emll_tvm.api.arrays import Array
 from emll_tvm.api.manifest import Manifest
 from emll_tvm.devices.agent import Agent, agent_file
 from emll_tvm.devices.binaries import require_whole
 from emll_tvm.devices.description import SURVEY, Description, parse_survey
-from emll_tvm.devices.place import Argument, Descriptor, failure
+from emll_tvm.devices.place import Argument, Descriptor, Prepared, failure
 from emll_tvm.errors import PackError, UnsupportedError
 
 _POINTER_BYTES = ctypes.sizeof(c_void_p)
+_DATA_OFFSET = object.__basicsize__  # PyArrayObject's first field after PyObject_HEAD
+_word_at = c_size_t.from_address
+_store_pointer = Struct("P").pack_into
 _loaded_files: dict[Path, list[int]] = {}
 
 
@@ -58,6 +64,8 @@ def _require_native(manifest: Manifest) -> None:
 class Local:
     def __init__(self, manifest: Manifest) -> None:
         _require_native(manifest)
+        if sys.implementation.name != "cpython":  # where alone id() is an address
+            raise PackError(f"a pack loads into CPython, and this is {sys.implementation.name}")
         runtime, kernels = map(manifest.shared_library, ("libemll.so", "libemll_kernels.so"))
         require_whole(runtime, manifest.architecture)  # which checks the kernels in turn
         self.kernels: bytes | None = os.fsencode(_unique_name(kernels))
@@ -68,17 +76,32 @@ class Local:
             raise PackError(f"cannot load the pack {manifest.folder}: {error}") from None
 
     def call(self, function: str, *arguments: Argument) -> None:
-        try:
-            status = getattr(self._library, function)(*map(_pointer, arguments))
-        except AttributeError:
-            raise UnsupportedError(
-                f"this pack is too old to have {function}: build it again"
-            ) from None
+        status = self._function(function)(*map(_pointer, arguments))
         if status and not function.startswith(("emll_destroy", "emll_free")):  # which are void
             raise failure(status, self._library.emll_last_error())
 
+    def prepare(
+        self, function: str, context: int, descriptor: Descriptor, source: int, target: int
+    ) -> Prepared:
+        c_function, handle = self._function(function), c_void_p(context)
+        _fill_pointers(descriptor)
+
+        def call(struct: Structure, read: Array, written: Array) -> None:
+            _store_pointer(struct, source, _address(read))
+            _store_pointer(struct, target, _address(written))
+            if status := c_function(handle, byref(struct)):
+                raise failure(status, self._library.emll_last_error())
+
+        return call
+
     def close(self) -> None:
         pass
+
+    def _function(self, name: str) -> Any:
+        try:
+            return getattr(self._library, name)
+        except AttributeError:
+            raise UnsupportedError(f"this pack is too old to have {name}: build it again") from None
 
 
 def _pointer(argument: Argument) -> object:
@@ -86,12 +109,24 @@ def _pointer(argument: Argument) -> object:
         return c_void_p(argument)
     if not isinstance(argument, Descriptor):
         return byref(argument)
-    for offset, array, _ in argument.links:
-        c_void_p.from_buffer(argument.struct, offset).value = array.ctypes.data
-    for offset, inner in argument.nested:
-        _pointer(inner)
-        c_void_p.from_buffer(argument.struct, offset).value = ctypes.addressof(inner.struct)
+    _fill_pointers(argument)
     return byref(argument.struct)
+
+
+def _fill_pointers(descriptor: Descriptor) -> None:
+    for offset, array, _ in descriptor.links:
+        _store_pointer(descriptor.struct, offset, _address(array))
+    for offset, inner in descriptor.nested:
+        _fill_pointers(inner)
+        _store_pointer(descriptor.struct, offset, addressof(inner.struct))
+
+
+def _address(array: Array) -> int:
+    """array.ctypes.data in a sixth of the time, which would be half of a small layer's call.
+
+    This reads what PyArray_DATA does. Compiled extensions inline that, so numpy cannot move it.
+    """
+    return _word_at(id(array) + _DATA_OFFSET).value
 
 
 def _unique_name(library: Path) -> str:

@@ -1,5 +1,6 @@
 """What every place offers."""
 
+from collections.abc import Callable
 from ctypes import Structure, c_void_p
 from typing import Any, NamedTuple, Protocol
 
@@ -28,6 +29,8 @@ class Descriptor(NamedTuple):
 
 # A handle, a descriptor, or something that the function writes.
 Argument = int | Descriptor | Structure | c_void_p
+# Takes a struct, the array that the function reads, and the one that it writes.
+Prepared = Callable[[Structure, NDArray[Any], NDArray[Any]], None]
 
 
 class Place(Protocol):
@@ -35,6 +38,15 @@ class Place(Protocol):
 
     def call(self, function: str, *arguments: Argument) -> None:
         """Raises the exception that stands for the function's status, if it fails."""
+
+    def prepare(
+        self, function: str, context: int, descriptor: Descriptor, source: int, target: int
+    ) -> Prepared:
+        """Does once what many calls of function(context, &struct) share.
+
+        Each of them brings its own copy of the struct, made after this, and the two arrays for the
+        pointers at the offsets `source` and `target`. The caller keeps the linked arrays alive.
+        """
 
     def close(self) -> None: ...
 

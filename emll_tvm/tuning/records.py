@@ -4,7 +4,8 @@ import math
 from dataclasses import asdict, dataclass, fields
 from typing import Any, NamedTuple, TypeVar
 
-from emll_tvm.api.plans import KINDS, MAX_EXTENT
+from emll_tvm.api.plans import KINDS
+from emll_tvm.api.structs import MAX_EXTENT
 from emll_tvm.intrinsics.paths import PATHS
 from emll_tvm.intrinsics.tuning import Tuning
 from emll_tvm.timing.workloads import Workload
