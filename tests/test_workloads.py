@@ -27,6 +27,10 @@ def read(tmp_path):
         'Layers; of "my" model,,\n\n,name, type , m,n,k,threads\n'
         ',"fc, first", q8p ,2.3E+01,"1,536",320\n# a note\n,,f32,64.00, "16,000",128,4.0,,\n',
         b"note,type,m,n,k,threads\nGr\xf6\xdfe,q8p,23,1536,320,1\n,f32,64,16000,128,4\n",
+        "type;m;n;k;threads\nq8p;23;1\xa0536;320\nf32;64;16\xa0000;128;4".encode("cp1252"),
+        "type\tm\tn\tk\tthreads\r\nq8p\t23\t1536\t320\r\nf32\t64\t16000\t128\t4".encode("utf-16"),
+        f"\ufeff{HEADER}q8p,23,1536,320\n\ufeff{HEADER}#f16,1,2,3\nf32,64,16000,128,4",
+        'type,m,n,k,threads,note\nq8p,23,1536,320,,"two\nlines"\nf32,64,16000,128,4,7" screen',
     ],
 )
 def test_any_way_of_saving_gives_the_same_layers(read, text):
@@ -54,7 +58,10 @@ def test_any_way_of_saving_gives_the_same_layers(read, text):
         ("type,m,n,k,K\nf32,1,2,3,4", "two columns named k"),
         (HEADER, "no workload"),
         ("", "no row names the columns"),
-        ((HEADER + "f32,1,2,3").encode("utf-16"), "UTF-8"),
+        (b"PK\x03\x04\0\xff", "is this a CSV file"),
+        ('type,m,n,k,note\nf32,1,2,3,"first\nf32,4,5,6,\n', "row 2 opens a quotation mark"),
+        (HEADER + "f32,1,2,3\n#REF!,1,2,3", "row 3, column type is '#REF!'"),
+        (HEADER + "f32,1,2,3\n#N/A,1,2,3", "row 3, column type is '#N/A'"),
         (HEADER + "f32,1,2,3\n" * 500_000, "at most 4 MiB"),
     ],
     ids=lambda value: str(value)[-30:],

@@ -1,5 +1,6 @@
 """Reads a workloads file: a CSV of layers, with the columns type, m, n, k and perhaps threads."""
 
+import codecs
 import csv
 import io
 import os
@@ -13,6 +14,7 @@ MAX_FILE_BYTES = 2**22
 MAX_ELEMENTS = 2**28  # of each matrix, which is really filled and multiplied in numpy
 
 _REQUIRED = ("type", "m", "n", "k")
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]$|N/A$)")  # but not a formula's error, such as #REF!
 _GROUP_MARKS = re.compile(r"[,.'\s]")
 # A whole number, perhaps in groups of three digits, and perhaps with a fraction of zeros.
 _NUMBER = re.compile(
@@ -42,24 +44,35 @@ def read_workloads(path: str | os.PathLike[str]) -> list[Workload]:
             data = file.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
             raise ValueError(f"a workloads file may have at most {MAX_FILE_BYTES >> 20} MiB")
-        # The cells that we read are ASCII, so the others may be in any code page.
-        return _parse(data.decode("utf-8-sig", errors="replace"))
+        return _parse(_decode(data).replace("\ufeff", ""))  # each of several joined files has one
     except OSError as error:
         raise ValueError(f"cannot read {os.fspath(path)}: {error.strerror}") from None
     except (ValueError, csv.Error) as error:
         raise ValueError(f"{os.fspath(path)}: {error}") from None
 
 
+def _decode(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", errors="replace")
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        # Windows' code pages agree on all that we read: ASCII, and the space in 1 024.
+        return data.removeprefix(codecs.BOM_UTF8).decode("latin-1")
+
+
 def _parse(text: str) -> list[Workload]:
     delimiter, header = _find_header(text)
     rows = _rows(text, delimiter)
+    if _rows(f"{text}\nend", delimiter)[-1] != ["end"]:  # it has swallowed the rows below
+        raise ValueError(f"row {len(rows)} opens a quotation mark, and nothing closes it")
     names = _names(rows[header])
     for name in Workload._fields:
         if names.count(name) > 1:
             raise ValueError(f"row {header + 1} has two columns named {name}")
     workloads = []
     for number, row in enumerate(rows[header + 1 :], start=header + 2):
-        if not any(row) or row[0].startswith("#") or _names(row) == names:
+        if not any(row) or _COMMENT.match(row[0]) or _names(row) == names:
             continue
         if any(row[len(names) :]):  # such as 1,024 without quotes, which shifts the later cells
             raise ValueError(f"row {number} has more cells than the header has columns")
@@ -90,7 +103,7 @@ def _find_header(text: str) -> tuple[str, int]:
                 return delimiter, index
     if len(missing) <= 2:
         raise ValueError(f"the header has no column {' or '.join(missing)}")
-    raise ValueError("no row names the columns type, m, n and k; is this a CSV file in UTF-8?")
+    raise ValueError("no row names the columns type, m, n and k; is this a CSV file?")
 
 
 def _workload(cells: dict[str, str], row: int, delimiter: str) -> Workload:
