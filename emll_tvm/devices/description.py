@@ -48,6 +48,10 @@ class Description:
     features: tuple[str, ...]  # that every core has
     clusters: tuple[Cluster, ...]  # the fastest first; none if the place cannot tell
 
+    def require_little_cores(self) -> None:
+        if len(self.clusters) < 2:
+            raise ValueError(f"{self.name} shows no little cores: leave --cluster out")
+
 
 def architecture_of(machine: str) -> str:
     """From the output of `uname -m`."""

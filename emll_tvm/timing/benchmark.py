@@ -50,9 +50,9 @@ class Benchmark:
         self.manifest, self.modelled = manifest, is_modelled(place)
         description = describe(place)
         self.place, clusters = description.name, description.clusters
+        if not big:
+            description.require_little_cores()
         self.cluster: Cluster | None = clusters[0 if big else -1] if clusters else None
-        if not big and len(clusters) < 2:
-            raise ValueError(f"{self.place} shows no little cores: leave --cluster out")
         self.hertz = self.cluster.max_khz * 1000 if self.cluster else 0
         self.core, self._peaks = _identify(self.cluster, manifest.architecture)
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -12,11 +13,12 @@ from emll_tvm.tuning.records import FORMAT, Choice, Record, from_json, to_json
 
 MAX_LOG_BYTES = 256 << 20  # over half a million trials
 _RECORD_START = f'{{"format":"{FORMAT}"'
+_FILLER = re.compile("[\0\ufeff]")  # each of several joined files may have a byte-order mark
 
 
 def read_log(path: Path) -> list[Record]:
     try:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
+        with path.open(encoding="utf-8", errors="replace") as file:
             text = file.read(MAX_LOG_BYTES + 1)
     except OSError as error:
         raise ValueError(f"cannot read the log {path}: {error.strerror}") from None
@@ -33,7 +35,7 @@ def read_log(path: Path) -> list[Record]:
 
 def _whole_records(line: str) -> Iterator[object]:
     """A stopped run tears a record, a power cut leaves zeros, and `cat` joins the next one on."""
-    first, *others = line.replace("\0", "").strip().split(_RECORD_START)
+    first, *others = _FILLER.sub("", line).strip().split(_RECORD_START)
     for text in (first, *(_RECORD_START + other for other in others)):
         try:
             yield json.loads(text)
@@ -47,8 +49,10 @@ class Log:
 
     def __init__(self, path: Path) -> None:
         self._path, self._lock = path, threading.Lock()
-        self.records = read_log(path) if path.exists() else []
         try:
+            if path.exists() and not path.is_file():  # reading a pipe or a terminal would never end
+                raise OSError(0, "it is not a file")
+            self.records = read_log(path) if path.exists() else []
             self._file = path.open("a+b", buffering=0)
             self._file.seek(max(self._file.tell() - 1, 0))
             self._separator = b"" if self._file.read(1) in (b"", b"\n") else b"\n"

@@ -40,8 +40,11 @@ class Trials:
         with self._open(pack) as watch:
             if watch.threads < self._job.workload.threads:
                 raise UnsupportedError(f"{self._place} has only {watch.threads} CPUs")
-            plan, started = watch.plan(self._job, NO_PLAN), time.monotonic()
-            taken, self._output = watch.time(self._job, NO_PLAN)
+            try:
+                plan, started = watch.plan(self._job, NO_PLAN), time.monotonic()
+                taken, self._output = watch.time(self._job, NO_PLAN)
+            except (ValueError, MemoryError) as refusal:  # of this layer, so others may yet run
+                raise UnsupportedError(str(refusal)) from refusal
         self._recipe_times = [taken]
         self._limit = HANG_SECONDS + HANG_FACTOR * (time.monotonic() - started)
         if not self._job.is_right(self._output):

@@ -42,6 +42,8 @@ def tune(
     for workload in workloads:
         require_timeable(place, workload)
     device = describe(place)
+    if cluster == "little":
+        device.require_little_cores()
     kinds = _kinds_of_core(device, core)
     recipes = recipes_for(list(kinds))
     names = {"all": list(kinds), "big": list(kinds)[:1], "little": list(kinds)[-1:]}[cluster]

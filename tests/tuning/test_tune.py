@@ -14,7 +14,8 @@ from emll_tvm.timing.stopwatch import NO_PLAN, Stopwatch
 
 def test_a_stopped_run_resumes_and_tries_no_plan_twice(tmp_path):
     log, rows = tmp_path / "log.jsonl", ("s8,12,64,32,2",)
-    shown = tune(tmp_path, "--trials", 4, rows=rows)
+    shown = tune(tmp_path, "--trials", 4, rows=("s8,1,1,200000", *rows))
+    assert re.search("Skipped s8 1x1x200000 on .*int32 sums hold only", shown)
     assert "s8 12x64x32 on 2 threads, measured on" in shown
     lines = log.read_text().splitlines(keepends=True)
     log.write_text("".join(lines[:3]) + lines[3][:100])
@@ -96,6 +97,7 @@ def test_a_pack_tuned_on_the_model_is_no_slower_there(tmp_path, arm64_pack):
     [
         ("qemu:cortex-a55", "f32,4,4,4", (), "--on model:cortex-a55"),
         ("model:cortex-a55", "f32,4,4,4,2", (), "the model times one core"),
+        ("model:cortex-a76", "f32,4,4,4", ("--cluster", "little"), "no little cores"),
         ("local", "f32,4,4,4", ("--device", "cortex-a55"), "leave --device out"),
     ],
 )

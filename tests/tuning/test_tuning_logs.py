@@ -1,5 +1,7 @@
 """Logs as a stopped run, an editor or another release leaves them, and which choice wins."""
 
+import os
+
 import pytest
 from support.command import output_of
 from support.tuning import line_of, plan, record, records_in, write_log, write_workloads
@@ -47,6 +49,7 @@ def test_a_line_torn_at_any_byte_costs_only_itself(tmp_path):
         pytest.param(FIRST + SECOND[:90] + THIRD, id="joined on to a torn line"),
         pytest.param(FIRST + SECOND[:90] + "\0" * 500 + "\n" + THIRD, id="a power cut's zeros"),
         pytest.param(f"\ufeff{FIRST}\n\n{THIRD}".replace("\n", "\r\n"), id="saved on Windows"),
+        pytest.param(f"\ufeff{FIRST}\ufeff{THIRD}", id="joined, each with a byte-order mark"),
         pytest.param(FIRST.replace(":", ": ") + THIRD.strip(), id="spaced, with no last newline"),
     ],
 )
@@ -86,7 +89,9 @@ def test_a_missing_or_huge_log_is_refused_before_anything_is_built(tmp_path, mon
     (tmp_path / "huge").write_text(FIRST * 4000)
     assert "over 1 MiB" in output_of(*build, tmp_path / "huge", status=1)
     tune = ("tune", "--on", "local", "--workloads", write_workloads(tmp_path, "f32,4,4,4"))
-    assert "cannot write the log" in output_of(*tune, "--log", tmp_path / "no/log", status=1)
+    os.mkfifo(tmp_path / "pipe")
+    for name in ("no/log", "pipe", "long" * 100):
+        assert "cannot write the log" in output_of(*tune, "--log", tmp_path / name, status=1)
 
 
 @pytest.mark.parametrize(
