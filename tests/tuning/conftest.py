@@ -1,9 +1,10 @@
 import re
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 
 import pytest
 
-from emll_tvm.tuning import layer, trial_packs, trials
+from emll_tvm.tuning import layer, trial_packs, trials, tuner
 
 FAULTY_KERNELS = """
 static void crashed() { __builtin_trap(); }
@@ -16,6 +17,22 @@ static void wrong() {}
 def no_pauses(monkeypatch):
     """Other tests make this computer look throttled."""
     monkeypatch.setattr(trials, "COOLING_SECONDS", (0, 0))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def shared_objects():
+    """A file's runs of `tune` compile the runtime and each kernel once, which is most of a run."""
+    made = {}
+
+    def packs_for(recipes, system):
+        key = (system, *(recipe.name for recipe in recipes))
+        if key not in made:
+            made[key] = stack.enter_context(trial_packs.TrialPacks(recipes, system))
+        return nullcontext(made[key])
+
+    with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tuner, "TrialPacks", packs_for)
+        yield
 
 
 @pytest.fixture
