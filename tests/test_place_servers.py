@@ -149,7 +149,9 @@ def test_a_tracker_gives_each_user_a_device(small_pack, tmp_path):
             assert tracker.free() == 0
             assert_multiplies(one)
             assert_multiplies(two)
-        assert "one of its keys: 'phone'" in refusal("devices", f"{tracker.place}s")
+            assert "one of its keys: 'phone'" in refusal("devices", f"{tracker.place}s")
+            threading.Timer(0.5, tracker.unplug).start()  # while a third user waits
+            assert "no device with that key" in refusal("check", small_pack, "--on", tracker.place)
         server = tracker.place.replace("tracker", "rpc")
         assert "no RPC server: check the port" in refusal("devices", server)
     assert "no tracker answers" in refusal("devices", f"tracker://127.0.0.1:{free_port()}/phone")

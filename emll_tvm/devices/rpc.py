@@ -4,6 +4,7 @@ import json
 import math
 import os
 import re
+import select
 import signal
 import socket
 import subprocess
@@ -21,20 +22,22 @@ from emll_tvm.errors import PlaceError
 
 _TRACKER_MAGIC, _SUMMARY = (0x2F271).to_bytes(4, "little"), b"[6]"  # from tvm/rpc/base.py
 _TRACKER_SECONDS = 20.0
+_QUEUE_CHECK_MILLISECONDS = 2000
 _LAST_CALL_SECONDS = 60.0
 _BUSY = "it serves one client at a time: end the other, or restart the server"
+_NO_SERVER = "that is no RPC server: check the port, and write tracker:// for a tracker"
 _ADVICE = {
     r"No module named 'tvm": "TVM is not installed here: pip install emll-tvm",
     r"Connect to .* failed|cannot obtain address": "no RPC server answers: check the host and "
     "port, or start one there with `python -m tvm.exec.rpc_server`",
     r"cannot find server that matches key": "the server has another key, or belongs to a tracker: "
     "write rpc://HOST:PORT/KEY or tracker://HOST:PORT/KEY",
-    r"is not TVM RPC server|RecvAll\(&code": "that is no RPC server: check the port, and write "
-    "tracker:// for a tracker",
+    r"is not TVM RPC server|RecvAll\(&code": _NO_SERVER,
     r"protocol version mismatch|InitRemoteSession": "the server seems to be of another version: "
     "run the same TVM release at both ends",
     r"in load_module\n": "the server cannot load the pack's library: build the pack for the "
     "server's architecture and system, and run the same TVM release at both ends",
+    r"rpc\.connect\(": _NO_SERVER,  # it may hang up at any point of the handshake
 }
 
 
@@ -44,6 +47,7 @@ class RpcAgent(Agent):
         require_whole(library, manifest.architecture)
         if address.place.startswith("tracker"):
             free_devices(address)  # a request for a key that no device has would wait for ever
+        self._address = address
         command = [*_bridge(address), str(library)]
         super().__init__(address.place, command, pointer_bytes_of(manifest.architecture))
 
@@ -65,8 +69,21 @@ class RpcAgent(Agent):
         super().close()
 
     def _start(self) -> None:
+        if self._address.place.startswith("tracker"):
+            self._wait_in_queue()
         self._allow(None)  # the bridge keeps the time, and _failure says what it means
         super()._start()
+
+    def _wait_in_queue(self) -> None:
+        """A tracker keeps a request waiting even when its last device has gone."""
+        bridge = select.poll()
+        bridge.register(self._replies, select.POLLIN)
+        try:
+            while not bridge.poll(_QUEUE_CHECK_MILLISECONDS):
+                free_devices(self._address)
+        except PlaceError:
+            self._process.kill()
+            raise
 
     def _exchange(self, message: bytes) -> bytes:
         self._write(math.ceil(self.timeout or 0).to_bytes(8, "little"))
