@@ -23,8 +23,8 @@ emll_status emll_read_matrix(const char *name, const void *data, const emll_layo
                (long long)stride, by_rows ? "row" : "column", (long long)length);
   EMLL_REQUIRE(layout->batch_stride >= 0, "%s_layout.batch_stride is negative", name);
   bool empty = !rows || !columns || !batch; /* numpy calls such an array aligned, wherever it is */
-  EMLL_REQUIRE(empty || !((uintptr_t)data & (uintptr_t)(size - 1)), "%s is not aligned for %s", name,
-               name_of(layout->type));
+  EMLL_REQUIRE(empty || !((uintptr_t)data & (uintptr_t)(size - 1)), "%s is not aligned for %s",
+               name, name_of(layout->type));
   double span =
       (double)stride * (double)lines + (double)layout->batch_stride * (double)larger(batch - 1, 0);
   EMLL_REQUIRE(span * (double)size < (double)PTRDIFF_MAX,
