@@ -8,6 +8,10 @@
 
 #include "status.h"
 
+/* A caller that has run out of work watches for its helpers about as long as it would take to be
+ * woken by them, which is tens of microseconds. Helpers never spin, so an idle pool is free. */
+enum { POLLS_BEFORE_SLEEP = 1 << 16 };
+
 struct emll_pool {
   pid_t process;
   const emll_cpu_mask *cpus;
@@ -15,7 +19,8 @@ struct emll_pool {
   pthread_cond_t posted, finished;
   void (*task)(void *); /* set while a caller has the pool */
   void *argument;
-  int wanted, working; /* helpers that may yet join the job, and that are in it */
+  int wanted;           /* helpers that may yet join the job */
+  _Atomic(int) working; /* and that are in it; changed only under the lock */
   bool stopping;
   int count;
   pthread_t helpers[];
@@ -109,6 +114,10 @@ void emll_share(emll_pool *pool, int helpers, void (*task)(void *), void *argume
   if (!ours) return;
   pthread_mutex_lock(&pool->lock);
   pool->wanted = 0; /* a helper that has not woken yet is not waited for */
+  pthread_mutex_unlock(&pool->lock);
+  for (int n = 0; n < POLLS_BEFORE_SLEEP; n++)
+    if (!atomic_load_explicit(&pool->working, memory_order_relaxed)) break;
+  pthread_mutex_lock(&pool->lock);
   while (pool->working) pthread_cond_wait(&pool->finished, &pool->lock);
   pool->task = NULL;
   pthread_mutex_unlock(&pool->lock);
