@@ -4,8 +4,10 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import numpy as np
+import pytest
 
 from emll_tvm import load
 
@@ -56,6 +58,30 @@ def test_threads_share_a_layer(host):
 
     with ThreadPoolExecutor(4) as threads:
         assert all(threads.map(is_right, range(2000)))
+
+
+def test_a_pack_closed_under_running_layers_is_destroyed_once(host_pack):
+    ones = np.ones((64, 64), np.float32)
+
+    def call_until_closed(layer, started):
+        with pytest.raises(ValueError, match="the pack is closed"):
+            started.wait()
+            while True:
+                assert (layer(ones) == 64).all()
+
+    with ThreadPoolExecutor(3) as threads:
+        for _ in range(50):
+            pack, started = load(host_pack, threads=1), threading.Barrier(4)
+            layer, place = pack.linear(ones), pack._session._place
+            place.call = Mock(wraps=place.call)
+            callers = [threads.submit(call_until_closed, layer, started) for _ in range(3)]
+            started.wait()
+            layer(ones)
+            pack.close()
+            for caller in callers:
+                caller.result()
+            functions = [call.args[0] for call in place.call.call_args_list]
+            assert functions == ["emll_free_weights", "emll_destroy"]
 
 
 def test_threads_share_the_pool_of_a_pack(host_pack):

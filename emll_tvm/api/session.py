@@ -34,7 +34,8 @@ class Session:
             raise
         self._place, self._context = place, context.value or 0
         self._lock = threading.RLock()  # the garbage collector may call `free` from inside it
-        self._calls, self._closed = 0, False
+        self._calls: list[None] = []  # an item for each that is running: a count without a lock
+        self._closed = False
         self._handles: dict[int, str] = {}
         self._unwanted: list[int] = []
 
@@ -47,12 +48,15 @@ class Session:
         return self._place.prepare(function, self._context, descriptor, source, target)
 
     def run(self, call: Callable[..., None], *arguments: object) -> None:
-        """`close` waits for no call, but frees nothing under one."""
-        with self._lock:
+        """`close` waits for no call, but frees nothing under one.
+
+        A call is counted before it looks at `_closed`, and `close` sets that before it looks at the
+        count, so at least one of them sees the other.
+        """
+        self._calls.append(None)
+        try:
             if self._closed:
                 raise ValueError("the pack is closed")
-            self._calls += 1
-        try:
             call(*arguments)
         finally:
             self._leave()
@@ -75,22 +79,24 @@ class Session:
         self._tidy_if_idle()
 
     def _tidy_if_idle(self) -> None:
-        with self._lock:
-            if self._calls or not self._context:
-                return
-            self._calls += 1
-        self._leave()
+        if not self._calls:
+            self._calls.append(None)
+            self._leave()
 
     def _leave(self) -> None:
         """Ends a call. The last one to end after `close` frees everything."""
         try:
-            if self._unwanted:
+            if self._unwanted and not self._closed:
                 self._free_unwanted()
         finally:
-            with self._lock:
-                self._calls -= 1
-                context = self._context if self._closed and not self._calls else 0
-                self._context -= context
+            self._calls.pop()
+            if self._closed:
+                self._destroy_if_idle()
+
+    def _destroy_if_idle(self) -> None:
+        with self._lock:
+            context = 0 if self._calls else self._context
+            self._context -= context
         if context:
             self._unwanted.extend(self._handles)
             self._free_unwanted()
