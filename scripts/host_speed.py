@@ -2,18 +2,21 @@
 """Times a `host` pack by the real clock, and prints each figure beside its target.
 
 The two sides of a comparison take turns, and each is the least of its samples, since other work on
-the machine only ever adds time. Two threads need two idle cores: run it when the machine is quiet.
+the machine only ever adds time. Small products on two threads take the median instead: their least
+sample is one in which a thread happened to wake at once. Threads need two idle cores.
 """
 
 import argparse
 import math
 import os
 import sys
+import time
 import timeit
-from collections.abc import Callable, Iterator
-from ctypes import byref, c_void_p
+from collections.abc import Callable, Iterator, Sequence
+from ctypes import addressof, byref, c_void_p
 from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
@@ -26,40 +29,43 @@ import numpy as np
 
 from emll_tvm import Pack, Requantize, load
 from emll_tvm.api.arrays import Array
-from emll_tvm.api.structs import GemmDesc
+from emll_tvm.api.structs import Execution, GemmDesc
 
 Call = Callable[[], object]
+Summary = Callable[[Sequence[float]], float]
 SAMPLE_SECONDS = 2e-4
 NO_SLOWER = 0.97  # what the clock cannot tell from 1
-CUBES = [(side, side, side) for side in (4, 16, 32, 64, 96, 128, 160, 192, 256)]
-FEW_ROWS = [(m, side, side) for side in (256, 512, 896, 1024, 2048) for m in (1, 4, 16)]
+ATTEMPTS = 5
+VERDICTS = {True: "met", False: "MISSED", None: "TOO BUSY"}
+LARGE = 1024, 1024, 1024
+CUBES = [(side, side, side) for side in (4, 16, 32, 64, 96, 128, 192, 208, 256)]
+FEW_ROWS = [(m, side, side) for side in (256, 512, 768, 1024, 1216, 2048) for m in (1, 4, 16)]
 
 
 class Figure(NamedTuple):
     name: str
     text: str
     target: str
-    met: bool
+    met: bool | None  # None if the machine was too busy to tell
 
 
-def least_times(calls: list[Call], seconds: float) -> list[float]:
+def times_of(calls: list[Call], seconds: float, summary: Summary = min) -> list[float]:
     timers = [timeit.Timer(call) for call in calls]
     counts = [math.ceil(SAMPLE_SECONDS / min(timer.repeat(3, 1))) for timer in timers]
-    least, end = [math.inf] * len(calls), timeit.default_timer() + seconds
+    rounds, end = [], timeit.default_timer() + seconds
     while timeit.default_timer() < end:
-        for n, (timer, count) in enumerate(zip(timers, counts, strict=True)):
-            least[n] = min(least[n], timer.timeit(count) / count)
-    return least
+        rounds.append([timer.timeit(n) / n for timer, n in zip(timers, counts, strict=True)])
+    return [summary(samples) for samples in zip(*rounds, strict=True)]
 
 
-def speedup(name: str, ours: Call, theirs: Call, target: float, seconds: float) -> Figure:
-    our_time, their_time = least_times([ours, theirs], seconds)
+def speedup(name: str, times: list[float], target: float) -> Figure:
+    our_time, their_time = times
     gain = their_time / our_time
     text = f"{gain:.2f}x ({our_time * 1e6:.1f} against {their_time * 1e6:.1f} us)"
     return Figure(name, text, f"at least {target}x", gain >= target)
 
 
-def c_call_of(pack: Pack, call: Call) -> Call:
+def c_call_of(pack: Pack, call: Call, threads: int = 0) -> Call:
     """The emll_gemm that `call` makes, as a bare call of ctypes on its finished descriptor."""
     session: Any = pack._session
     made: list[Any] = []
@@ -71,8 +77,11 @@ def c_call_of(pack: Pack, call: Call) -> Call:
     with patch.object(session, "run", run):
         call()
     [gemm] = [x for x in (getattr(x, "struct", x) for x in made) if isinstance(x, GemmDesc)]
+    execution = Execution(threads=threads)
+    if threads:
+        gemm.execution = addressof(execution)
     bare = partial(session._place._library.emll_gemm, c_void_p(session._context), byref(gemm))
-    vars(bare)["kept"] = call, made  # whose memory it uses
+    vars(bare)["kept"] = call, made, execution  # whose memory it uses
     if bare():
         raise RuntimeError("the bare call of emll_gemm failed")
     return bare
@@ -94,13 +103,14 @@ def python_calls(folder: Path, seconds: float) -> Iterator[Figure]:
         "float": (pack.linear(weight, floats(16)), x),
         "quantized": (quantized, x.astype(np.int8)),
     }
+    calls = {}
     for kind, (layer, x) in layers.items():
-        forms = {"layer(x)": partial(layer, x), "layer(x, out=y)": partial(layer, x, out=layer(x))}
-        for form, call in forms.items():
-            python, c = least_times([call, c_call_of(pack, call)], seconds)
-            extra = (python - c) * 1e6
-            text = f"{extra:.2f} us beyond C's {c * 1e6:.2f}"
-            yield Figure(f"{kind} {form}", text, "under 5 us", extra < 5)
+        calls[f"{kind} layer(x)"] = partial(layer, x)
+        calls[f"{kind} layer(x, out=y)"] = partial(layer, x, out=layer(x))
+    both = [side for call in calls.values() for side in (call, c_call_of(pack, call))]
+    times = np.reshape(times_of(both, 4 * seconds), (-1, 2)) * 1e6
+    for name, (python, c) in zip(calls, times, strict=True):
+        yield Figure(name, f"{python - c:.2f} us beyond C's {c:.2f}", "under 5 us", python - c < 5)
 
 
 def against_openblas(folder: Path, seconds: float) -> Iterator[Figure]:
@@ -109,22 +119,41 @@ def against_openblas(folder: Path, seconds: float) -> Iterator[Figure]:
     for order, b in (("row", floats(512, 512)), ("column", floats(512, 512).T)):
         name = f"512x512x512, {order}-major b, against OpenBLAS"
         ours, theirs = partial(pack.gemm, a, b, out=out), partial(np.matmul, a, b, out=out)
-        yield speedup(name, ours, theirs, 0.8, 4 * seconds)
+        yield speedup(name, times_of([ours, theirs], 4 * seconds), 0.8)
+
+
+def cpu_seconds_on_offer() -> float:
+    """What this process has used, and what nobody has."""
+    idle_ticks = Path("/proc/stat").read_text().split()[4]
+    return time.process_time() + int(idle_ticks) / os.sysconf("SC_CLK_TCK")
+
+
+def with_two_free_cores(measure: Callable[[], Figure]) -> Figure:
+    """Measures again while other work takes the cores, whatever the figure was."""
+    for _ in range(ATTEMPTS):
+        began, offered = time.monotonic(), cpu_seconds_on_offer()
+        figure = measure()
+        if cpu_seconds_on_offer() - offered > 1.85 * (time.monotonic() - began):
+            return figure
+    return figure._replace(met=None)
+
+
+def thread_gain(pack: Pack, shape: tuple[int, int, int], seconds: float) -> Figure:
+    """Of the C call alone, with the same arrays on both sides."""
+    (m, n, k), packed = shape, shape in FEW_ROWS
+    b = pack.pack_weights(floats(k, n)) if packed else floats(k, n)
+    call = partial(pack.gemm, floats(m, k), b, out=floats(m, n))
+    sides = [c_call_of(pack, call, threads) for threads in (2, 1)]
+    name = f"{m}x{n}x{k}{', packed b' * packed}, two threads against one"
+    if shape == LARGE:
+        return speedup(name, times_of(sides, 4 * seconds), 1.7)
+    return speedup(name, times_of(sides, seconds / 2, median), NO_SLOWER)
 
 
 def two_threads(folder: Path, seconds: float) -> Iterator[Figure]:
-    """Times the C calls alone, which Python's own time would dilute."""
-    packs = load(folder, threads=2), load(folder, threads=1)
-    for m, n, k in [(1024, 1024, 1024), *CUBES, *FEW_ROWS]:
-        a, b, packed = floats(m, k), floats(k, n), (m, n, k) in FEW_ROWS
-        out = floats(m, n)
-        two, one = (
-            c_call_of(pack, partial(pack.gemm, a, pack.pack_weights(b) if packed else b, out=out))
-            for pack in packs
-        )
-        name = f"{m}x{n}x{k}{', packed b' * packed}, two threads against one"
-        target, time = (1.7, 8 * seconds) if m == 1024 else (NO_SLOWER, seconds / 2)
-        yield speedup(name, two, one, target, time)
+    pack = load(folder, threads=2)
+    for shape in [LARGE, *CUBES, *FEW_ROWS]:
+        yield with_two_free_cores(partial(thread_gain, pack, shape, seconds))
 
 
 def main() -> int:
@@ -140,7 +169,7 @@ def main() -> int:
     missed = False
     for part in [arguments.only] if arguments.only else parts:
         for name, text, target, met in parts[part](arguments.pack, arguments.seconds):
-            print(f"{name:50}{text:38}{target:16}{'met' if met else 'MISSED'}", flush=True)
+            print(f"{name:50}{text:38}{target:16}{VERDICTS[met]}", flush=True)
             missed |= not met
     return missed
 
