@@ -180,7 +180,7 @@ def test_lent_scratch_needs_no_alignment_and_no_contents(pack):
 
 def test_threads_work_within_the_lent_scratch(host_pack):
     rng = np.random.default_rng(5)
-    a, b = random_array(rng, "int8", 300, 301), random_array(rng, "int8", 301, 302)
+    a, b = random_array(rng, "int8", 380, 301), random_array(rng, "int8", 301, 302)
     options = {"b_added_offset": 3, "stage": random_stage(rng, DOWN, "int8", (302,))}
     with emll_tvm.load(host_pack, threads=3) as pack:
         product = pack.acl.gemmlowp(**options)

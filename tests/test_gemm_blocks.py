@@ -107,6 +107,6 @@ def test_the_bits_do_not_depend_on_the_threads_anywhere(load_everywhere, pack, m
 
 def test_threads_share_a_batch(load_everywhere):
     rng = np.random.default_rng(0)
-    a, b = rng.integers(-9, 9, (2, 48, 50, 50)).astype(np.float32)
+    a, b = rng.integers(-9, 9, (2, 72, 50, 50)).astype(np.float32)
     with load_everywhere(threads=3) as pack:
         np.testing.assert_array_equal(pack.gemm(a, b), a @ b)

@@ -22,6 +22,7 @@ class Draw:
         self._numbers, self.rng = random.Random(seed), np.random.default_rng(seed)
         self.large = self.chance(large_share) and pack.threads > 1
         self._busy_threads = self.size(2, max(2, min(pack.threads, 4)))
+        self._fewest_shares = 4 if "avx2" in pack.features else 2  # as in runtime/gemm/plan.c
         self.has_half_sums = bool({"fp16", "avx2"} & set(pack.features))
 
     def chance(self, probability: float = 0.5) -> bool:
@@ -69,7 +70,8 @@ class Draw:
     def product_shape(self, weights: Any) -> tuple[int, int, int]:
         """m, n and k. Some are long one way, and so have several blocks."""
         if self.large:
-            work = self._busy_threads * WORK_PER_THREAD // np.dtype(weights).itemsize
+            shares = max(self._busy_threads, self._fewest_shares)
+            work = shares * WORK_PER_THREAD // np.dtype(weights).itemsize
             few, k = self.size(3, 300), self.size(100, 1500)
             many = work // (max(few, 4) * k) + self.integer(1, 40)
             return (few, many, k) if self.chance(0.7) else (many, few, k)

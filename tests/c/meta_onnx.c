@@ -69,7 +69,7 @@ static const emll_thread_pool lent = {.user = &pool, .run = run, .threads = WORK
 /* ---- Calls on the pool ---- */
 
 /* Large enough to be worth three threads. */
-enum { M = 256, N = 250, K = 410, LDC = N + 3, ROWS = 800, COLUMNS = 515, COUNT = ROWS * COLUMNS };
+enum { M = 256, N = 250, K = 540, LDC = N + 3, ROWS = 800, COLUMNS = 515, COUNT = ROWS * COLUMNS };
 static uint8_t bytes[COUNT], clamped[COUNT];
 static int32_t expected[M * LDC], c[M * LDC];
 static float reals[COUNT];

@@ -15,6 +15,11 @@ enum {
 };
 /* Multiply-accumulates, times the bytes of a weight, that repay waking a thread. */
 static const double WORK_PER_THREAD = 8 << 20;
+#ifdef __x86_64__ /* whose wider vectors finish two or three shares before a thread has woken */
+enum { FEWEST_SHARES = 4 };
+#else
+enum { FEWEST_SHARES = 2 };
+#endif
 
 #define ROOM(field) ((int64_t)sizeof((emll_gemm_scratch *)0)->field)
 
@@ -115,7 +120,7 @@ emll_plan emll_make_plan(const emll_problem *p) {
   /* With fewer rows than a tile, reading the weights takes as long as a tile would. */
   double work = (double)larger(p->m, p->variant->rows) * (double)p->batch * (double)(p->n * p->k) *
                 (double)size_of(p->b.type);
-  if (threads > 1 && work >= 2 * WORK_PER_THREAD) {
+  if (threads > 1 && work >= FEWEST_SHARES * WORK_PER_THREAD) {
     plan.threads = work < threads * WORK_PER_THREAD ? (int)(work / WORK_PER_THREAD) : threads;
     split_among_threads(p, &plan);
   }
