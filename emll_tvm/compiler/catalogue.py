@@ -8,7 +8,7 @@ from emll_tvm.compiler.operators import GEMMS, MAPS, OPERATORS
 from emll_tvm.compiler.recipes import Recipe
 from emll_tvm.compiler.tuned_plans import tile_heights
 from emll_tvm.intrinsics.paths import PATHS, Path, size_of
-from emll_tvm.intrinsics.tuning import Tuning
+from emll_tvm.intrinsics.tuning import EDGE_ROWS, Tuning
 from emll_tvm.tuning.records import Choice
 
 SHORT_NAMES = {
@@ -39,6 +39,7 @@ class Variant:
     recipe: Recipe
     path: Path
     tuning: Tuning
+    edge_tuning: Tuning
     slots: Slots
 
 
@@ -58,7 +59,7 @@ class Catalogue:
         ]
         products = {product for name in operators for product in GEMMS.get(name, ())}
         self.variants = [
-            Variant(recipe, PATHS[name], tuning, dict(_gemm_kernels(PATHS[name], tuning)))
+            _variant(recipe, PATHS[name], tuning)
             for recipe in recipes
             for name, tuning in recipe.tunings.items()
             if PATHS[name].product.name in products
@@ -100,6 +101,7 @@ class Catalogue:
             slot: kernel if kernel.arguments["rows"] in heights else usual.slots.get(slot, kernel)
             for slot, kernel in _gemm_kernels(usual.path, plan.tuning)
         }
+        slots |= _edge_kernels(usual.path, usual.tuning)
         return replace(usual, tuning=plan.tuning, slots=slots)
 
     @property
@@ -115,15 +117,29 @@ def c_type(dtype: str) -> str:
     return f"EMLL_{SHORT_NAMES[dtype].upper()}"
 
 
+def _variant(recipe: Recipe, path: Path, tuning: Tuning) -> Variant:
+    slots = dict([*_gemm_kernels(path, tuning), *_edge_kernels(path, tuning)])
+    return Variant(recipe, path, tuning, tuning.at_edge, slots)
+
+
 def _gemm_kernels(path: Path, tuning: Tuning) -> Iterator[tuple[str, Kernel]]:
-    for fused, stage in enumerate(("sums",) if path.direct else ("sums", "fused")):
+    for fused in (False,) if path.direct else (False, True):
         for rows in range(1, tuning.rows + 1):
-            name = f"emll_gemm_{path.name}_{rows}x{path.columns}_{stage}_{tuning.name}"
-            arguments = {"path": path, "tuning": tuning, "rows": rows, "fused": bool(fused)}
-            yield (
-                f"kernels[{fused}][{rows - 1}]",
-                Kernel(name, "gemm.gemm", arguments, path.features),
-            )
+            yield f"kernels[{fused:d}][{rows - 1}]", _gemm_kernel(path, tuning, rows, fused)
+
+
+def _edge_kernels(path: Path, tuning: Tuning) -> Iterator[tuple[str, Kernel]]:
+    for fused in (False, True):
+        for number, rows in enumerate(EDGE_ROWS):
+            if edge := path.edge:
+                yield f"edges[{fused:d}][{number}]", _gemm_kernel(edge, tuning.at_edge, rows, fused)
+
+
+def _gemm_kernel(path: Path, tuning: Tuning, rows: int, fused: bool) -> Kernel:
+    stage = "fused" if fused else "sums"
+    name = f"emll_gemm_{path.name}_{rows}x{path.columns}_{stage}_{tuning.name}"
+    arguments = {"path": path, "tuning": tuning, "rows": rows, "fused": fused}
+    return Kernel(name, "gemm.gemm", arguments, path.features)
 
 
 def _packing_kernels(path: Path) -> Iterator[tuple[str, Kernel]]:

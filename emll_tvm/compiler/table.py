@@ -24,6 +24,7 @@ def table_source(catalogue: Catalogue, device: str, signatures: Mapping[str, str
                 product=f"EMLL_PRODUCT_{path.product.name.upper()}",
                 features=_features(path.features),
                 columns=path.columns,
+                edge_columns=path.edge.columns if path.edge else 0,
                 depth=path.depth,
                 row_group=path.row_group,
                 direct=int(path.direct),
@@ -80,6 +81,7 @@ def _variant(variant: Variant, catalogue: Catalogue) -> str:
         rows=variant.tuning.rows,
         up_to=variant.tuning.up_to,
         steps_per_prefetch=variant.tuning.steps_per_prefetch(variant.path),
+        steps_per_edge_prefetch=variant.edge_tuning.steps_per_prefetch(variant.path),
         tile_bytes=variant.recipe.tile_kib << 10,
         weights_bytes=variant.recipe.weights_kib << 10,
     )

@@ -15,18 +15,8 @@ def permute(source: te.Tensor, axes: tuple[int, ...]) -> te.Tensor:
     return te.compute([source.shape[axis] for axis in axes], element, "moved")
 
 
-def pad_panels(
-    b: te.Tensor, shape: tuple[Expr, ...], first_panel: Expr, first_step: Expr
-) -> te.Tensor:
-    """Part of b [k, n] as [panel, step, column, depth], with zeros beyond its edges."""
-    columns, depth = shape[2:]
-
-    def element(panel: Expr, step: Expr, column: Expr, within: Expr) -> Expr:
-        k, n = (first_step + step) * depth + within, (first_panel + panel) * columns + column
-        inside = tirx.all(k < b.shape[0], n < b.shape[1])
-        return tirx.if_then_else(inside, b[k, n], tirx.const(0, b.dtype))
-
-    return te.compute(shape, element, "padded")
+def zeros(shape: tuple[Expr, ...], dtype: str) -> te.Tensor:
+    return te.compute(shape, lambda *_: tirx.const(0, dtype), "zeros")
 
 
 def group_rows(

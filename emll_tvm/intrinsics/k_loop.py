@@ -108,8 +108,8 @@ def load_vector(
     """
     vector, after = f"v{register}", []
     if widen:
-        due -= LATENCY[Kind.WIDEN]
-        after.append(Instruction(Kind.WIDEN, widen.format(b=vector), due, (vector,), (vector,)))
+        after.append(widen_half(widen, register, register, due, upper=False))
+        due = after[0].due
     if high:
         due -= LATENCY[Kind.INSERT]
         text = f"ins {vector}.d[1], {{{high}}}"
@@ -131,6 +131,13 @@ def load_vector(
         return [lower, *after]
     upper = load(Kind.SCALAR_LOAD, high, f"ldr {{{high}}}, {upper_address}", (offset or 0) + 8)
     return [upper, lower, *after]
+
+
+def widen_half(template: str, register: int, raw: int, due: int, *, upper: bool) -> Instruction:
+    names = ("2", "16b", "8h") if upper else ("", "8b", "4h")
+    fields = dict(zip(("half", "bytes", "halfwords"), names, strict=True))
+    text = template.format(b=f"v{register}", raw=f"v{raw}", **fields)
+    return Instruction(Kind.WIDEN, text, due - LATENCY[Kind.WIDEN], (f"v{raw}",), (f"v{register}",))
 
 
 def multiply(template: str, total: int, a: int, b: int, due: int, lane: int = 0) -> Instruction:

@@ -36,13 +36,37 @@ def register_multiply(path: Path, tuning: Tuning, rows: int, steps: Expr, ahead:
     ]
     implement = neon.multiply_tile if path.multiply else x86.multiply_tile
     return register(
-        f"emll_{path.name}_{rows}_{tuning.name}",
+        f"emll_{path.name}_{rows}x{path.columns}_{tuning.name}",
         operands,
         Tile("sums", (rows, 1, path.columns), sum_type),
         describe,
         lambda _, *buffers: implement(path, tuning, rows, steps, ahead, *buffers),
         accumulates=True,
     )
+
+
+def register_start(dtype: str, rows: int, columns: int) -> str:
+    """Starts a tile's sums. Usually all rows start alike, and then only one is loaded: on an
+    in-order core, a load takes twice as long as a move."""
+    zero = wide(0)
+
+    def describe(start: tirx.Buffer, sums: tirx.Buffer) -> None:
+        with described_block("SS", (rows, columns)) as (row, column):
+            T.reads(start[row, zero, column])
+            T.writes(sums[row, zero, column])
+            T.buffer_store(sums, start[row, zero, column], [row, zero, column])
+
+    def implement(start: tirx.Buffer, sums: tirx.Buffer) -> None:
+        lanes = tirx.Ramp(zero, wide(1), columns)
+        first = T.Bind(start[zero, zero, lanes])
+        for row in range(rows):
+            T.buffer_store(sums, first, [wide(row), zero, lanes])
+        with T.If(start.ty.strides[0] != zero), T.Then():
+            for row in range(1, rows):
+                T.buffer_store(sums, start[wide(row), zero, lanes], [wide(row), zero, lanes])
+
+    tiles = [Tile(name, (rows, 1, columns), dtype) for name in ("start", "sums")]
+    return register(f"emll_start_{dtype}_{rows}x{columns}", tiles[:1], tiles[1], describe, implement)
 
 
 def register_direct(path: Path, tuning: Tuning, rows: int, k: Expr, ahead: Expr) -> str:

@@ -7,8 +7,9 @@ weights stream through the remaining registers.
 from collections.abc import Iterator
 from itertools import cycle
 
-from emll_tvm.intrinsics.k_loop import CACHE_LINE, STAGING, KLoop, load_vector, multiply, spread
-from emll_tvm.intrinsics.ordering import Instruction, Kind
+from emll_tvm.intrinsics.k_loop import (CACHE_LINE, STAGING, KLoop, load_vector, multiply, spread, widen_half)
+from emll_tvm.intrinsics.ordering import LATENCY, Instruction, Kind
+from emll_tvm.intrinsics.paths import size_of
 from emll_tvm.intrinsics.tuning import LOAD_BYTES
 
 
@@ -36,15 +37,11 @@ class PanelLoop(KLoop):
         path, staging = self.path, cycle(STAGING)
         lanes = a_bytes // path.a_step_bytes
         split_a = split and self.tuning.a_load == "split"
-        split_b = split and self.tuning.b_load == "split" and not path.widen
         due = 0
         for number in range(count * self._b_vectors):
             step, vector = divmod(number, self._b_vectors)
-            b, offset = len(self.row_pointers) + number % self._b_registers, number * self._b_bytes
-            high = next(staging) if split_b else None
-            yield from load_vector(
-                b, "b0", self._b_bytes, due, offset=offset, high=high, widen=path.widen
-            )
+            b = self._b_register(number)
+            yield from self._load_b(number, due, staging if split else None)
             for part, template in enumerate(path.multiply):
                 for a, pointer in enumerate(self.row_pointers):
                     if step % lanes == vector == part == 0:
@@ -53,6 +50,24 @@ class PanelLoop(KLoop):
                     total = a * self.sums_in_group + vector * len(path.multiply) + part
                     yield multiply(template, self.sum_registers[total], a, b, due, step % lanes)
                     due += 1
+
+    def _load_b(self, number: int, due: int, staging: Iterator[str] | None) -> list[Instruction]:
+        step, vector = divmod(number, self._b_vectors)
+        offset = step * self.path.b_step_bytes + vector * self._b_bytes
+        b, widen = self._b_register(number), self.path.widen
+        if not staging or self.tuning.b_load == "whole" or (widen and self.path.edge_of):
+            return load_vector(b, "b0", self._b_bytes, due, offset=offset, widen=widen)
+        if not widen:
+            return load_vector(b, "b0", 16, due, offset=offset, high=next(staging))
+        # One load serves two vectors. It waits in the register of the second.
+        if number % 2:
+            return [widen_half(widen, b, b, due, upper=True)]
+        loaded = due - LATENCY[Kind.WIDEN]
+        raw = load_vector(b + 1, "b0", 16, loaded, offset=offset, high=next(staging))
+        return [*raw, widen_half(widen, b, b + 1, due, upper=False)]
+
+    def _b_register(self, number: int) -> int:
+        return len(self.row_pointers) + number % self._b_registers
 
     def _prefetches(self) -> Iterator[Instruction]:
         distance, unroll = self.tuning.prefetch, self.tuning.unroll
@@ -68,7 +83,8 @@ class PanelLoop(KLoop):
 
     @property
     def _b_vectors(self) -> int:
-        return self.path.b_step_bytes // self._b_bytes
+        path = self.path
+        return path.columns * path.depth * size_of(path.product.weights) // self._b_bytes
 
     @property
     def _b_registers(self) -> int:

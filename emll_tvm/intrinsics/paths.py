@@ -42,6 +42,7 @@ class Path:
     # NEON only. `multiply` is what one vector of weights does to one group of rows.
     multiply: tuple[str, ...] = ()
     widen: str | None = None
+    edge_of: int = 0  # if the tile is only part of a panel: that panel's columns
 
     @property
     def name(self) -> str:
@@ -53,7 +54,16 @@ class Path:
 
     @property
     def b_step_bytes(self) -> int:
-        return self.columns * self.depth * size_of(self.product.weights)
+        """From one step of a panel to the next."""
+        return (self.edge_of or self.columns) * self.depth * size_of(self.product.weights)
+
+    @property
+    def edge(self) -> "Path | None":
+        """The same with a tile of one vector of sums, for the columns beyond the last whole panel."""
+        columns = 16 // size_of(self.product.sums)
+        if self.architecture != "arm64" or self.columns <= 2 * columns:
+            return None
+        return replace(self, columns=columns, edge_of=self.columns)
 
     @property
     def input_types(self) -> tuple[str, ...]:
@@ -71,13 +81,13 @@ def _neon_paths() -> list[Path]:
     half_fmla = ("fmla {sum}.8h, {b}.8h, {a}.h[{lane}]",)
     paths = [
         Path(F32, "fmla", "float32", multiply=fmla),
-        Path(F16_F32, "fmla", "float32", multiply=fmla, widen="fcvtl {b}.4s, {b}.4h"),
+        Path(F16_F32, "fmla", "float32", multiply=fmla, widen="fcvtl{half} {b}.4s, {raw}.{halfwords}"),
         Path(F16, "fmla", "float16", ("fp16",), columns=32, multiply=half_fmla),
     ]
     for product, sign, halfword in ((S8, "s", "int16"), (U8, "u", "uint16")):
         byte = product.weights
         # Widening first keeps -128 * -128 exact, which two products in one 16-bit lane do not.
-        widen = sign + "xtl {b}.8h, {b}.8b"
+        widen = sign + "xtl{half} {b}.8h, {raw}.{bytes}"
         mlal = (
             sign + "mlal {sum}.4s, {b}.4h, {a}.h[{lane}]",
             sign + "mlal2 {sum}.4s, {b}.8h, {a}.h[{lane}]",
@@ -85,7 +95,7 @@ def _neon_paths() -> list[Path]:
         dot = (sign + "dot {sum}.4s, {b}.16b, {a}.4b[{lane}]",)
         mmla = (sign + "mmla {sum}.4s, {a}.16b, {b}.16b",)
         paths += [
-            Path(product, f"{sign}mlal", halfword, multiply=mlal, widen=widen),
+            Path(product, f"{sign}mlal", halfword, columns=8, multiply=mlal, widen=widen),
             Path(product, f"{sign}dot", byte, ("dotprod",), depth=4, multiply=dot),
             Path(product, f"{sign}mmla", byte, ("i8mm",), depth=8, row_group=2, multiply=mmla),
         ]

@@ -1,10 +1,11 @@
 """The choices that a recipe makes for one path. None of them changes a layout."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from emll_tvm.intrinsics.paths import Path, size_of
 
 MAX_ROWS = 8  # EMLL_MAX_ROWS in kernel_table.h
+EDGE_ROWS = (1, 2, 4, 8)  # the heights of edge tiles
 VECTOR_REGISTERS = 32
 ORDERS = ("plain", "a53", "a55")
 # whole: one 128-bit load. half: one 64-bit load, twice as often.
@@ -28,6 +29,11 @@ class Tuning:
         """What shapes a kernel's code, other than its own tile."""
         loads = self.a_load[0] + self.b_load[0]
         return f"{self.order}_u{self.unroll}{loads}_p{self.prefetch}l{self.lookahead}"
+
+    @property
+    def at_edge(self) -> "Tuning":
+        """An edge tile has few multiplies to hide prefetches behind, and its weights stay in L1."""
+        return replace(self, rows=EDGE_ROWS[-1], prefetch=0, lookahead=min(self.lookahead, 1))
 
     def steps_per_prefetch(self, path: Path) -> int:
         steps = self.unroll * (16 // size_of(path.a_type) if path.direct else 1)

@@ -100,6 +100,7 @@ typedef struct {
   emll_product product;
   uint32_t features;
   int32_t columns, depth, row_group;
+  int32_t edge_columns; /* of the tiles for a last, narrower panel; 0 if there are none */
   int32_t direct; /* reads a column-major b where it lies, and has no fused kernels */
   int32_t a_size; /* bytes in an element of a, as the kernels read it */
   emll_move_kernel *pack_weights[2];       /* by b's order */
@@ -113,9 +114,10 @@ typedef struct {
   int32_t recipe; /* an index into the table's recipes */
   int32_t rows;
   int32_t up_to;              /* of a direct path: the most rows for which it beats packing */
-  int32_t steps_per_prefetch; /* 0 if the kernels do not look ahead */
+  int32_t steps_per_prefetch, steps_per_edge_prefetch; /* 0 if the kernels do not look ahead */
   int32_t tile_bytes, weights_bytes;
   emll_gemm_kernel *kernels[2][EMLL_MAX_ROWS]; /* [fused][rows - 1] */
+  emll_gemm_kernel *edges[2][4];               /* [fused][log2(rows)] */
 } emll_variant;
 
 /* The tuner's choice for one layer on one kind of core. Its block is an upper limit. */

@@ -5,7 +5,7 @@ from tvm.ir import Expr
 
 from emll_tvm.compute import output_stages
 from emll_tvm.compute.gemm import multiply, multiply_direct
-from emll_tvm.intrinsics.multiply import register_direct, register_multiply
+from emll_tvm.intrinsics.multiply import register_direct, register_multiply, register_start
 from emll_tvm.intrinsics.paths import Path
 from emll_tvm.intrinsics.tuning import Tuning
 from emll_tvm.scheduling.function import CFunction, View
@@ -40,7 +40,7 @@ def gemm(f: CFunction, path: Path, tuning: Tuning, rows: int, *, fused: bool) ->
         groups = path.row_groups(rows)
         strides = (groups * a_stride, a_stride, group * depth, depth, 1)
         left = f.tensor((strips, groups, steps, group, depth), View(a, strides))
-        strides_of_b = (b_stride, columns * depth, depth, 1)
+        strides_of_b = (b_stride, (path.edge_of or columns) * depth, depth, 1)
         right = f.tensor((panels, steps, columns, depth), View(b, strides_of_b))
         sums = multiply(left, right, first)
         intrinsic = register_multiply(path, tuning, rows, steps, ahead)
@@ -63,15 +63,22 @@ def gemm(f: CFunction, path: Path, tuning: Tuning, rows: int, *, fused: bool) ->
 
     result = te.compute(sums.shape, finish, "result")
     schedule = f.part((result, View(c, (rows * c_stride, c_stride, columns, 1))))
-    _schedule_tiles(schedule, intrinsic)
+    shares_start = tuning.order != "plain" and not path.direct and rows > 1
+    start_tile = register_start(product.sums, rows, columns) if shares_start else None
+    _schedule_tiles(schedule, intrinsic, start_tile)
 
 
-def _schedule_tiles(schedule: s_tir.Schedule, intrinsic: str) -> None:
+def _schedule_tiles(schedule: s_tir.Schedule, intrinsic: str, start_tile: str | None) -> None:
     _, row, panel, column, *_ = schedule.get_loops("sums")
     schedule.reorder(panel, row, column)
     schedule.reverse_compute_at("result", panel, preserve_unit_loops=True)
+    if start_tile:
+        started = schedule.cache_read("sums", 0, "global")
+        schedule.compute_at(started, panel)
     starting = schedule.decompose_reduction("sums", row)
     schedule.tensorize(row, intrinsic, preserve_unit_iters=False)
+    if start_tile:
+        schedule.tensorize(schedule.get_loops(started)[2], start_tile, preserve_unit_iters=False)
     # Straight-line vector code, so that LLVM keeps the whole tile in registers.
     for block in (starting, "result"):
         *others, lanes = schedule.get_loops(block)[2:]

@@ -11,68 +11,96 @@ from emll_tvm.intrinsics.paths import Path, size_of
 from emll_tvm.intrinsics.transpose import VECTOR_BYTES, register_transpose
 from emll_tvm.scheduling.function import CFunction, Extent, Pointer, View
 
+SHORTEST_RUN = 8  # elements of a row of a that are packed as a vector
 PREFETCH_STEPS = 8  # how far ahead of the rows in hand a row-major b is asked for
 
 
 def pack_weights(f: CFunction, path: Path, *, k_contiguous: bool) -> None:
-    """emll_move_kernel: b [k, n] into panels, `target_stride` apart."""
+    """emll_move_kernel: b [k, n] into panels, `target_stride` apart.
+
+    K is padded with zeros to a whole step. The columns beyond n are not written.
+    """
     dtype, columns, depth = path.product.weights, path.columns, path.depth
     source, stride, target, panel_stride, k, n = _parameters(f, dtype, dtype)
-    panels, step_size = n // columns, columns * depth
-
+    down, across = (1, stride) if k_contiguous else (stride, 1)
+    panels, rest, steps, step_size = n // columns, n % columns, k // depth, columns * depth
     vector_bytes = min(VECTOR_BYTES, path.b_step_bytes)
-    done: Expr = wide(0)  # steps
+    last_source, last_target = source + panels * columns * across, target + panels * panel_stride
+
+    def copy(start: tuple[Pointer, Pointer], step: Extent, shape: Sequence[Extent]) -> None:
+        """[panel, step, column, depth] from `step` on, an element or a step of a column at a time."""
+        read = (columns * across, depth * down, across, down)
+        b = f.tensor(shape, View(start[0], read, step * depth * down))
+        view = View(start[1], (panel_stride, step_size, depth, 1), step * step_size)
+        schedule = f.part((packing.permute(b, (0, 1, 2, 3)), view))
+        _, along, column, within = schedule.get_loops("moved")
+        # No innermost loop may be dense on both sides, or LLVM would call memcpy.
+        if not isinstance(shape[3], int):
+            schedule.reorder(within, column)
+        elif not isinstance(shape[2], int):
+            schedule.reorder(column, along)
+        if isinstance(shape[3], int) and k_contiguous and depth > 1:
+            schedule.vectorize(within)
+
+    whole, last = (source, target), (last_source, last_target)
     if k_contiguous:
-        # Whole cache lines first: the rows of a panel may be too many for one set of the cache.
-        rows = vector_bytes // (depth * size_of(dtype))
-        for steps in (rows * CACHE_LINE // vector_bytes, rows):
-            chunks = (k // depth - done) // steps
-            read = (columns * stride, steps * depth, rows * stride, stride, depth, 1)
-            written = (panel_stride, steps * step_size, rows * depth, step_size, depth, 1)
+        side = vector_bytes // (depth * size_of(dtype))
+        done = steps // side * side
+
+        def squares(
+            start: tuple[Pointer, Pointer], count: Extent, groups: Extent, step: Extent, run: int
+        ) -> None:
+            read = (columns * stride, run * depth, side * stride, stride, depth, 1)
+            written = (panel_stride, run * step_size, side * depth, step_size, depth, 1)
             _transpose_tiles(
                 f,
-                View(source, read, done * depth),
-                View(target, written, done * step_size),
-                (panels, chunks, columns // rows, rows, steps, depth),
-                prefetch_rows=columns if steps > rows else 0,
+                View(start[0], read, step * depth),
+                View(start[1], written, step * step_size),
+                (count, (steps - step) // run, groups, side, run, depth),
+                prefetch_rows=columns if run > side else 0,
                 vector_bytes=vector_bytes,
             )
-            done = k // depth // steps * steps
+
+        # Whole cache lines first: the rows of a panel may be too many for one set of the cache.
+        line = side * CACHE_LINE // vector_bytes
+        squares(whole, panels, columns // side, 0, line)
+        squares(whole, panels, columns // side, steps // line * line, side)
+        copy(whole, done, (panels, steps % side, columns, depth))
+        covered = rest // side * side
+        squares(last, 1, rest // side, 0, side)
+        copy(last, done, (1, steps % side, covered, depth))
+        odd = (last_source + covered * stride, last_target + covered * depth)
+        copy(odd, 0, (1, steps, rest % side, depth))
     else:
-        done = k // depth
         _transpose_tiles(
             f,
             View(source, (depth * stride, columns, stride, 1, 1)),
             View(target, (step_size, panel_stride, depth, 1, 1)),
-            (done, panels, depth, columns, 1),
+            (steps, panels, depth, columns, 1),
             prefetch_rows=PREFETCH_STEPS * depth,
             vector_bytes=vector_bytes,
         )
+        copy(last, 0, (1, steps, rest, depth))
 
-    all_steps, all_panels = _ceil_div(k, depth), _ceil_div(n, columns)
-    for first_panel, end_panel, first_step in (
-        (wide(0), panels, done),
-        (panels, all_panels, wide(0)),
-    ):
-        b = f.tensor((k, n), View(source, (1, stride) if k_contiguous else (stride, 1)))
-        shape = (end_panel - first_panel, all_steps - first_step, wide(columns), wide(depth))
-        offset = first_panel * panel_stride + first_step * step_size
-        edge = packing.pad_panels(b, shape, first_panel, first_step)
-        f.part((edge, View(target, (panel_stride, step_size, depth, 1), offset)))
+    if depth > 1:
+        partial = _ceil_div(k % depth, depth)
+        zeros = packing.zeros((partial, _ceil_div(n, columns), wide(step_size)), dtype)
+        schedule = f.part((zeros, View(target, (0, panel_stride, 1), steps * step_size)))
+        schedule.vectorize(schedule.get_loops("zeros")[-1])
+        copy(whole, steps, (panels, 1, columns, k % depth))
+        copy(last, steps, (1, 1, rest, k % depth))
 
 
 def pack_rows(f: CFunction, path: Path, source_type: str) -> None:
     """emll_move_kernel: a row-major a [m, k] into groups of rows, `target_stride` apart."""
     source, stride, target, group_stride, m, k = _parameters(f, source_type, path.a_type)
     group, types = path.row_group, (path.product.weights, path.a_type)
-    chunk = 32 // size_of(source_type)
-    chunks = k // chunk
 
     def part(first_k: Expr, count: Extent, steps: Extent, depth: int, *, edge: bool) -> None:
         shape = tuple(map(wide, (_ceil_div(m, group), count, steps, group, depth)))
         a = f.tensor((m, k), View(source, (stride, 1)))
         grouped = packing.group_rows(a, shape, first_k, types, edge=edge)
-        strides = (group_stride, chunk * group, depth * group, depth, 1)
+        strides = (group_stride, steps * depth * group, depth * group, depth, 1)
         schedule = f.part((grouped, View(target, strides, first_k * group)))
         if not edge:
             *_, step, inner, within = schedule.get_loops("grouped")
@@ -80,9 +108,12 @@ def pack_rows(f: CFunction, path: Path, source_type: str) -> None:
             schedule.unroll(inner)
             schedule.vectorize(within)
 
-    run = path.depth if group > 1 else chunk  # elements that stay together
-    part(wide(0), chunks, chunk // run, run, edge=False)
-    part(chunks * chunk, 1, _ceil_div(k % chunk, path.depth), path.depth, edge=True)
+    done: Expr = wide(0)
+    for chunk in (32 // size_of(source_type), SHORTEST_RUN):
+        run = path.depth if group > 1 else chunk  # elements that stay together
+        part(done, (k - done) // chunk, chunk // run, run, edge=False)
+        done = k // chunk * chunk
+    part(done, 1, _ceil_div(k % SHORTEST_RUN, path.depth), path.depth, edge=True)
 
 
 def transpose(f: CFunction, dtype: str) -> None:
@@ -130,7 +161,7 @@ def _transpose_tiles(
     outer = len(shape) - 3
     moved = packing.permute(f.tensor(shape, source), (*range(outer), outer + 1, outer, outer + 2))
     schedule = f.part((moved, target))
-    rows, columns, unit = map(int, shape[outer:])
+    rows, columns, unit = (int(extent) for extent in shape[outer:])
     intrinsic = register_transpose(
         source.pointer.dtype, rows, columns, unit, prefetch_rows, vector_bytes
     )

@@ -1,7 +1,7 @@
 /* Threads claim blocks of the result from a counter. Each block has one writer, which packs what
  * it needs into its own scratch, so threads never wait for each other.
  */
-#include "gemm.h"
+#include "block.h"
 
 typedef struct {
   const emll_context *context;
@@ -10,44 +10,10 @@ typedef struct {
   _Atomic(int64_t) next;
 } job;
 
-/* Memory as a kernel takes it. The stride is in elements. */
-typedef struct {
-  char *data;
-  int64_t stride;
-} region;
-
-/* The operand that a part of the scratch was last filled from. */
-typedef struct {
-  const char *source;
-  int64_t rows, columns;
-} held;
-
-/* A thread, and the block that it is working on. */
-typedef struct {
-  const emll_problem *p;
-  const emll_plan *plan;
-  const emll_table *table;
-  const emll_path *path;
-  const emll_variant *variant;
-  emll_gemm_scratch *scratch;
-  held packed_a, packed_b;
-  int64_t batch, row, column, rows, columns;
-  int64_t steps;
-  region a, b, start;
-  int64_t start_step;
-  emll_lookahead ahead;
-} block;
-
 static bool replace(held *kept, const char *source, int64_t rows, int64_t columns) {
   bool same = kept->source == source && kept->rows == rows && kept->columns == columns;
   *kept = (held){source, rows, columns};
   return !same;
-}
-
-static void copy_rows(region from, region to, int64_t rows, int64_t columns, int64_t size) {
-  for (int64_t row = 0; row < rows; row++)
-    memcpy(to.data + row * to.stride * size, from.data + row * from.stride * size,
-           (size_t)(columns * size));
 }
 
 static region sums_of(const block *w) {
@@ -69,50 +35,32 @@ static void fetch_a(block *w, int64_t k, int64_t depth) {
     emll_move_kernel *pack = w->path->pack_rows[a->type];
     if (changed && pack) pack(w->a.data, w->a.stride, packed.data, packed.stride, w->rows, depth);
     /* What follows a copied row meets only the zeros that pad the weights. */
-    if (changed && !pack) copy_rows(w->a, packed, w->rows, depth, size_of(a->type));
+    if (changed && !pack) emll_copy_rows(w->a, packed, w->rows, depth, size_of(a->type));
     w->a = packed;
   }
-}
-
-/* Has the kernels prefetch the next block's weights, which follow these in memory, at a pace that
- * lasts as long as this block. A single strip has no time to spare, and stays a little ahead. */
-static void look_ahead(block *w, int64_t bytes) {
-  enum { LEAD_BYTES = 1024 };
-  int64_t steps_per_prefetch = w->variant->steps_per_prefetch, width = w->path->columns;
-  int64_t strips = strips_of(w->variant, w->rows).count, panels = units_for(w->columns, width);
-  if (!steps_per_prefetch || (strips > 1 && w->column + w->columns == w->p->n)) return;
-  int64_t lead = strips > 1
-                     ? bytes
-                     : LEAD_BYTES + w->path->direct * width * w->b.stride * size_of(w->p->b.type);
-  int64_t prefetches = strips * panels * larger(w->steps / steps_per_prefetch, 1);
-  w->ahead.next = (uintptr_t)w->b.data + (uintptr_t)lead;
-  w->ahead.pace = (uintptr_t)smaller(ceil_div(bytes, prefetches), EMLL_CACHE_LINE);
 }
 
 static void fetch_b(block *w, int64_t k, int64_t depth) {
   const emll_matrix *b = &w->p->b;
   const emll_weights *weights = w->p->weights;
   int64_t width = w->path->columns, size = size_of(b->type);
-  w->ahead = (emll_lookahead){(uintptr_t)emll_zeros, 0};
   if (weights) {
     int64_t offset = in_units(w->column, width) * weights->panel_stride + k * width;
     w->b = (region){weights->panels + offset * size, weights->panel_stride};
-    if (depth == weights->k) look_ahead(w, units_for(w->columns, width) * w->b.stride * size);
+    w->b_is_dense = depth == weights->k;
     return;
   }
   char *source = element_at(b, w->batch, k, w->column);
   if (w->path->direct) {
     w->b = (region){source, b->stride};
-    if (b->stride - depth <= depth / 4) look_ahead(w, w->columns * b->stride * size);
-    if (!(w->columns & (width - 1))) return;
-    region padded = {w->scratch->packed_b, depth}; /* kernels read whole panels */
-    copy_rows(w->b, padded, w->columns, depth, size);
-    w->b = padded;
+    w->b_is_dense = b->stride - depth <= depth / 4;
     return;
   }
   w->b = (region){w->scratch->packed_b, w->steps * w->path->depth * width};
-  if (replace(&w->packed_b, source, depth, w->columns))
-    w->path->pack_weights[b->order](source, b->stride, w->b.data, w->b.stride, depth, w->columns);
+  if (!replace(&w->packed_b, source, depth, w->columns)) return;
+  /* Stale bytes may be subnormal floats, which are slow on the CPUs that have no edge tiles. */
+  if (!w->path->edge_columns && is_float(b->type)) clear_last_panel(w->b.data, w->b.stride * size, w->columns, width);
+  w->path->pack_weights[b->order](source, b->stride, w->b.data, w->b.stride, depth, w->columns);
 }
 
 static const int32_t *column_sums(block *w) {
@@ -164,91 +112,28 @@ static void start_sums(block *w) {
   if (bias) start_from_columns(w, bias);
   else w->start = (region){(char *)emll_zeros, 0}, w->start_step = 0;
   if (p->sum_type == EMLL_S32 && p->k) subtract_zero_points(w);
-  if (w->start.data != bias) return;
-
-  int32_t *copy = w->scratch->column_start;
-  if (bias_size != size_of(p->sum_type)) {
-    w->path->pack_rows[p->c.type](bias, 0, copy, 0, 1, w->columns); /* widens it, as it would a */
-    start_from_columns(w, copy);
-  } else if (w->columns & (w->path->columns - 1)) { /* kernels read whole panels */
-    start_from_columns(w, memcpy(copy, bias, (size_t)(w->columns * bias_size)));
-  }
-}
-
-typedef struct {
-  const int32_t *multipliers, *shifts;
-  int64_t step;
-} channels;
-
-static channels channels_from(const block *w, int64_t column) {
-  if (!requantizes(w->p)) return (channels){emll_zeros, emll_zeros, 0};
-  const emll_channels *all = &w->p->channels;
-  int64_t first = (w->column + column) * all->step;
-  return (channels){all->multipliers + first, all->shifts + first, all->step};
-}
-
-/* Runs every strip of the block over `panels` panels, from the block's `column` on. */
-static void multiply(block *w, int64_t column, int64_t panels, bool fused, region c,
-                     channels factors) {
-  const emll_problem *p = w->p;
-  const emll_path *path = w->path;
-  int64_t sum_size = size_of(p->sum_type), c_size = fused ? size_of(p->c.type) : sum_size;
-  const char *a = w->a.data, *start = w->start.data + column * w->start_step * sum_size;
-  int64_t skipped = path->direct ? column : in_units(column, path->columns);
-  const char *b = w->b.data + skipped * w->b.stride * size_of(p->b.type);
-  emll_strips strips = strips_of(w->variant, w->rows);
-  for (int64_t left = w->rows, tall = strips.tall; left; tall = 0) {
-    int64_t groups = strips.groups + (tall > 0), height = smaller(groups * path->row_group, left);
-    int64_t count = tall ? tall : strips.count;
-    if (count * height > left) count--; /* the last strip has half a group */
-    w->variant->kernels[fused][height - 1](a, w->a.stride, b, w->b.stride, w->steps, count, panels,
-                                           c.data, c.stride, start, w->start.stride, w->start_step,
-                                           p->limits, factors.multipliers, factors.shifts,
-                                           factors.step, &w->ahead);
-    a += count * groups * w->a.stride * path->a_size;
-    start += count * height * w->start.stride * sum_size;
-    c.data += count * height * c.stride * c_size;
-    strips.count -= count;
-    left -= count * height;
+  if (bias && bias_size != size_of(p->sum_type)) {
+    int32_t *widened = w->scratch->column_start;
+    w->path->pack_rows[p->c.type](bias, 0, widened, 0, 1, w->columns); /* as it would a row of a */
+    start_from_columns(w, widened);
   }
 }
 
 static void multiply_into_sums(block *w) {
   region sums = sums_of(w);
-  multiply(w, 0, in_units(sums.stride, w->path->columns), false, sums,
-           (channels){emll_zeros, emll_zeros, 0});
+  emll_multiply_block(w, false, sums, true);
   w->start = sums, w->start_step = 1;
-}
-
-/* Kernels store whole panels, so a last, narrower one goes through the scratch. */
-static void multiply_into(block *w, region c) {
-  int64_t width = w->path->columns, size = size_of(w->p->c.type);
-  int64_t whole = w->columns & -width, rest = w->columns - whole;
-  bool fused = w->p->stage == EMLL_STAGE_FUSED;
-  if (whole) multiply(w, 0, in_units(whole, width), fused, c, channels_from(w, 0));
-  if (!rest) return;
-
-  channels factors = channels_from(w, whole);
-  if (factors.step) {
-    size_t bytes = (size_t)rest * sizeof(int32_t);
-    factors.multipliers = memcpy(w->scratch->edge_multipliers, factors.multipliers, bytes);
-    factors.shifts = memcpy(w->scratch->edge_shifts, factors.shifts, bytes);
-  }
-  bool has_room = c.data == w->scratch->staged_c;
-  c.data += whole * size;
-  region edge = has_room ? c : (region){w->scratch->staged_c, width};
-  multiply(w, whole, 1, fused, edge, factors);
-  if (!has_room) copy_rows(edge, c, w->rows, rest, size);
 }
 
 static void apply_stage(const block *w, region c) {
   const emll_problem *p = w->p;
   region sums = sums_of(w);
   if (p->stage == EMLL_STAGE_REQUANTIZE) {
-    channels factors = channels_from(w, 0);
+    const emll_channels *factors = &p->channels;
+    int64_t first = w->column * factors->step;
     w->table->requantize[p->rounding][size_of(p->c.type)](
         sums.data, sums.stride, c.data, c.stride, w->rows, w->columns, p->limits,
-        factors.multipliers, factors.shifts, factors.step, emll_zeros, 0);
+        factors->multipliers + first, factors->shifts + first, factors->step, emll_zeros, 0);
     return;
   }
   region old = p->reads_c ? c : (region){(char *)emll_zeros, 0};
@@ -266,7 +151,7 @@ static void finish(block *w) {
   region rows = by_columns ? (region){w->scratch->staged_c, sums_of(w).stride} : c;
   emll_move_kernel *transpose = w->table->transpose[size_of(p->c.type)];
   if (p->stage <= EMLL_STAGE_FUSED) {
-    multiply_into(w, rows);
+    emll_multiply_block(w, p->stage == EMLL_STAGE_FUSED, rows, by_columns);
   } else {
     multiply_into_sums(w);
     if (by_columns && p->reads_c)

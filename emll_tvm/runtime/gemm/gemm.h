@@ -1,8 +1,10 @@
-/* One GEMM call passes through three steps:
+/* One GEMM call passes through these steps:
  *
  *   problem.c  checks the descriptor and reduces it to an emll_problem
+ *   route.c    chooses which operand is packed, if either
  *   plan.c     chooses block sizes and threads, within those of a tuned plan if there is one
- *   blocks.c   walks the blocks, calling the kernels
+ *   blocks.c   walks the blocks, and packs their operands
+ *   tiles.c    covers each block with calls of the kernels
  */
 #ifndef EMLL_GEMM_H
 #define EMLL_GEMM_H
@@ -49,7 +51,13 @@ typedef struct {
   int64_t rows, columns, depth; /* of a block */
   int threads;
   bool pack_a;
+  bool streams_a; /* a is the large operand, and is read in the order in which it lies */
 } emll_plan;
+
+/* How unpacked operands reach the kernels. */
+typedef struct {
+  bool transposed, direct;
+} emll_route;
 
 /* Blocks are planned to fit here. */
 enum { EMLL_BLOCK_SIDE = 4096 };
@@ -60,7 +68,7 @@ typedef struct {
   char sums[512 << 10];
   char staged_c[256 << 10]; /* results on their way to a column-major c, or to c's last columns */
   int32_t column_sums[EMLL_BLOCK_SIDE], column_start[EMLL_BLOCK_SIDE], row_sums[EMLL_BLOCK_SIDE];
-  int32_t edge_multipliers[EMLL_MAX_COLUMNS], edge_shifts[EMLL_MAX_COLUMNS];
+  int32_t edge_start[EMLL_MAX_COLUMNS], edge_multipliers[EMLL_MAX_COLUMNS], edge_shifts[EMLL_MAX_COLUMNS];
 } emll_gemm_scratch;
 _Static_assert(sizeof(emll_gemm_scratch) <= EMLL_USABLE_SCRATCH, "the scratch is too large");
 
@@ -72,6 +80,9 @@ emll_status emll_read_problem(const emll_context *context, const emll_gemm_desc 
                               emll_problem *problem);
 /* Refuses what emll_gemm would, and runs nothing. */
 emll_status emll_check_gemm(const emll_context *context, const emll_gemm_desc *gemm);
+/* `direct` may be NULL. */
+emll_route emll_choose_route(const emll_problem *problem, const emll_variant *direct,
+ bool may_transpose);
 emll_plan emll_make_plan(const emll_problem *problem);
 emll_status emll_run_blocks(emll_context *context, const emll_problem *problem,
                             const emll_plan *plan, const emll_execution *execution);
@@ -82,6 +93,11 @@ static inline void sum_rows(const emll_table *table, const emll_matrix *matrix, 
   if (matrix->order == EMLL_ROW_MAJOR)
     table->sum_rows[matrix->type](first, matrix->stride, sums, rows, columns, initial);
   else table->sum_columns[matrix->type](first, matrix->stride, sums, columns, rows, initial);
+}
+
+/* Packing leaves the columns beyond the last one as they were. */
+static inline void clear_last_panel(char *panels, int64_t panel_bytes, int64_t n, int64_t width) {
+  if (n & (width - 1)) memset(panels + in_units(n, width) * panel_bytes, 0, (size_t)panel_bytes);
 }
 
 /* The kernels for the core that the calling thread is on now. */

@@ -10,7 +10,9 @@ enum {
   DEPTH_UNIT = 64,           /* blocks of K end where every path's steps and loads do */
   CACHE_WAY = 4096,          /* rows this far apart compete for one set of L1 */
   DIRECT_FLOAT_DEPTH = 4096, /* the same on every core, since it shows in the result */
+  SMALL = 64, /* a product with all extents below this is one block */
   FEW_STRIPS = 8,
+  FEW_PANELS = 4,
   BLOCKS_PER_THREAD = 4 /* so that fast cores can take work from slow ones */
 };
 /* Multiply-accumulates, times the bytes of a weight, that repay waking a thread. */
@@ -46,13 +48,19 @@ static bool streams_weights(const emll_problem *p) {
   return (p->weights || p->b.order == EMLL_COLUMN_MAJOR) && p->m <= FEW_STRIPS * p->variant->rows;
 }
 
-static int64_t plan_depth(const emll_problem *p) {
+/* With few columns it is the other way round. */
+static bool streams_a(const emll_problem *p, bool packed) {
+  return p->n <= FEW_PANELS * p->variant->path->columns && p->m > 2 * p->n && !packed &&
+         p->a.order == EMLL_ROW_MAJOR && p->a.stride - p->k <= p->k / 4;
+}
+
+static int64_t plan_depth(const emll_problem *p, bool streams_a) {
   const emll_variant *variant = p->variant;
   const emll_path *path = variant->path;
   if (path->direct && is_float(p->b.type))
     return smaller(p->k, even_blocks(p->k, DIRECT_FLOAT_DEPTH, DEPTH_UNIT));
   int64_t bytes_per_k = variant->rows * path->a_size + path->columns * size_of(p->b.type);
-  int64_t budget = streams_weights(p) ? variant->weights_bytes / 2 : variant->tile_bytes;
+  int64_t budget = streams_a || streams_weights(p) ? variant->weights_bytes / 2 : variant->tile_bytes;
   if (p->tuned) budget = smaller(p->tuned->depth * bytes_per_k, ROOM(packed_b));
   if (p->k * bytes_per_k <= budget) return p->k;
   return smaller(p->k, even_blocks(p->k, budget / bytes_per_k, DEPTH_UNIT));
@@ -83,6 +91,8 @@ static int64_t plan_rows(const emll_problem *p, const emll_plan *plan) {
     int64_t group_bytes = packed_a_stride(path, plan->depth) * path->a_size;
     rows = rows_that_fit(rows, ROOM(packed_a), in_units(group_bytes, path->row_group));
   }
+  if (plan->streams_a && !p->tuned && p->n & (path->columns - 1)) /* it is read a second time */
+    rows = rows_that_fit(rows, p->variant->weights_bytes, plan->depth * path->a_size);
   if (p->a.order == EMLL_COLUMN_MAJOR)
     rows = rows_that_fit(rows, ROOM(transposed_a), plan->depth * size_of(p->a.type));
   if (plan->depth < p->k || p->stage > EMLL_STAGE_FUSED || has_b_zero_point(p))
@@ -110,7 +120,14 @@ static void split_among_threads(const emll_problem *p, emll_plan *plan) {
 
 emll_plan emll_make_plan(const emll_problem *p) {
   int threads = p->thread_limit;
-  emll_plan plan = {.threads = 1, .pack_a = must_pack_a(p), .depth = plan_depth(p)};
+  emll_plan plan = {.threads = 1, .pack_a = must_pack_a(p)};
+  if ((p->m | p->n | p->k) < SMALL && !p->tuned && p->batch == 1) {
+    plan.rows = p->m, plan.columns = round_up(p->n, p->variant->path->columns), plan.depth = p->k;
+    return plan;
+  }
+  plan.streams_a = streams_a(p, plan.pack_a);
+  plan.depth = plan_depth(p, plan.streams_a);
+  plan.streams_a &= plan.depth == p->k;
   plan.columns = plan_columns(p, plan.depth);
   plan.rows = plan_rows(p, &plan);
   if (p->tuned && p->tuned->thread_limit == threads) {

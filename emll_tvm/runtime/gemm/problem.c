@@ -136,7 +136,7 @@ static bool results_are_apart(const emll_problem *p) {
 /* The transposed product is the same, unless something belongs to the columns. */
 static bool can_transpose(const emll_problem *p) {
   bool per_column =
-      p->weights || p->bias || p->b_zero_points || (requantizes(p) && p->channels.step);
+      p->bias || p->b_zero_points || p->channels.step;
   return !per_column && p->a.type == p->b.type;
 }
 
@@ -166,21 +166,18 @@ static void stack_batch(emll_problem *p) {
   if (p->batch > 1 && stacked && !p->b.batch_stride) p->m *= p->batch, p->batch = 1;
 }
 
-static bool is_faster_transposed(const emll_problem *p, const emll_variant *direct) {
-  bool few_columns =
-      direct && p->n <= direct->rows && p->m > 2 * p->n && p->a.order == EMLL_ROW_MAJOR;
-  bool few_rows =
-      direct && p->m <= direct->rows && p->n > 2 * p->m && p->b.order == EMLL_COLUMN_MAJOR;
-  return few_columns || (p->c.order == EMLL_COLUMN_MAJOR && !few_rows);
+static emll_route route_of(const emll_problem *p, const emll_variant *direct) {
+  if (p->weights) return (emll_route){false, false};
+  /* The smallest products have no time for estimates. */
+  bool few_rows = direct && p->m <= 4 && p->n >= 4 && p->b.order == EMLL_COLUMN_MAJOR;
+  return few_rows ? (emll_route){false, true} : emll_choose_route(p, direct, can_transpose(p));
 }
 
-static void choose_kernels(emll_problem *p, const emll_variant *direct) {
-  bool can_be_direct = direct && !p->weights && p->b.order == EMLL_COLUMN_MAJOR;
-  if (can_be_direct && (p->m <= direct->up_to || 2 * p->n <= p->variant->path->columns))
-    p->variant = direct;
+static void choose_kernels(emll_problem *p, const emll_variant *direct, emll_route route) {
+  if (route.direct) p->variant = direct;
   if (p->tuned) {
     /* A change of path would change the order of a float's sum. */
-    bool may_change = can_be_direct && !is_float(p->b.type);
+    bool may_change = direct && !p->weights && p->b.order == EMLL_COLUMN_MAJOR && !is_float(p->b.type);
     if (may_change || p->tuned->variant->path == p->variant->path) p->variant = p->tuned->variant;
     else p->tuned = NULL;
   }
@@ -193,13 +190,14 @@ static void simplify(const emll_context *context, emll_problem *p) {
   const emll_variant *direct = direct_variant(context, p->variant->path->product);
   prefer_orders(p);
   stack_batch(p);
-  p->tuned = emll_find_tuned_plan(context, p);
-  if (can_transpose(p) && is_faster_transposed(p, direct)) {
+  p->tuned = context->tuned_count ? emll_find_tuned_plan(context, p) : NULL;
+  emll_route route = route_of(p, direct);
+  if (route.transposed) {
     transpose(p);
     prefer_orders(p);
     stack_batch(p);
   }
-  choose_kernels(p, direct);
+  choose_kernels(p, direct, route);
 }
 
 emll_status emll_read_problem(const emll_context *context, const emll_gemm_desc *gemm,
@@ -226,6 +224,7 @@ emll_status emll_read_problem(const emll_context *context, const emll_gemm_desc 
   p->bias = gemm->bias;
   p->b_zero_points = gemm->b_zero_points;
   p->reads_c = gemm->beta != 0;
+  p->channels.multipliers = p->channels.shifts = emll_zeros, p->channels.step = 0;
   EMLL_TRY(check_types(gemm, p));
   if (is_byte(p->a.type) && !(gemm->flags & EMLL_WRAP_AROUND)) EMLL_TRY(check_sums_fit(p));
   EMLL_TRY(floats ? read_float_stage(gemm, p) : read_integer_stage(gemm, p));

@@ -45,6 +45,7 @@ emll_status emll_pack_weights(emll_context *context, const emll_gemm_desc *gemm,
   *weights = (emll_weights){"", b.type,       path->product,    k,
                             n,  panel_stride, sums + sum_bytes, (int32_t *)sums};
   snprintf(weights->layout, sizeof weights->layout, "%s", path->name);
+  clear_last_panel(weights->panels, panel_stride * size_of(b.type), n, path->columns);
   path->pack_weights[b.order](b.data, b.stride, weights->panels, panel_stride, k, n);
   emll_matrix columns = transposed(b);
   if (sum_bytes) sum_rows(context->kernels.table, &columns, b.data, n, k, 0, weights->column_sums);

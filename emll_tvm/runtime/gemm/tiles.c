@@ -1,0 +1,167 @@
+/* Covers a block with tiles: whole panels first, and then the columns that are left. */
+#include "block.h"
+
+#define INLINE static inline __attribute__((always_inline))
+
+/* Some columns of a block, as a kernel takes them. */
+typedef struct {
+  int64_t panels, c_size;
+  region b, c;
+  const char *start;
+  const int32_t *multipliers, *shifts;
+  emll_lookahead ahead;
+} span;
+
+/* Rows of `piece` to 2 * `piece` bytes, each in two moves that may overlap. */
+INLINE void copy_short_rows(region from, region to, int64_t rows, size_t bytes, size_t piece) {
+#pragma GCC unroll 1
+  for (; rows; rows--, from.data += from.stride, to.data += to.stride) {
+    memcpy(to.data, from.data, piece);
+    memcpy(to.data + bytes - piece, from.data + bytes - piece, piece);
+  }
+}
+
+void emll_copy_rows(region from, region to, int64_t rows, int64_t columns, int64_t size) {
+  size_t bytes = (size_t)(columns * size);
+  from.stride *= size, to.stride *= size;
+  if (bytes < 2) copy_short_rows(from, to, rows, 1, 1);
+  else if (bytes < 4) copy_short_rows(from, to, rows, bytes, 2);
+  else if (bytes < 8) copy_short_rows(from, to, rows, bytes, 4);
+  else if (bytes < 16) copy_short_rows(from, to, rows, bytes, 8);
+  else if (bytes <= 32) copy_short_rows(from, to, rows, bytes, 16);
+  else if (bytes <= 64) copy_short_rows(from, to, rows, bytes, 32);
+  else
+    for (int64_t row = 0; row < rows; row++)
+      memcpy(to.data + row * to.stride, from.data + row * from.stride, bytes);
+}
+
+/* Has the kernels prefetch what is read next of the operand that streams from memory, at a pace
+ * that lasts as long as the span. That is a's next strip if there are few columns, and otherwise the
+ * next block of weights; but a single strip has no time to spare, and stays a little ahead. */
+static emll_lookahead look_ahead(const block *w, int64_t tiles, int64_t steps_per_prefetch) {
+  enum { LEAD_BYTES = 1024 };
+  const emll_problem *p = w->p;
+  const emll_path *path = w->path;
+  int64_t b_size = size_of(p->b.type), a_row = w->a.stride * path->a_size;
+  const char *operand = w->b.data;
+  int64_t bytes = w->b.stride * b_size;
+  bytes *= path->direct ? w->columns : units_for(w->columns, path->columns);
+  int64_t lead = bytes;
+  if (w->plan->streams_a) {
+    operand = w->a.data, bytes = w->rows * a_row, lead = larger(EMLL_MAX_ROWS * a_row, LEAD_BYTES);
+  } else if (w->rows <= w->variant->rows) {
+    lead = LEAD_BYTES + path->direct * path->columns * w->b.stride * b_size;
+    if (bytes <= lead && w->column + w->columns == p->n) bytes = 0;
+  } else if (w->column + w->columns == p->n) {
+    bytes = 0;
+  }
+  if (!bytes || !steps_per_prefetch) return (emll_lookahead){(uintptr_t)operand, 0};
+  int64_t prefetches = tiles * larger(w->steps / steps_per_prefetch, 1);
+  int64_t pace = smaller(ceil_div(bytes, prefetches), EMLL_CACHE_LINE);
+  return (emll_lookahead){(uintptr_t)operand + (uintptr_t)lead, (uintptr_t)pace};
+}
+
+INLINE void run_strips(const block *w, span *s, emll_gemm_kernel *kernel, int64_t row,
+                       int64_t count) {
+  const emll_problem *p = w->p;
+  const char *a = w->a.data + (row >> (w->path->row_group - 1)) * w->a.stride * w->path->a_size;
+  kernel(a, w->a.stride, s->b.data, s->b.stride, w->steps, count, s->panels,
+         s->c.data + row * s->c.stride * s->c_size, s->c.stride,
+         s->start + row * w->start.stride * size_of(p->sum_type), w->start.stride, w->start_step,
+         p->limits, s->multipliers, s->shifts, p->channels.step, &s->ahead);
+}
+
+static void run_panels(const block *w, span *s, bool fused, bool looks_ahead) {
+  int64_t group = w->path->row_group;
+  emll_strips strips = strips_of(w->variant, w->rows);
+  if (looks_ahead)
+    s->ahead = look_ahead(w, strips.count * s->panels, w->variant->steps_per_prefetch);
+  for (int64_t row = 0, tall = strips.tall; row < w->rows; tall = 0) {
+    int64_t height = smaller((strips.groups + (tall > 0)) * group, w->rows - row);
+    int64_t count = tall ? tall : strips.count;
+    if (row + count * height > w->rows) count--; /* the last strip has half a group */
+    run_strips(w, s, w->variant->kernels[fused][height - 1], row, count);
+    strips.count -= count;
+    row += count * height;
+  }
+}
+
+INLINE void run_edge_tiles(const block *w, span *s, bool fused, bool looks_ahead) {
+  if (looks_ahead)
+    s->ahead = look_ahead(w, units_for(w->rows, EMLL_MAX_ROWS) * s->panels,
+                          w->variant->steps_per_edge_prefetch);
+  for (int64_t row = 0; row < w->rows;) {
+    int64_t left = w->rows - row;
+    int log_height = 63 - __builtin_clzll((uint64_t)smaller(left, EMLL_MAX_ROWS));
+    run_strips(w, s, w->variant->edges[fused][log_height], row, left >> log_height);
+    row += left >> log_height << log_height;
+  }
+}
+
+/* Edge tiles do a little less in a cycle, and one of fewer than four rows waits for its own sums. */
+INLINE bool edge_tiles_are_faster(const block *w, int64_t columns) {
+  int64_t width = w->path->edge_columns;
+  int64_t rows = (w->rows & -4) + 4 * ((w->rows & 1) + (w->rows >> 1 & 1));
+  return columns <= width ||
+         (width && 9 * round_up(columns, width) * rows < 8 * w->rows * w->path->columns);
+}
+
+INLINE const void *padded_copy(void *room, const void *values, int64_t count, int64_t size) {
+  emll_copy_rows((region){(char *)values, 0}, (region){room, 0}, 1, count, size);
+  return room;
+}
+
+/* Kernels read and write whole tiles, so what ends within one goes through the scratch. */
+INLINE void run_last_columns(const block *w, span *s, bool fused, bool padded, int64_t columns) {
+  const emll_problem *p = w->p;
+  emll_gemm_scratch *scratch = w->scratch;
+  bool edge = edge_tiles_are_faster(w, columns);
+  int64_t width = edge ? w->path->edge_columns : w->path->columns;
+  region c = s->c;
+  s->panels = units_for(columns, width);
+  if (columns & (width - 1)) {
+    if (!padded) s->c = (region){scratch->staged_c, s->panels * width};
+    if (w->start.data == p->bias + w->column * size_of(p->sum_type))
+      s->start = padded_copy(scratch->edge_start, s->start, columns, size_of(p->sum_type));
+    if (fused && p->channels.step) {
+      s->multipliers = padded_copy(scratch->edge_multipliers, s->multipliers, columns, 4);
+      s->shifts = padded_copy(scratch->edge_shifts, s->shifts, columns, 4);
+    }
+    if (w->path->direct && w->steps) {
+      region b = {scratch->packed_b, w->steps};
+      emll_copy_rows(s->b, b, columns, w->steps, size_of(p->b.type));
+      s->b = b;
+    }
+  }
+  bool looks_ahead = w->plan->streams_a && columns == w->columns;
+  s->ahead = (emll_lookahead){(uintptr_t)s->b.data, 0};
+  if (edge) {
+    s->b.stride = width * w->path->depth;
+    run_edge_tiles(w, s, fused, looks_ahead);
+  } else {
+    run_panels(w, s, fused, looks_ahead);
+  }
+  if (s->c.data != c.data) emll_copy_rows(s->c, c, w->rows, columns, s->c_size);
+}
+
+void emll_multiply_block(const block *w, bool fused, region c, bool padded) {
+  const emll_problem *p = w->p;
+  int64_t width = w->path->columns, whole = w->columns & -width;
+  int64_t step = p->channels.step;
+  span s = {in_units(whole, width),
+            size_of(fused ? p->c.type : p->sum_type),
+            w->b,
+            c,
+            w->start.data,
+            p->channels.multipliers + w->column * step,
+            p->channels.shifts + w->column * step,
+            {(uintptr_t)w->b.data, 0}};
+  if (whole) {
+    run_panels(w, &s, fused, w->b_is_dense || w->plan->streams_a);
+    s.b.data += (w->path->direct ? whole : s.panels) * s.b.stride * size_of(p->b.type);
+    s.c.data += whole * s.c_size;
+    s.start += whole * w->start_step * size_of(p->sum_type);
+    s.multipliers += whole * step, s.shifts += whole * step;
+  }
+  if (whole < w->columns) run_last_columns(w, &s, fused, padded, w->columns - whole);
+}
