@@ -8,7 +8,7 @@ from emll_tvm.compiler.operators import GEMMS, MAPS, OPERATORS
 from emll_tvm.compiler.recipes import Recipe
 from emll_tvm.compiler.tuned_plans import tile_heights
 from emll_tvm.intrinsics.paths import PATHS, Path, size_of
-from emll_tvm.intrinsics.tuning import EDGE_ROWS, Tuning
+from emll_tvm.intrinsics.tuning import EDGE_TILES, Tuning
 from emll_tvm.tuning.records import Choice
 
 SHORT_NAMES = {
@@ -119,7 +119,7 @@ def c_type(dtype: str) -> str:
 
 def _variant(recipe: Recipe, path: Path, tuning: Tuning) -> Variant:
     slots = dict([*_gemm_kernels(path, tuning), *_edge_kernels(path, tuning)])
-    return Variant(recipe, path, tuning, tuning.at_edge, slots)
+    return Variant(recipe, path, tuning, tuning.at_edge(1), slots)
 
 
 def _gemm_kernels(path: Path, tuning: Tuning) -> Iterator[tuple[str, Kernel]]:
@@ -129,10 +129,10 @@ def _gemm_kernels(path: Path, tuning: Tuning) -> Iterator[tuple[str, Kernel]]:
 
 
 def _edge_kernels(path: Path, tuning: Tuning) -> Iterator[tuple[str, Kernel]]:
-    for fused in (False, True):
-        for number, rows in enumerate(EDGE_ROWS):
-            if edge := path.edge:
-                yield f"edges[{fused:d}][{number}]", _gemm_kernel(edge, tuning.at_edge, rows, fused)
+    for fused in (False, True) if path.edge_columns else ():
+        for number, (rows, vectors) in enumerate(EDGE_TILES):
+            kernel = _gemm_kernel(path.at_edge(vectors), tuning.at_edge(vectors), rows, fused)
+            yield f"edges[{fused:d}][{number}]", kernel
 
 
 def _gemm_kernel(path: Path, tuning: Tuning, rows: int, fused: bool) -> Kernel:

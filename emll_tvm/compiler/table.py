@@ -24,7 +24,7 @@ def table_source(catalogue: Catalogue, device: str, signatures: Mapping[str, str
                 product=f"EMLL_PRODUCT_{path.product.name.upper()}",
                 features=_features(path.features),
                 columns=path.columns,
-                edge_columns=path.edge.columns if path.edge else 0,
+                edge_columns=path.edge_columns,
                 depth=path.depth,
                 row_group=path.row_group,
                 direct=int(path.direct),

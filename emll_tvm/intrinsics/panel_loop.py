@@ -90,4 +90,5 @@ class PanelLoop(KLoop):
     def _b_registers(self) -> int:
         """A power of two, so that their rotation comes round with the loop."""
         free = self.sum_registers.start - len(self.row_pointers)
-        return 4 if free >= 4 else 2
+        turn = self.tuning.unroll * self._b_vectors
+        return 8 if free >= 8 and turn % 8 == 0 else 4 if free >= 4 else 2

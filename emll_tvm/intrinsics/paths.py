@@ -58,12 +58,13 @@ class Path:
         return (self.edge_of or self.columns) * self.depth * size_of(self.product.weights)
 
     @property
-    def edge(self) -> "Path | None":
-        """The same with a tile of one vector of sums, for the columns beyond the last whole panel."""
+    def edge_columns(self) -> int:
+        """Beyond the last whole panel, tiles are one or two vectors of sums wide. 0 if they are not."""
         columns = 16 // size_of(self.product.sums)
-        if self.architecture != "arm64" or self.columns <= 2 * columns:
-            return None
-        return replace(self, columns=columns, edge_of=self.columns)
+        return columns if self.architecture == "arm64" and self.columns > 2 * columns else 0
+
+    def at_edge(self, vectors: int) -> "Path":
+        return replace(self, columns=vectors * self.edge_columns, edge_of=self.columns)
 
     @property
     def input_types(self) -> tuple[str, ...]:

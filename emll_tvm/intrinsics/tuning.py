@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from emll_tvm.intrinsics.paths import Path, size_of
 
 MAX_ROWS = 8  # EMLL_MAX_ROWS in kernel_table.h
-EDGE_ROWS = (1, 2, 4, 8)  # the heights of edge tiles
+EDGE_TILES = ((1, 1), (2, 1), (4, 1), (8, 1), (8, 2))  # rows and vectors, as in kernel_table.h
 VECTOR_REGISTERS = 32
 ORDERS = ("plain", "a53", "a55")
 # whole: one 128-bit load. half: one 64-bit load, twice as often.
@@ -30,10 +30,9 @@ class Tuning:
         loads = self.a_load[0] + self.b_load[0]
         return f"{self.order}_u{self.unroll}{loads}_p{self.prefetch}l{self.lookahead}"
 
-    @property
-    def at_edge(self) -> "Tuning":
+    def at_edge(self, vectors: int) -> "Tuning":
         """An edge tile has few multiplies to hide prefetches behind, and its weights stay in L1."""
-        return replace(self, rows=EDGE_ROWS[-1], prefetch=0, lookahead=min(self.lookahead, 1))
+        return replace(self, rows=MAX_ROWS, prefetch=0, lookahead=vectors if self.lookahead else 0)
 
     def steps_per_prefetch(self, path: Path) -> int:
         steps = self.unroll * (16 // size_of(path.a_type) if path.direct else 1)

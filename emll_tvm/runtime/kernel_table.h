@@ -13,6 +13,8 @@
 #define EMLL_TABLE_VERSION 1
 
 enum { EMLL_MAX_ROWS = 8, EMLL_MAX_COLUMNS = 64, EMLL_MAX_RECIPES = 32 };
+/* Edge tiles of 1, 2, 4 and 8 rows, and then one of 8 that is twice as wide. */
+enum { EMLL_WIDE_EDGE_TILE = 4, EMLL_EDGE_TILES };
 enum { EMLL_UNKNOWN_CORE = EMLL_MAX_RECIPES };
 enum { EMLL_TYPES = EMLL_U16 + 1, EMLL_ROUNDINGS = EMLL_ROUND_FLOAT_AWAY + 1 };
 enum { EMLL_SHORT_VECTOR = 16 }; /* the columns that an output stage reads at a time */
@@ -117,7 +119,7 @@ typedef struct {
   int32_t steps_per_prefetch, steps_per_edge_prefetch; /* 0 if the kernels do not look ahead */
   int32_t tile_bytes, weights_bytes;
   emll_gemm_kernel *kernels[2][EMLL_MAX_ROWS]; /* [fused][rows - 1] */
-  emll_gemm_kernel *edges[2][4];               /* [fused][log2(rows)] */
+  emll_gemm_kernel *edges[2][EMLL_EDGE_TILES]; /* [fused][..] */
 } emll_variant;
 
 /* The tuner's choice for one layer on one kind of core. Its block is an upper limit. */

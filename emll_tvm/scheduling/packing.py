@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tvm import te, tirx
 from tvm.ir import Expr
 
 from emll_tvm.compute import packing
@@ -119,20 +120,27 @@ def pack_rows(f: CFunction, path: Path, source_type: str) -> None:
 def transpose(f: CFunction, dtype: str) -> None:
     """emll_move_kernel: [rows, columns] into [columns, rows]."""
     source, stride, target, target_stride, rows, columns = _parameters(f, dtype, dtype)
-    side = VECTOR_BYTES // size_of(dtype)
-    _transpose_tiles(
-        f,
-        View(source, (side * stride, side, stride, 1, 1)),
-        View(target, (side, side * target_stride, target_stride, 1, 1)),
-        (rows // side, columns // side, side, side, 1),
-    )
-    whole_rows, whole_columns = rows // side * side, columns // side * side
-    for row, height, column, width in (
-        (wide(0), whole_rows, whole_columns, columns % side),
-        (whole_rows, rows % side, wide(0), columns),
+    side, line = (size // size_of(dtype) for size in (VECTOR_BYTES, CACHE_LINE))
+    # The last square of a row of them overlaps the one before.
+    overlaps = te.min(columns % side, te.min(columns // side, wide(1)))
+    # Whole cache lines first: the target's rows may be too many for one set of the cache.
+    for first_row, run in ((wide(0), line), (rows // line * line, side)):
+        for first_column, count in ((wide(0), columns // side), (columns - side, overlaps)):
+            read = (run * stride, side, side * stride, stride, 1, 1)
+            written = (run, side * target_stride, side, target_stride, 1, 1)
+            _transpose_tiles(
+                f,
+                View(source, read, first_row * stride + first_column),
+                View(target, written, first_column * target_stride + first_row),
+                ((rows - first_row) // run, count, run // side, side, side, 1),
+            )
+    whole_rows = rows // side * side
+    for row, height, width in (
+        (wide(0), whole_rows, tirx.Select(columns < side, columns, wide(0))),
+        (whole_rows, rows % side, columns),
     ):
-        edge = f.tensor((height, width), View(source, (stride, 1), row * stride + column))
-        view = View(target, (target_stride, 1), column * target_stride + row)
+        edge = f.tensor((height, width), View(source, (stride, 1), row * stride))
+        view = View(target, (target_stride, 1), row)
         f.part((packing.permute(edge, (1, 0)), view))
 
 

@@ -60,7 +60,10 @@ static int64_t plan_depth(const emll_problem *p, bool streams_a) {
   if (path->direct && is_float(p->b.type))
     return smaller(p->k, even_blocks(p->k, DIRECT_FLOAT_DEPTH, DEPTH_UNIT));
   int64_t bytes_per_k = variant->rows * path->a_size + path->columns * size_of(p->b.type);
-  int64_t budget = streams_a || streams_weights(p) ? variant->weights_bytes / 2 : variant->tile_bytes;
+  /* A streamed operand lies in order only if K stays whole. */
+  int64_t roomy = variant->weights_bytes / 2;
+  bool streams = (streams_a || streams_weights(p)) && p->k * bytes_per_k <= roomy;
+  int64_t budget = streams || p->m <= variant->rows ? roomy : variant->tile_bytes;
   if (p->tuned) budget = smaller(p->tuned->depth * bytes_per_k, ROOM(packed_b));
   if (p->k * bytes_per_k <= budget) return p->k;
   return smaller(p->k, even_blocks(p->k, budget / bytes_per_k, DEPTH_UNIT));
@@ -71,7 +74,7 @@ static int64_t plan_columns(const emll_problem *p, int64_t depth) {
   int64_t unit = variant->path->columns, all = round_up(p->n, unit);
   int64_t column_bytes = round_up(larger(depth, 1), variant->path->depth) * size_of(p->b.type);
   int64_t budget = variant->weights_bytes;
-  if (streams_weights(p) && p->m > variant->rows)
+  if (streams_weights(p) && p->m > variant->rows && depth == p->k)
     budget = variant->tile_bytes * (p->weights ? 4 : 1) / 2;
   if (p->tuned) budget = round_up(p->tuned->columns, unit) * column_bytes;
   budget = smaller(budget, ROOM(packed_b));

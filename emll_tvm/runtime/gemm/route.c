@@ -6,7 +6,7 @@
 
 enum {
   MOVE = 5,      /* packing or transposing a vector */
-  LANE_SUMS = 2, /* starting a direct kernel's sum, and adding up its lanes */
+  LANE_SUMS = 3, /* starting a direct kernel's sum, and adding up its lanes */
   SHORT_PASS = 2 /* a direct kernel's pass over less than a vector */
 };
 
@@ -40,7 +40,7 @@ static float cost(const emll_problem *p, const emll_path *path, product x, rates
   float moved = r.vectors * (float)(x.m * a_moves + (path->direct ? 0 : x.n));
   if (!x.c_lies) moved += (float)(x.m * x.n) * (float)size_of(p->c.type) / 16;
   int64_t columns = round_up(x.n, path->edge_columns ? path->edge_columns : path->columns);
-  return MOVE * moved + (float)(x.m * columns) * (path->direct ? r.direct_result : r.panel_result);
+  return MOVE * moved + (float)(x.m * columns) * (path->direct ? r.direct_result : r.panel_result + 1);
 }
 
 emll_route emll_choose_route(const emll_problem *p, const emll_variant *direct, bool may_transpose) {

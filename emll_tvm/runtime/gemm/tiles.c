@@ -86,15 +86,37 @@ static void run_panels(const block *w, span *s, bool fused, bool looks_ahead) {
   }
 }
 
-INLINE void run_edge_tiles(const block *w, span *s, bool fused, bool looks_ahead) {
+INLINE void skip_columns(const block *w, span *s, int64_t columns, int64_t b_elements) {
+  const emll_problem *p = w->p;
+  s->b.data += b_elements * size_of(p->b.type);
+  s->c.data += columns * s->c_size;
+  s->start += columns * w->start_step * size_of(p->sum_type);
+  s->multipliers += columns * p->channels.step, s->shifts += columns * p->channels.step;
+}
+
+/* Runs the strips of 8 rows, with wide tiles as far as they go. */
+static void run_tall_edge_tiles(const block *w, span s, bool fused, bool looks_ahead) {
+  emll_gemm_kernel *const *kernels = w->variant->edges[fused];
+  int64_t strips = w->rows / EMLL_MAX_ROWS, pairs = s.panels / 2, odd = s.panels % 2;
   if (looks_ahead)
-    s->ahead = look_ahead(w, units_for(w->rows, EMLL_MAX_ROWS) * s->panels,
-                          w->variant->steps_per_edge_prefetch);
-  for (int64_t row = 0; row < w->rows;) {
-    int64_t left = w->rows - row;
-    int log_height = 63 - __builtin_clzll((uint64_t)smaller(left, EMLL_MAX_ROWS));
-    run_strips(w, s, w->variant->edges[fused][log_height], row, left >> log_height);
-    row += left >> log_height << log_height;
+    s.ahead = look_ahead(w, strips * larger(2 * pairs, 1), w->variant->steps_per_edge_prefetch);
+  if (pairs) {
+    s.panels = pairs, s.b.stride *= 2;
+    run_strips(w, &s, kernels[EMLL_WIDE_EDGE_TILE], 0, strips);
+    skip_columns(w, &s, 2 * pairs * w->path->edge_columns, pairs * s.b.stride);
+    s.ahead.pace = 0;
+  }
+  s.panels = 1;
+  if (odd) run_strips(w, &s, kernels[EMLL_WIDE_EDGE_TILE - 1], 0, strips);
+}
+
+INLINE void run_edge_tiles(const block *w, span *s, bool fused, bool looks_ahead) {
+  int64_t row = w->rows & -EMLL_MAX_ROWS;
+  if (row) run_tall_edge_tiles(w, *s, fused, looks_ahead);
+  while (row < w->rows) {
+    int log_height = 63 - __builtin_clzll((uint64_t)(w->rows - row));
+    run_strips(w, s, w->variant->edges[fused][log_height], row, 1);
+    row += 1 << log_height;
   }
 }
 
@@ -158,10 +180,7 @@ void emll_multiply_block(const block *w, bool fused, region c, bool padded) {
             {(uintptr_t)w->b.data, 0}};
   if (whole) {
     run_panels(w, &s, fused, w->b_is_dense || w->plan->streams_a);
-    s.b.data += (w->path->direct ? whole : s.panels) * s.b.stride * size_of(p->b.type);
-    s.c.data += whole * s.c_size;
-    s.start += whole * w->start_step * size_of(p->sum_type);
-    s.multipliers += whole * step, s.shifts += whole * step;
+    skip_columns(w, &s, whole, (w->path->direct ? whole : s.panels) * s.b.stride);
   }
   if (whole < w->columns) run_last_columns(w, &s, fused, padded, w->columns - whole);
 }
