@@ -131,8 +131,9 @@ def _gemm_kernels(path: Path, tuning: Tuning) -> Iterator[tuple[str, Kernel]]:
 def _edge_kernels(path: Path, tuning: Tuning) -> Iterator[tuple[str, Kernel]]:
     for fused in (False, True) if path.edge_columns else ():
         for number, (rows, vectors) in enumerate(EDGE_TILES):
-            kernel = _gemm_kernel(path.at_edge(vectors), tuning.at_edge(vectors), rows, fused)
-            yield f"edges[{fused:d}][{number}]", kernel
+            if (edge := path.at_edge(vectors)).columns < path.columns:
+                kernel = _gemm_kernel(edge, tuning.at_edge(vectors), rows, fused)
+                yield f"edges[{fused:d}][{number}]", kernel
 
 
 def _gemm_kernel(path: Path, tuning: Tuning, rows: int, fused: bool) -> Kernel:

@@ -79,12 +79,15 @@ class PanelLoop(KLoop):
 
     @property
     def _b_bytes(self) -> int:
-        return 8 if self.path.widen else 16
+        return min(8 if self.path.widen else 16, self._tile_step_bytes)
 
     @property
     def _b_vectors(self) -> int:
-        path = self.path
-        return path.columns * path.depth * size_of(path.product.weights) // self._b_bytes
+        return self._tile_step_bytes // self._b_bytes
+
+    @property
+    def _tile_step_bytes(self) -> int:
+        return self.path.columns * self.path.depth * size_of(self.path.product.weights)
 
     @property
     def _b_registers(self) -> int:

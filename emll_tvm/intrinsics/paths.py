@@ -61,10 +61,11 @@ class Path:
     def edge_columns(self) -> int:
         """Beyond the last whole panel, tiles are one or two vectors of sums wide. 0 if they are not."""
         columns = 16 // size_of(self.product.sums)
-        return columns if self.architecture == "arm64" and self.columns > 2 * columns else 0
+        return columns if self.architecture == "arm64" and not self.direct else 0
 
     def at_edge(self, vectors: int) -> "Path":
-        return replace(self, columns=vectors * self.edge_columns, edge_of=self.columns)
+        columns = vectors * self.edge_columns
+        return replace(self, columns=columns, edge_of=self.columns, multiply=self.multiply[:vectors])
 
     @property
     def input_types(self) -> tuple[str, ...]:

@@ -13,7 +13,7 @@
 #define EMLL_TABLE_VERSION 1
 
 enum { EMLL_MAX_ROWS = 8, EMLL_MAX_COLUMNS = 64, EMLL_MAX_RECIPES = 32 };
-/* Edge tiles of 1, 2, 4 and 8 rows, and then one of 8 that is twice as wide. */
+/* Edge tiles of 1, 2, 4 and 8 rows, and then one of 8 that is twice as wide, if a panel is wider. */
 enum { EMLL_WIDE_EDGE_TILE = 4, EMLL_EDGE_TILES };
 enum { EMLL_UNKNOWN_CORE = EMLL_MAX_RECIPES };
 enum { EMLL_TYPES = EMLL_U16 + 1, EMLL_ROUNDINGS = EMLL_ROUND_FLOAT_AWAY + 1 };

@@ -4,12 +4,6 @@
 
 #include "status.h"
 
-emll_status emll_check_extent(const char *name, int64_t extent) {
-  EMLL_REQUIRE(extent >= 0 && extent <= EMLL_MAX_EXTENT, "%s is %lld; it can be 0 to 2^31 - 1",
-               name, (long long)extent);
-  return EMLL_OK;
-}
-
 emll_status emll_read_matrix(const char *name, const void *data, const emll_layout *layout,
                              int64_t rows, int64_t columns, int64_t batch, emll_matrix *matrix) {
   EMLL_REQUIRE(is_type(layout->type), "%s_layout.type is %d, which names no type", name,
@@ -29,7 +23,10 @@ emll_status emll_read_matrix(const char *name, const void *data, const emll_layo
       (double)stride * (double)lines + (double)layout->batch_stride * (double)larger(batch - 1, 0);
   EMLL_REQUIRE(span * (double)size < (double)PTRDIFF_MAX,
                "%s is larger than the address space: check its extents and strides", name);
+  int64_t count = rows * columns;
+  if (count && stride != length) count = length;
+  else if (layout->batch_stride == count) count *= batch;
   *matrix = (emll_matrix){(char *)data, layout->type,         layout->order,
-                          stride,       layout->batch_stride, layout->zero_point};
+                          stride,       layout->batch_stride, layout->zero_point, (uint64_t)(count * size)};
   return EMLL_OK;
 }

@@ -2,6 +2,7 @@
 #ifndef EMLL_MATRIX_H
 #define EMLL_MATRIX_H
 
+#include "status.h"
 #include "types.h"
 
 /* Far beyond any memory, and low enough that no product of two extents overflows. */
@@ -13,29 +14,38 @@ typedef struct {
   emll_order order;
   int64_t stride, batch_stride;
   int32_t zero_point;
+  /* From `data` on, without a gap: all of a dense operand, but only the first line or matrix of
+   * another, whose gaps may hold a second operand. */
+  uint64_t dense_bytes;
 } emll_matrix;
 
-emll_status emll_check_extent(const char *name, int64_t extent);
+static inline emll_status emll_check_extent(const char *name, int64_t extent) {
+  EMLL_REQUIRE(extent >= 0 && extent <= EMLL_MAX_EXTENT, "%s is %lld; it can be 0 to 2^31 - 1",
+               name, (long long)extent);
+  return EMLL_OK;
+}
 
 /* `name` is the field that holds `data`. */
 emll_status emll_read_matrix(const char *name, const void *data, const emll_layout *layout,
                              int64_t rows, int64_t columns, int64_t batch, emll_matrix *matrix);
+
+/* The same, with a short way for a valid matrix without strides, as most small ones are. */
+static inline __attribute__((always_inline)) emll_status read_matrix_quickly(const char *name, const void *data, const emll_layout *layout,
+                             int64_t rows, int64_t columns, int64_t batch, emll_matrix *matrix) {
+  emll_type type = layout->type;
+  emll_order order = layout->order;
+  if (__builtin_expect(!is_type(type) || (unsigned)order > EMLL_COLUMN_MAJOR ||
+      layout->stride | layout->batch_stride || (uintptr_t)data & 3 || rows * columns > PTRDIFF_MAX / 8, 0))
+    return emll_read_matrix(name, data, layout, rows, columns, batch, matrix);
+  *matrix = (emll_matrix){(char *)data, type, order, order == EMLL_ROW_MAJOR ? columns : rows, 0, layout->zero_point, (uint64_t)(rows * columns * size_of(type))};
+  return EMLL_OK;
+}
 
 static inline char *element_at(const emll_matrix *matrix, int64_t batch, int64_t row,
                                int64_t column) {
   int64_t within = matrix->order == EMLL_ROW_MAJOR ? row * matrix->stride + column
                                                    : column * matrix->stride + row;
   return matrix->data + (batch * matrix->batch_stride + within) * size_of(matrix->type);
-}
-
-/* The bytes from `data` on that have no gap: all of a dense operand, but only the first line or
- * matrix of another, whose gaps may hold a second operand. */
-static inline uint64_t dense_bytes(const emll_matrix *matrix, int64_t rows, int64_t columns,
-                                   int64_t batch) {
-  int64_t length = matrix->order == EMLL_ROW_MAJOR ? columns : rows, count = rows * columns;
-  if (count && matrix->stride != length) count = length;
-  else if (matrix->batch_stride == count) count *= batch;
-  return (uint64_t)(count * size_of(matrix->type));
 }
 
 static inline emll_matrix transposed(emll_matrix matrix) {

@@ -9,22 +9,19 @@ enum { LOWEST_SHIFT = -31, HIGHEST_SHIFT = 30 };
 
 const int32_t emll_zeros[EMLL_MAX_COLUMNS];
 
-emll_status emll_check_zero_point(const char *name, emll_type type, int32_t zero_point) {
-  EMLL_REQUIRE(zero_point >= emll_types[type].lowest && zero_point <= emll_types[type].highest,
-               "the zero point of %s is %d, which is outside %s", name, zero_point, name_of(type));
-  return EMLL_OK;
-}
-
 emll_status emll_read_integer_limits(emll_type type, int32_t zero_point, double clamp_min,
                                      double clamp_max, emll_constant *limits) {
-  double low = clamp_min < emll_types[type].lowest ? emll_types[type].lowest : clamp_min;
-  double high = clamp_max > emll_types[type].highest ? emll_types[type].highest : clamp_max;
-  EMLL_REQUIRE(low <= high && is_whole(low) && is_whole(high),
+  int32_t low = emll_types[type].lowest, high = emll_types[type].highest;
+  if (!(clamp_min <= low && clamp_max >= high)) {
+    double from = clamp_min < low ? low : clamp_min, to = clamp_max > high ? high : clamp_max;
+    EMLL_REQUIRE(from <= to && is_whole(from) && is_whole(to),
                "the clamp is %g to %g; it must be whole numbers that leave some of %s", clamp_min,
                clamp_max, name_of(type));
+    low = (int32_t)from, high = (int32_t)to;
+  }
   EMLL_TRY(emll_check_zero_point("c", type, zero_point));
-  limits[0].whole = (int32_t)low - zero_point;
-  limits[1].whole = (int32_t)high - zero_point;
+  limits[0].whole = low - zero_point;
+  limits[1].whole = high - zero_point;
   limits[2].whole = zero_point;
   return EMLL_OK;
 }

@@ -4,7 +4,8 @@
 
 #include <stdbool.h>
 
-#include "kernel_table.h"
+#include "status.h"
+#include "types.h"
 
 typedef struct {
   const int32_t *multipliers, *shifts; /* the caller's arrays, or those below */
@@ -20,7 +21,12 @@ emll_status emll_read_requantization(const emll_requantization *given, int64_t c
 /* Sets limits to {min - zero point, max - zero point, zero point}, within `type`. */
 emll_status emll_read_integer_limits(emll_type type, int32_t zero_point, double clamp_min,
                                      double clamp_max, emll_constant *limits);
-emll_status emll_check_zero_point(const char *name, emll_type type, int32_t zero_point);
+
+static inline emll_status emll_check_zero_point(const char *name, emll_type type, int32_t zero_point) {
+  EMLL_REQUIRE(zero_point >= emll_types[type].lowest && zero_point <= emll_types[type].highest,
+               "the zero point of %s is %d, which is outside %s", name, zero_point, name_of(type));
+  return EMLL_OK;
+}
 
 /* Stands for an absent array, with a step of 0. */
 extern const int32_t emll_zeros[EMLL_MAX_COLUMNS];

@@ -10,15 +10,16 @@
 __attribute__((format(printf, 2, 3), cold)) emll_status emll_fail(emll_status status,
                                                                   const char *format, ...);
 
+/* Without the hints, a compiler takes what follows a dozen checks for code that rarely runs. */
 #define EMLL_TRY(call)                  \
   do {                                  \
     emll_status tried = (call);         \
-    if (tried != EMLL_OK) return tried; \
+    if (__builtin_expect(tried != EMLL_OK, 0)) return tried; \
   } while (0)
 
 #define EMLL_REQUIRE(condition, ...)                                        \
   do {                                                                      \
-    if (!(condition)) return emll_fail(EMLL_INVALID_ARGUMENT, __VA_ARGS__); \
+    if (__builtin_expect(!(condition), 0)) return emll_fail(EMLL_INVALID_ARGUMENT, __VA_ARGS__); \
   } while (0)
 
 /* Checks a struct that begins with `struct_size` against this release's `size`. One from a later

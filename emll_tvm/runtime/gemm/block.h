@@ -28,7 +28,6 @@ typedef struct {
   int64_t steps;
   region a, b, start;
   int64_t start_step;
-  bool b_is_dense; /* b's next columns follow these in memory */
 } block;
 
 /* c = start + a * b, through the fused stage if asked. A `padded` c has room for whole panels. */

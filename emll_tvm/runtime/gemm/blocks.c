@@ -23,6 +23,7 @@ static region sums_of(const block *w) {
 static void fetch_a(block *w, int64_t k, int64_t depth) {
   const emll_matrix *a = &w->p->a;
   w->a = (region){element_at(a, w->batch, w->row, k), a->stride};
+  if (a->order == EMLL_ROW_MAJOR && !w->plan->pack_a) return;
   bool changed = replace(&w->packed_a, w->a.data, w->rows, depth);
   if (a->order == EMLL_COLUMN_MAJOR) {
     region rows = {w->scratch->transposed_a, depth};
@@ -47,13 +48,11 @@ static void fetch_b(block *w, int64_t k, int64_t depth) {
   if (weights) {
     int64_t offset = in_units(w->column, width) * weights->panel_stride + k * width;
     w->b = (region){weights->panels + offset * size, weights->panel_stride};
-    w->b_is_dense = depth == weights->k;
     return;
   }
   char *source = element_at(b, w->batch, k, w->column);
   if (w->path->direct) {
     w->b = (region){source, b->stride};
-    w->b_is_dense = b->stride - depth <= depth / 4;
     return;
   }
   w->b = (region){w->scratch->packed_b, w->steps * w->path->depth * width};
@@ -176,29 +175,41 @@ static void run_block(block *w) {
   finish(w);
 }
 
+/* Blocks are taken downwards first, so that a thread's next one often has the same weights. */
+static __attribute__((noinline)) void claim_blocks(job *shared, block *w) {
+  const emll_plan *plan = w->plan;
+  const emll_problem *p = w->p;
+  if (plan->threads == 1) {
+    w->variant = local_variant(shared->context, p);
+    for (w->batch = 0; w->batch < p->batch; w->batch++)
+      for (w->column = 0; w->column < p->n; w->column += plan->columns)
+        for (w->row = 0; w->row < p->m; w->row += plan->rows) run_block(w);
+    return;
+  }
+  int64_t down = ceil_div(p->m, plan->rows), across = ceil_div(p->n, plan->columns), next;
+  while ((next = atomic_fetch_add(&shared->next, 1)) < p->batch * down * across) {
+    w->variant = local_variant(shared->context, p);
+    w->row = next % down * plan->rows;
+    w->column = next / down % across * plan->columns;
+    w->batch = next / down / across;
+    run_block(w);
+  }
+}
+
 static void work(void *argument, void *scratch) {
   job *shared = argument;
   const emll_plan *plan = shared->plan;
   const emll_problem *p = shared->problem;
-  region none = {(char *)emll_zeros, 0}; /* what the kernels are given when K is 0 */
-  block w = {
-      p,         plan,     shared->context->kernels.table, p->variant->path, .scratch = scratch,
-      .a = none, .b = none};
-  if (plan->threads == 1) {
+  block w; /* each field is set before its use, which costs a small call less than clearing it */
+  w.p = p, w.plan = plan, w.table = shared->context->kernels.table, w.path = p->variant->path;
+  w.scratch = scratch, w.packed_a.source = w.packed_b.source = NULL;
+  w.a = w.b = (region){(char *)emll_zeros, 0}, w.steps = 0; /* which stay if K is 0 */
+  if (plan->threads == 1 && plan->rows >= p->m && plan->columns >= p->n && p->batch == 1) {
     w.variant = local_variant(shared->context, p);
-    for (w.batch = 0; w.batch < p->batch; w.batch++)
-      for (w.column = 0; w.column < p->n; w.column += plan->columns)
-        for (w.row = 0; w.row < p->m; w.row += plan->rows) run_block(&w);
-    return;
-  }
-  /* Blocks are numbered downwards first, so that a thread's next one often has the same weights. */
-  int64_t down = ceil_div(p->m, plan->rows), across = ceil_div(p->n, plan->columns), next;
-  while ((next = atomic_fetch_add(&shared->next, 1)) < p->batch * down * across) {
-    w.variant = local_variant(shared->context, p);
-    w.row = next % down * plan->rows;
-    w.column = next / down % across * plan->columns;
-    w.batch = next / down / across;
+    w.batch = w.row = w.column = 0;
     run_block(&w);
+  } else {
+    claim_blocks(shared, &w);
   }
 }
 

@@ -10,9 +10,7 @@ static inline emll_status check_operands(const emll_gemm_desc *gemm, const emll_
   if (!p->k) return EMLL_OK;
   EMLL_REQUIRE(gemm->a, "a is NULL");
   EMLL_REQUIRE(gemm->b || gemm->packed_b, "b is NULL");
-  uint64_t a = dense_bytes(&p->a, p->m, p->k, p->batch);
-  uint64_t b = p->weights ? 0 : dense_bytes(&p->b, p->k, p->n, p->batch);
-  uint64_t c = dense_bytes(&p->c, p->m, p->n, p->batch);
+  uint64_t a = p->a.dense_bytes, b = p->b.dense_bytes, c = p->c.dense_bytes;
   EMLL_REQUIRE(!overlaps(p->c.data, c, p->a.data, a) && !overlaps(p->c.data, c, p->b.data, b),
                "c overlaps a or b");
   return EMLL_OK;

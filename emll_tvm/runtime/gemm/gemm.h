@@ -14,7 +14,8 @@
 #include "requantization.h"
 
 struct emll_weights {
-  char layout[32]; /* the path's name, so that weights can outlive their context */
+  char layout[32]; /* the path's name, and what it fixes, so that weights can outlive their context */
+  int32_t columns, depth;
   emll_type type;
   emll_product product;
   int64_t k, n, panel_stride;
@@ -51,7 +52,7 @@ typedef struct {
   int64_t rows, columns, depth; /* of a block */
   int threads;
   bool pack_a;
-  bool streams_a; /* a is the large operand, and is read in the order in which it lies */
+  bool streams_a, streams_b; /* it is read in the order in which it lies, and can be prefetched */
 } emll_plan;
 
 /* How unpacked operands reach the kernels. */

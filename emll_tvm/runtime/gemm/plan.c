@@ -31,7 +31,7 @@ static int64_t even_blocks(int64_t extent, int64_t limit, int64_t unit) {
   return round_up(extent <= limit ? extent : ceil_div(extent, ceil_div(extent, limit)), unit);
 }
 
-static bool must_pack_a(const emll_problem *p) {
+static inline bool must_pack_a(const emll_problem *p) {
   const emll_path *path = p->variant->path;
   if (path->row_group > 1 || (is_byte(p->a.type) && p->a.type != p->b.type) ||
       path->a_size != size_of(p->a.type))
@@ -121,16 +121,13 @@ static void split_among_threads(const emll_problem *p, emll_plan *plan) {
   plan->threads = (int)smaller(plan->threads, p->batch * across * ceil_div(p->m, plan->rows));
 }
 
-emll_plan emll_make_plan(const emll_problem *p) {
+static __attribute__((noinline)) emll_plan plan_blocks(const emll_problem *p) {
   int threads = p->thread_limit;
   emll_plan plan = {.threads = 1, .pack_a = must_pack_a(p)};
-  if ((p->m | p->n | p->k) < SMALL && !p->tuned && p->batch == 1) {
-    plan.rows = p->m, plan.columns = round_up(p->n, p->variant->path->columns), plan.depth = p->k;
-    return plan;
-  }
   plan.streams_a = streams_a(p, plan.pack_a);
   plan.depth = plan_depth(p, plan.streams_a);
   plan.streams_a &= plan.depth == p->k;
+  plan.streams_b = p->weights ? plan.depth == p->k : p->variant->path->direct && p->b.stride - plan.depth <= plan.depth / 4;
   plan.columns = plan_columns(p, plan.depth);
   plan.rows = plan_rows(p, &plan);
   if (p->tuned && p->tuned->thread_limit == threads) {
@@ -145,4 +142,9 @@ emll_plan emll_make_plan(const emll_problem *p) {
     split_among_threads(p, &plan);
   }
   return plan;
+}
+
+emll_plan emll_make_plan(const emll_problem *p) {
+  if ((p->m | p->n | p->k) >= SMALL || p->tuned || p->batch > 1) return plan_blocks(p);
+  return (emll_plan){p->m, round_up(p->n, p->variant->path->columns), p->k, 1, must_pack_a(p)};
 }

@@ -27,7 +27,7 @@ static emll_status read_b(const emll_context *context, const emll_gemm_desc *gem
                           emll_problem *p) {
   const emll_weights *weights = p->weights = gemm->packed_b;
   if (!weights) {
-    EMLL_TRY(emll_read_matrix("b", gemm->b, &gemm->b_layout, p->k, p->n, p->batch, &p->b));
+    EMLL_TRY(read_matrix_quickly("b", gemm->b, &gemm->b_layout, p->k, p->n, p->batch, &p->b));
     return emll_find_variant(context, p->a.type, p->b.type, gemm->sum_type, &p->variant);
   }
   EMLL_REQUIRE(!gemm->b, "both b and packed_b are set");
@@ -36,7 +36,7 @@ static emll_status read_b(const emll_context *context, const emll_gemm_desc *gem
                (long long)weights->n, (long long)p->k, (long long)p->n);
   p->b = (emll_matrix){.type = weights->type, .zero_point = gemm->b_layout.zero_point};
   p->variant = planning_variant(context, weights->product);
-  EMLL_REQUIRE(p->variant && !strcmp(p->variant->path->name, weights->layout),
+  EMLL_REQUIRE(p->variant && p->variant->path->columns == weights->columns && p->variant->path->depth == weights->depth,
                "packed_b has the layout %s, which this context does not use: pack it again",
                weights->layout);
   return EMLL_OK;
@@ -102,7 +102,7 @@ static emll_status read_integer_stage(const emll_gemm_desc *gemm, emll_problem *
   bool scales = gemm->alpha != 1 || p->reads_c;
 
   if (p->c.type == EMLL_S32) {
-    EMLL_REQUIRE(is_whole(gemm->alpha) && is_whole(gemm->beta),
+    EMLL_REQUIRE(!scales || (is_whole(gemm->alpha) && is_whole(gemm->beta)),
                  "alpha is %g and beta %g, but an integer product needs whole numbers of 32 bits",
                  gemm->alpha, gemm->beta);
     p->factors[0].whole = (int32_t)(int64_t)gemm->alpha;
@@ -200,19 +200,19 @@ static void simplify(const emll_context *context, emll_problem *p) {
   choose_kernels(p, direct, route);
 }
 
-emll_status emll_read_problem(const emll_context *context, const emll_gemm_desc *gemm,
+__attribute__((flatten)) emll_status emll_read_problem(const emll_context *context, const emll_gemm_desc *gemm,
                               emll_problem *p) {
   EMLL_REQUIRE(context, "context is NULL");
-  EMLL_TRY(emll_check_struct("gemm", gemm, sizeof *gemm));
+  if (!gemm || gemm->struct_size != sizeof *gemm) EMLL_TRY(emll_check_struct("gemm", gemm, sizeof *gemm));
   EMLL_REQUIRE(!(gemm->flags & ~(uint32_t)EMLL_WRAP_AROUND), "flags has an unknown bit set");
-  EMLL_TRY(emll_check_execution(gemm->execution));
+  if (gemm->execution) EMLL_TRY(emll_check_execution(gemm->execution));
   EMLL_TRY(emll_check_extent("m", p->m = gemm->m));
   EMLL_TRY(emll_check_extent("n", p->n = gemm->n));
   EMLL_TRY(emll_check_extent("k", p->k = gemm->k));
   EMLL_TRY(emll_check_extent("batch", p->batch = gemm->batch));
-  EMLL_TRY(emll_read_matrix("a", gemm->a, &gemm->a_layout, p->m, p->k, p->batch, &p->a));
+  EMLL_TRY(read_matrix_quickly("a", gemm->a, &gemm->a_layout, p->m, p->k, p->batch, &p->a));
   EMLL_TRY(read_b(context, gemm, p));
-  EMLL_TRY(emll_read_matrix("c", gemm->c, &gemm->c_layout, p->m, p->n, p->batch, &p->c));
+  EMLL_TRY(read_matrix_quickly("c", gemm->c, &gemm->c_layout, p->m, p->n, p->batch, &p->c));
   EMLL_REQUIRE(results_are_apart(p), "c_layout.batch_stride makes the results overlap");
   EMLL_REQUIRE(gemm->clamp_min <= gemm->clamp_max, "the clamp is %g to %g, which holds no value",
                gemm->clamp_min, gemm->clamp_max);

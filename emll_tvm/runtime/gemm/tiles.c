@@ -179,7 +179,7 @@ void emll_multiply_block(const block *w, bool fused, region c, bool padded) {
             p->channels.shifts + w->column * step,
             {(uintptr_t)w->b.data, 0}};
   if (whole) {
-    run_panels(w, &s, fused, w->b_is_dense || w->plan->streams_a);
+    run_panels(w, &s, fused, w->plan->streams_a || w->plan->streams_b);
     skip_columns(w, &s, whole, (w->path->direct ? whole : s.panels) * s.b.stride);
   }
   if (whole < w->columns) run_last_columns(w, &s, fused, padded, w->columns - whole);

@@ -42,7 +42,7 @@ emll_status emll_pack_weights(emll_context *context, const emll_gemm_desc *gemm,
                      (unsigned long long)bytes);
 
   char *sums = (char *)weights + HEADER_BYTES;
-  *weights = (emll_weights){"", b.type,       path->product,    k,
+  *weights = (emll_weights){"", path->columns, path->depth, b.type,       path->product,    k,
                             n,  panel_stride, sums + sum_bytes, (int32_t *)sums};
   snprintf(weights->layout, sizeof weights->layout, "%s", path->name);
   clear_last_panel(weights->panels, panel_stride * size_of(b.type), n, path->columns);
