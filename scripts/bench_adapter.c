@@ -30,8 +30,9 @@ int prepare(const Job *job) {
   }
   if (strchr(job->kind, 'p')) {
     emll_weights *weights;
+    gemm.flags = EMLL_PACK_BIAS;
     if (emll_pack_weights(context, &gemm, &weights)) return 0;
-    gemm.packed_b = weights, gemm.b = NULL;
+    gemm.packed_b = weights, gemm.b = gemm.bias = NULL;
   }
   emll_gemm_plan plan = {.struct_size = sizeof plan};
   return emll_plan_gemm(context, &gemm, &plan) == EMLL_OK;

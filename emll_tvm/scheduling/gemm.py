@@ -5,10 +5,12 @@ from tvm.ir import Expr
 
 from emll_tvm.compute import output_stages
 from emll_tvm.compute.gemm import multiply, multiply_direct
+from emll_tvm.intrinsics.k_loop import CACHE_LINE
 from emll_tvm.intrinsics.multiply import register_direct, register_multiply, register_start
 from emll_tvm.intrinsics.paths import Path
 from emll_tvm.intrinsics.tuning import Tuning
 from emll_tvm.scheduling.function import CFunction, View
+from emll_tvm.scheduling.prefetch import prefetch
 
 
 def gemm(f: CFunction, path: Path, tuning: Tuning, rows: int, *, fused: bool) -> None:
@@ -66,6 +68,9 @@ def gemm(f: CFunction, path: Path, tuning: Tuning, rows: int, *, fused: bool) ->
     shares_start = tuning.order != "plain" and not path.direct and rows > 1
     start_tile = register_start(product.sums, rows, columns) if shares_start else None
     _schedule_tiles(schedule, intrinsic, start_tile)
+    if rows <= 2 and path.architecture == "arm64" and not (path.direct or path.edge_of):
+        # The weights of so few rows stream through the caches, and push the bias out of them.
+        prefetch(schedule, schedule.get_loops("result")[1], CACHE_LINE)
 
 
 def _schedule_tiles(schedule: s_tir.Schedule, intrinsic: str, start_tile: str | None) -> None:

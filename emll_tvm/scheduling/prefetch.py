@@ -11,10 +11,10 @@ import tvm
 import tvm_ffi
 from tvm import s_tir, tirx
 
+from emll_tvm.intrinsics.k_loop import CACHE_LINE
 from emll_tvm.intrinsics.paths import size_of
 
 _DISTANCE = "prefetch_distance"
-_CACHE_LINE = 64
 
 
 def prefetch(schedule: s_tir.Schedule, loop: Any, distance: int) -> None:
@@ -50,7 +50,7 @@ def _requests(body: tirx.Stmt, distance: int) -> Iterator[tirx.Stmt]:
     read, into_l1, data = 0, 3, 1
     for load in streams.values():
         (index,), size = load.indices, size_of(str(load.source.dtype))
-        for ahead in range(distance, distance + int(index.lanes) * size, _CACHE_LINE):
+        for ahead in range(distance, distance + int(index.lanes) * size, CACHE_LINE):
             address = tirx.address_of(load.source[index.base + ahead // size])
             yield tirx.Evaluate(
                 tirx.call_intrin("void", "tirx.prefetch", address, read, into_l1, data)

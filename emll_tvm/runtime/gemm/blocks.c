@@ -80,10 +80,8 @@ static void start_from_columns(block *w, const void *values) {
 static void subtract_zero_points(block *w) {
   const emll_problem *p = w->p;
   emll_outer_product_kernel *subtract = w->table->subtract_outer_product;
-  /* Packing gives a the weights' signedness, which moves its values, and so its zero point. */
-  int32_t moved =
-      p->a.type == EMLL_S16 ? 0 : emll_types[p->b.type].lowest - emll_types[p->a.type].lowest;
-  uint32_t a_zero_point = (uint32_t)p->a.zero_point + (uint32_t)moved;
+  uint32_t a_zero_point = packed_zero_point(p->a.type, p->a.zero_point, p->b.type);
+  if (p->weights) a_zero_point -= p->weights->a_zero_point;
   if (a_zero_point) {
     int32_t *start = w->scratch->column_start;
     subtract(start, 0, 1, w->columns, w->start.data, w->start_step, column_sums(w), 1,
@@ -109,6 +107,8 @@ static void start_sums(block *w) {
   const char *bias =
       p->bias && p->stage != EMLL_STAGE_BLEND ? p->bias + w->column * bias_size : NULL;
   if (bias) start_from_columns(w, bias);
+  else if (p->weights && p->weights->start)
+    start_from_columns(w, p->weights->start + w->column * size_of(p->sum_type));
   else w->start = (region){(char *)emll_zeros, 0}, w->start_step = 0;
   if (p->sum_type == EMLL_S32 && p->k) subtract_zero_points(w);
   if (bias && bias_size != size_of(p->sum_type)) {

@@ -21,6 +21,8 @@ struct emll_weights {
   int64_t k, n, panel_stride;
   char *panels;
   int32_t *column_sums; /* for 8-bit weights */
+  char *start;          /* of the sums: the bias, less a_zero_point's term; NULL if not packed */
+  uint32_t a_zero_point; /* as the kernels see it */
 };
 
 /* What turns finished sums into the result. */
@@ -75,7 +77,7 @@ _Static_assert(sizeof(emll_gemm_scratch) <= EMLL_USABLE_SCRATCH, "the scratch is
 
 emll_status emll_find_variant(const emll_context *context, emll_type a, emll_type weights,
                               emll_type sums, const emll_variant **variant);
-/* What emll_pack_weights allocates. */
+/* What emll_pack_weights allocates, if it packs no bias. */
 uint64_t emll_packed_bytes(const emll_path *path, emll_type type, int64_t k, int64_t n);
 emll_status emll_read_problem(const emll_context *context, const emll_gemm_desc *gemm,
                               emll_problem *problem);
@@ -110,8 +112,18 @@ static inline const emll_variant *local_variant(const emll_context *context,
   return context->variants[recipe][path->product][path->direct];
 }
 
+static inline emll_type sum_type_of(emll_product product) {
+  return product >= EMLL_PRODUCT_S8 ? EMLL_S32 : product == EMLL_PRODUCT_F16 ? EMLL_F16 : EMLL_F32;
+}
+
 static inline bool requantizes(const emll_problem *problem) {
   return !is_float(problem->c.type) && problem->c.type != EMLL_S32;
+}
+
+/* Packing gives a the weights' signedness, which moves its values, and so its zero point. */
+static inline uint32_t packed_zero_point(emll_type a, int32_t zero_point, emll_type b) {
+  int32_t moved = is_byte(a) ? emll_types[b].lowest - emll_types[a].lowest : 0;
+  return (uint32_t)zero_point + (uint32_t)moved;
 }
 
 static inline bool has_b_zero_point(const emll_problem *problem) {

@@ -75,7 +75,7 @@ static int64_t plan_columns(const emll_problem *p, int64_t depth) {
   int64_t column_bytes = round_up(larger(depth, 1), variant->path->depth) * size_of(p->b.type);
   int64_t budget = variant->weights_bytes;
   if (streams_weights(p) && p->m > variant->rows && depth == p->k)
-    budget = variant->tile_bytes * (p->weights ? 4 : 1) / 2;
+    budget = variant->tile_bytes * (p->weights ? 8 : 3) / 4;
   if (p->tuned) budget = round_up(p->tuned->columns, unit) * column_bytes;
   budget = smaller(budget, ROOM(packed_b));
   if (all <= EMLL_BLOCK_SIDE && all * column_bytes <= budget) return all;

@@ -31,6 +31,8 @@ static emll_status read_b(const emll_context *context, const emll_gemm_desc *gem
     return emll_find_variant(context, p->a.type, p->b.type, gemm->sum_type, &p->variant);
   }
   EMLL_REQUIRE(!gemm->b, "both b and packed_b are set");
+  EMLL_REQUIRE(!weights->start || (!gemm->bias && gemm->alpha == 1),
+               "packed_b holds a bias, so the call takes no bias and no alpha");
   EMLL_REQUIRE(weights->k == p->k && weights->n == p->n,
                "packed_b is %lld x %lld, but k is %lld and n is %lld", (long long)weights->k,
                (long long)weights->n, (long long)p->k, (long long)p->n);
@@ -204,7 +206,7 @@ __attribute__((flatten)) emll_status emll_read_problem(const emll_context *conte
                               emll_problem *p) {
   EMLL_REQUIRE(context, "context is NULL");
   if (!gemm || gemm->struct_size != sizeof *gemm) EMLL_TRY(emll_check_struct("gemm", gemm, sizeof *gemm));
-  EMLL_REQUIRE(!(gemm->flags & ~(uint32_t)EMLL_WRAP_AROUND), "flags has an unknown bit set");
+  EMLL_REQUIRE(!(gemm->flags & ~(uint32_t)(EMLL_WRAP_AROUND | EMLL_PACK_BIAS)), "flags has an unknown bit set");
   if (gemm->execution) EMLL_TRY(emll_check_execution(gemm->execution));
   EMLL_TRY(emll_check_extent("m", p->m = gemm->m));
   EMLL_TRY(emll_check_extent("n", p->n = gemm->n));
@@ -218,9 +220,7 @@ __attribute__((flatten)) emll_status emll_read_problem(const emll_context *conte
                gemm->clamp_min, gemm->clamp_max);
 
   bool floats = is_float(p->b.type);
-  p->sum_type = !floats                                         ? EMLL_S32
-                : p->variant->path->product == EMLL_PRODUCT_F16 ? EMLL_F16
-                                                                : EMLL_F32;
+  p->sum_type = sum_type_of(p->variant->path->product);
   p->bias = gemm->bias;
   p->b_zero_points = gemm->b_zero_points;
   p->reads_c = gemm->beta != 0;

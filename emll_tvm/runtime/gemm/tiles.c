@@ -143,7 +143,7 @@ INLINE void run_last_columns(const block *w, span *s, bool fused, bool padded, i
   s->panels = units_for(columns, width);
   if (columns & (width - 1)) {
     if (!padded) s->c = (region){scratch->staged_c, s->panels * width};
-    if (w->start.data == p->bias + w->column * size_of(p->sum_type))
+    if (p->bias && w->start.data == p->bias + w->column * size_of(p->sum_type))
       s->start = padded_copy(scratch->edge_start, s->start, columns, size_of(p->sum_type));
     if (fused && p->channels.step) {
       s->multipliers = padded_copy(scratch->edge_multipliers, s->multipliers, columns, 4);

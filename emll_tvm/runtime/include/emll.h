@@ -145,7 +145,8 @@ EMLL_API emll_status emll_quantize_multiplier(double factor, int32_t *multiplier
 typedef struct emll_weights emll_weights;
 
 enum {
-  EMLL_WRAP_AROUND = 1 /* accept any K and zero points, and let int32 sums wrap modulo 2^32 */
+  EMLL_WRAP_AROUND = 1, /* accept any K and zero points, and let int32 sums wrap modulo 2^32 */
+  EMLL_PACK_BIAS = 2 /* see emll_pack_weights */
 };
 
 /* c[m, n] = clamp(alpha * a[m, k] * b[k, n] + beta * c + bias[n])
@@ -190,7 +191,10 @@ static inline void emll_gemm_desc_init(emll_gemm_desc *gemm) {
 
 EMLL_API emll_status emll_gemm(emll_context *context, const emll_gemm_desc *gemm);
 
-/* Copies b into the kernels' layout. It reads n, k, b, b_layout, sum_type and a's type. */
+/* Copies b into the kernels' layout. It reads n, k, b, b_layout, sum_type and a's type.
+ *
+ * With the flag EMLL_PACK_BIAS it copies the bias too, for c's type, and folds in a's zero point.
+ * That saves each call a pass over the columns. Such a call leaves `bias` NULL and alpha 1. */
 EMLL_API emll_status emll_pack_weights(emll_context *context, const emll_gemm_desc *gemm,
                                        emll_weights **weights);
 EMLL_API void emll_free_weights(emll_weights *weights);
