@@ -8,7 +8,7 @@ from emll_tvm.compiler.operators import GEMMS, MAPS, OPERATORS
 from emll_tvm.compiler.recipes import Recipe
 from emll_tvm.compiler.tuned_plans import tile_heights
 from emll_tvm.intrinsics.paths import PATHS, Path, size_of
-from emll_tvm.intrinsics.tuning import EDGE_TILES, Tuning
+from emll_tvm.intrinsics.tuning import EDGE_TILES, IN_PLACE_ROWS, Tuning
 from emll_tvm.tuning.records import Choice
 
 SHORT_NAMES = {
@@ -101,7 +101,7 @@ class Catalogue:
             slot: kernel if kernel.arguments["rows"] in heights else usual.slots.get(slot, kernel)
             for slot, kernel in _gemm_kernels(usual.path, plan.tuning)
         }
-        slots |= _edge_kernels(usual.path, usual.tuning)
+        slots |= _special_kernels(usual.path, usual.tuning)
         return replace(usual, tuning=plan.tuning, slots=slots)
 
     @property
@@ -118,7 +118,7 @@ def c_type(dtype: str) -> str:
 
 
 def _variant(recipe: Recipe, path: Path, tuning: Tuning) -> Variant:
-    slots = dict([*_gemm_kernels(path, tuning), *_edge_kernels(path, tuning)])
+    slots = dict([*_gemm_kernels(path, tuning), *_special_kernels(path, tuning)])
     return Variant(recipe, path, tuning, tuning.at_edge(1), slots)
 
 
@@ -128,7 +128,11 @@ def _gemm_kernels(path: Path, tuning: Tuning) -> Iterator[tuple[str, Kernel]]:
             yield f"kernels[{fused:d}][{rows - 1}]", _gemm_kernel(path, tuning, rows, fused)
 
 
-def _edge_kernels(path: Path, tuning: Tuning) -> Iterator[tuple[str, Kernel]]:
+def _special_kernels(path: Path, tuning: Tuning) -> Iterator[tuple[str, Kernel]]:
+    """For an unpacked, row-major b, and for the last columns. The tuner leaves these alone."""
+    for rows in range(1, IN_PLACE_ROWS + 1) if path.can_read_in_place else ():
+        in_place = replace(path, in_place=True), replace(tuning, prefetch=0, lookahead=0)
+        yield f"in_place[{rows - 1}]", _gemm_kernel(*in_place, rows, fused=False)
     for fused in (False, True) if path.edge_columns else ():
         for number, (rows, vectors) in enumerate(EDGE_TILES):
             if (edge := path.at_edge(vectors)).columns < path.columns:

@@ -13,6 +13,7 @@ from tvm.script.ir_builder import tirx as T
 from emll_tvm.compute.arithmetic import wide
 from emll_tvm.intrinsics.armv7_loop import Armv7Loop
 from emll_tvm.intrinsics.direct_loop import DirectLoop
+from emll_tvm.intrinsics.in_place_loop import InPlaceLoop
 from emll_tvm.intrinsics.k_loop import KLoop
 from emll_tvm.intrinsics.panel_loop import PanelLoop
 from emll_tvm.intrinsics.paths import Path, size_of
@@ -33,9 +34,7 @@ def multiply_tile(
     b: tirx.Buffer,
     sums: tirx.Buffer,
 ) -> None:
-    loop = (
-        Armv7Loop if path.architecture == "armv7" else DirectLoop if path.direct else PanelLoop
-    )(path, tuning, rows)
+    loop = _loop_for(path)(path, tuning, rows)
     body = _direct_body(loop) if path.direct else _panel_body(loop)
     parameters = ", ".join(
         f"{kind} %{name}" for name, kind in _typed(loop, _CHANGED + _UNCHANGED).items()
@@ -57,6 +56,12 @@ def multiply_tile(
             sums.access_ptr("rw"),
         )
         T.evaluate(tirx.call_extern("void", "k_loop", *arguments))
+
+
+def _loop_for(path: Path) -> type[KLoop]:
+    if path.architecture == "armv7":
+        return Armv7Loop
+    return DirectLoop if path.direct else InPlaceLoop if path.in_place else PanelLoop
 
 
 def _panel_body(loop: KLoop) -> list[str]:

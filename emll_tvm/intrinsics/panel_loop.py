@@ -23,7 +23,7 @@ class PanelLoop(KLoop):
         return range(len(self.row_pointers) + self._b_registers)
 
     def assembly(self) -> list[str]:
-        unroll, step_bytes = self.tuning.unroll, self.path.b_step_bytes
+        unroll, step_bytes = self.tuning.unroll, self._step_bytes
         body = [*self._steps(unroll, LOAD_BYTES[self.tuning.a_load], split=True)]
         lines = spread(self.row_pointers, "a_stride")
         lines += self.main_loop([*body, *self._prefetches()], unroll, unroll * step_bytes)
@@ -42,6 +42,8 @@ class PanelLoop(KLoop):
             step, vector = divmod(number, self._b_vectors)
             b = self._b_register(number)
             yield from self._load_b(number, due, staging if split else None)
+            if vector == self._b_vectors - 1:
+                yield from self._end_step(due - len(self.sum_registers))
             for part, template in enumerate(path.multiply):
                 for a, pointer in enumerate(self.row_pointers):
                     if step % lanes == vector == part == 0:
@@ -53,7 +55,7 @@ class PanelLoop(KLoop):
 
     def _load_b(self, number: int, due: int, staging: Iterator[str] | None) -> list[Instruction]:
         step, vector = divmod(number, self._b_vectors)
-        offset = step * self.path.b_step_bytes + vector * self._b_bytes
+        offset = step * self._step_bytes + vector * self._b_bytes
         b, widen = self._b_register(number), self.path.widen
         if not staging or self.tuning.b_load == "whole" or (widen and self.path.edge_of):
             return load_vector(b, "b0", self._b_bytes, due, offset=offset, widen=widen)
@@ -65,6 +67,15 @@ class PanelLoop(KLoop):
         loaded = due - LATENCY[Kind.WIDEN]
         raw = load_vector(b + 1, "b0", 16, loaded, offset=offset, high=next(staging))
         return [*raw, widen_half(widen, b, b + 1, due, upper=False)]
+
+    def _end_step(self, due: int) -> Iterator[Instruction]:
+        """What follows a step's last load of weights."""
+        return iter(())
+
+    @property
+    def _step_bytes(self) -> int:
+        """The offset from one step's weights to the next's."""
+        return self.path.b_step_bytes
 
     def _b_register(self, number: int) -> int:
         return len(self.row_pointers) + number % self._b_registers

@@ -42,11 +42,13 @@ class Path:
     # NEON only. `multiply` is what one vector of weights does to one group of rows.
     multiply: tuple[str, ...] = ()
     widen: str | None = None
+    in_place: bool = False  # reads a row-major b where it lies, a row for each step
     edge_of: int = 0  # if the tile is only part of a panel: that panel's columns
 
     @property
     def name(self) -> str:
-        return f"{self.product.name}_{self.instruction}{'_direct' if self.direct else ''}"
+        reading = "_direct" if self.direct else "_in_place" if self.in_place else ""
+        return f"{self.product.name}_{self.instruction}{reading}"
 
     @property
     def a_step_bytes(self) -> int:
@@ -62,6 +64,11 @@ class Path:
         """Beyond the last whole panel, tiles are one or two vectors of sums wide. 0 if they are not."""
         columns = 16 // size_of(self.product.sums)
         return columns if self.architecture == "arm64" and not self.direct else 0
+
+    @property
+    def can_read_in_place(self) -> bool:
+        """Whether a step of a panel is simply part of a row of b."""
+        return self.edge_columns > 0 and self.depth == 1 and not self.widen
 
     def at_edge(self, vectors: int) -> "Path":
         columns = vectors * self.edge_columns

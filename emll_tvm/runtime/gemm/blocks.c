@@ -51,7 +51,7 @@ static void fetch_b(block *w, int64_t k, int64_t depth) {
     return;
   }
   char *source = element_at(b, w->batch, k, w->column);
-  if (w->path->direct) {
+  if (w->path->direct || w->p->b_in_place) {
     w->b = (region){source, b->stride};
     return;
   }

@@ -45,6 +45,7 @@ typedef struct {
   const int32_t *b_zero_points;
   emll_stage stage;
   bool reads_c;
+  bool b_in_place; /* it is row-major, and goes to the variant's in-place kernels */
   emll_constant limits[4], factors[2]; /* as in kernel_table.h */
   emll_rounding rounding;
   emll_channels channels;

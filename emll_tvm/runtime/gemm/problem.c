@@ -183,7 +183,9 @@ static void choose_kernels(emll_problem *p, const emll_variant *direct, emll_rou
     if (may_change || p->tuned->variant->path == p->variant->path) p->variant = p->tuned->variant;
     else p->tuned = NULL;
   }
-  if (p->variant->path->direct && p->stage == EMLL_STAGE_FUSED)
+  p->b_in_place = !p->weights && p->b.order == EMLL_ROW_MAJOR && p->variant->in_place[0] &&
+                  p->m <= 3 * EMLL_IN_PLACE_ROWS && p->n >= p->variant->path->columns;
+  if ((p->variant->path->direct || p->b_in_place) && p->stage == EMLL_STAGE_FUSED)
     p->stage = is_float(p->c.type) ? EMLL_STAGE_BLEND : EMLL_STAGE_REQUANTIZE;
 }
 

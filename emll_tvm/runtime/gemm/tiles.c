@@ -86,6 +86,21 @@ static void run_panels(const block *w, span *s, bool fused, bool looks_ahead) {
   }
 }
 
+/* Leaves `s` with a packed copy of the columns beyond the whole panels. */
+static void run_in_place(const block *w, span *s) {
+  int64_t size = size_of(w->p->b.type), width = w->path->columns, whole = s->panels * width;
+  int64_t strips = ceil_div(w->rows, EMLL_IN_PLACE_ROWS);
+  s->ahead.pace = (uintptr_t)(w->steps * s->b.stride * size);
+  for (int64_t row = 0, height; whole && strips; row += height, strips--) {
+    height = ceil_div(w->rows - row, strips);
+    run_strips(w, s, w->variant->in_place[height - 1], row, 1);
+  }
+  region rest = {w->scratch->packed_b, width};
+  if (whole < w->columns)
+    emll_copy_rows((region){s->b.data + whole * size, s->b.stride}, rest, w->steps, w->columns - whole, size);
+  s->b = rest;
+}
+
 INLINE void skip_columns(const block *w, span *s, int64_t columns, int64_t b_elements) {
   const emll_problem *p = w->p;
   s->b.data += b_elements * size_of(p->b.type);
@@ -178,7 +193,10 @@ void emll_multiply_block(const block *w, bool fused, region c, bool padded) {
             p->channels.multipliers + w->column * step,
             p->channels.shifts + w->column * step,
             {(uintptr_t)w->b.data, 0}};
-  if (whole) {
+  if (p->b_in_place) {
+    run_in_place(w, &s);
+    skip_columns(w, &s, whole, 0);
+  } else if (whole) {
     run_panels(w, &s, fused, w->plan->streams_a || w->plan->streams_b);
     skip_columns(w, &s, whole, (w->path->direct ? whole : s.panels) * s.b.stride);
   }
