@@ -31,6 +31,20 @@ def test_every_remainder_of_k(pack):
         Problem(kind, 3, 5, k, gaps=(1, 0, 0)).verify(pack)
 
 
+@pytest.mark.parametrize(
+    "m, orders, packed", [(31, "CFC", False), (9, "CCC", False), (15, "CCC", True)]
+)
+def test_every_remainder_of_n(pack, m, orders, packed):
+    for kind, n in product(kinds_on(pack), range(33, 64)):
+        problem = Problem(kind, m, n, 11, orders, gaps=(0, 1, 2), packed=packed)
+        problem.verify(pack, bias=problem.bias())
+
+
+def test_few_rows_that_may_run_transposed(pack):
+    for kind, m in product(kinds_on(pack), range(5, 18)):
+        Problem(kind, m, 149, 68, "CFC", gaps=(1, 0, 3)).verify(pack)
+
+
 def test_strides_that_are_multiples_of_4096_bytes(pack):
     """Such rows collide in the cache, so the runtime copies them."""
     m, n, k = 13, 300, 64

@@ -11,13 +11,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from emll_tvm.api.arrays import Array, Clamp, as_array, as_dtype, readable
-from emll_tvm.api.gemm import S16, WEIGHT_TYPES, Product, Weights, a_types_of, sum_type_of
+from emll_tvm.api.arrays import Array, Clamp, as_array, as_dtype, per_column, readable, whole_number
+from emll_tvm.api.gemm import S16, S32, WEIGHT_TYPES, Product, Weights, a_types_of, sum_type_of
 from emll_tvm.api.manifest import read_manifest
 from emll_tvm.api.requantize import Requantize
 from emll_tvm.api.session import Session
 from emll_tvm.api.stage import run_stage
-from emll_tvm.api.structs import CORES, TYPES, GemmDesc, Info
+from emll_tvm.api.structs import CORES, PACK_BIAS, TYPES, GemmDesc, Info
 from emll_tvm.api.views.acl import Acl
 from emll_tvm.api.views.emll import Emll
 from emll_tvm.api.views.meta import Meta
@@ -152,7 +152,11 @@ class Pack:
 
         The layer keeps copies of its arguments. The options are those of `gemm`.
         """
-        packed = PackedWeights(self, _weight_matrix("weight", weight).T, sums, ("x_dtype", x_dtype))
+        b, start = _weight_matrix("weight", weight).T, None
+        if bias is not None and b.dtype.kind != "f":
+            zero_point = whole_number("x_zero_point", x_zero_point)
+            bias, start = None, (per_column("bias", bias, S32, b.shape[1]), zero_point)
+        packed = PackedWeights(self, b, sums, ("x_dtype", x_dtype), start)
         product = Product(
             self._session,
             packed._weights,
@@ -219,11 +223,17 @@ class PackedWeights:
     """Made by `Pack.pack_weights`."""
 
     def __init__(
-        self, pack: Pack, b: Array, sums: DTypeLike | None, inputs: tuple[str, DTypeLike | None]
+        self,
+        pack: Pack,
+        b: Array,
+        sums: DTypeLike | None,
+        inputs: tuple[str, DTypeLike | None],
+        start: tuple[Array, int] | None = None,
     ) -> None:
+        """`start` is an int32 bias to pack too, with the zero point that calls are likely to have."""
         (k, n), sum_type = b.shape, sum_type_of(b.dtype, sums)
         a_types = a_types_of(b.dtype)
-        a_type = a_types[0] if inputs[1] is None else as_dtype(inputs[0], inputs[1])
+        a_type = b.dtype if inputs[1] is None else as_dtype(inputs[0], inputs[1])
         if a_type not in a_types:
             raise TypeError(f"{inputs[0]} is {a_type}, which {b.dtype} weights cannot multiply")
         a_types = tuple(other for other in a_types if (other == S16) == (a_type == S16))
@@ -231,6 +241,9 @@ class PackedWeights:
         gemm = GemmDesc(n=n, k=k, b_layout=layout, sum_type=TYPES[sum_type])
         gemm.a_layout.type = TYPES[a_type]
         descriptor = Descriptor(gemm, [Link(GemmDesc.b.offset, b)])
+        if start and n:
+            gemm.flags, gemm.a_layout.zero_point = PACK_BIAS, start[1]
+            descriptor.links.append(Link(GemmDesc.bias.offset, start[0]))
         handle = pack._session.create("emll_pack_weights", descriptor, "emll_free_weights")
         weakref.finalize(self, pack._session.free, handle)
         self._pack, self._weights = pack, Weights(b.dtype, sum_type, k, n, a_types, handle)

@@ -24,7 +24,7 @@ TYPES = {
 }
 ROW_MAJOR, COLUMN_MAJOR = 0, 1
 ROUNDINGS = {"single": 0, "double": 1, "float": 2, "floor": 3, "float_away": 4}
-WRAP_AROUND = 1
+WRAP_AROUND, PACK_BIAS = 1, 2
 MAX_EXTENT = 2**31 - 1
 CORES = {"all": 0, "big": 1}
 
@@ -116,4 +116,5 @@ class GemmPlan(Sized):
         *fields(c_int32, "packs_a packs_b"),
         ("kernel", c_char * 96),
         ("origin", c_char * 64),
+        *fields(c_int32, "transposed reserved"),
     )

@@ -12,6 +12,7 @@ from emll_tvm.api.manifest import Variant
 from emll_tvm.api.pack import Pack
 from emll_tvm.api.requantize import Requantize
 from emll_tvm.checking.case import COLUMNS, Case, random_array
+from emll_tvm.intrinsics.tuning import IN_PLACE_ROWS
 from emll_tvm.reference.gemm import gemm, output_stage
 
 OPERANDS = {
@@ -59,6 +60,7 @@ def gemm_cases(variant: Variant) -> Iterator[GemmCase]:
         m: int,
         k: int,
         order: Any = "C",
+        n: int = n,
         a_type: str = "int16" if wide else dtype,
         **options: Any,
     ) -> GemmCase:
@@ -68,18 +70,23 @@ def gemm_cases(variant: Variant) -> Iterator[GemmCase]:
         b = np.asfortranarray(b) if variant.direct else b
         return GemmCase(label, a, b, options | {"sums": sums}, packed)
 
+    def fused(n: int) -> dict[str, Any]:
+        if not integer:
+            return {"bias": bias[:n], "clamp": (-1.5, 2)}
+        how = Requantize(scales[:n], zero_point=5, dtype=dtype)
+        return {"bias": bias[:n], "requantize": how, "a_zero_point": 0 if wide else 100}
+
     scales = rng.uniform(1e-4, 1e-3, n) / (256 if wide else 1)
-    fused: dict[str, Any] = {"bias": bias, "clamp": (-1.5, 2)}
-    if integer:
-        fused = {
-            "bias": bias,
-            "requantize": Requantize(scales, zero_point=5, dtype=dtype),
-            "a_zero_point": 0 if wide else 100,
-        }
-    for rows in range(1, variant.rows + 1):
-        for k in DEPTHS:
-            yield case("sums", rows, k, dtype="int32" if integer else sums or "float32")
-            yield case("fused stage", rows, k, packed=not variant.direct, **fused)
+    plain = {"dtype": "int32" if integer else sums or "float32"}
+    shapes = [(rows, n) for rows in range(1, variant.rows + 1)]
+    if not variant.direct:  # every edge tile, both narrow and wide
+        shapes += [(31, n), (31, variant.columns * 7 // 4 - 1)]
+    for k in DEPTHS:
+        for m, columns in shapes:
+            yield case("sums", m, k, n=columns, packed=not variant.direct, **plain)
+            yield case("fused stage", m, k, n=columns, packed=not variant.direct, **fused(columns))
+        for m in () if variant.direct else range(1, IN_PLACE_ROWS + 1):
+            yield case("row-major b", m, k, **plain)
 
     m, k = variant.rows + 1 if variant.direct else 4 * variant.rows + 1, DEPTHS[-1]
     yield case("packed weights", m, k, "F", packed=True)
@@ -92,7 +99,7 @@ def gemm_cases(variant: Variant) -> Iterator[GemmCase]:
         : 0 if wide else 4
     ]:
         zero_points = {"a_zero_point": 7, "b_zero_point": rng.integers(0, 128, n)}
-        yield case("zero points", m, k, order, a_type, **zero_points)
+        yield case("zero points", m, k, order, a_type=a_type, **zero_points)
     for how in _every_stage(scales):
         yield case(f"{how.rounding} rounding to {how.dtype}", m, k, requantize=how)
 

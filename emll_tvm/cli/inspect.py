@@ -105,7 +105,7 @@ def _show_plan(manifest: Manifest, kind: str, shape: str, threads: int, place: s
         plan = plan_for(pack, KINDS[kind], m, n, k)
     packed = [name for name, packs in (("a", plan.packs_a), ("b", plan.packs_b)) if packs]
     _show_fields(
-        layer=f"{kind} {m}x{n}x{k} on {place}",
+        layer=f"{kind} {m}x{n}x{k} on {place}" + (", transposed" if plan.transposed else ""),
         kernel=plan.kernel.decode(),
         block=f"{plan.block_rows}x{plan.block_columns}x{plan.block_depth}",
         packs=" and ".join(packed) or "nothing",

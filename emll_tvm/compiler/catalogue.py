@@ -39,8 +39,12 @@ class Variant:
     recipe: Recipe
     path: Path
     tuning: Tuning
-    edge_tuning: Tuning
     slots: Slots
+
+    @property
+    def usual_tuning(self) -> Tuning:
+        """The recipe's, which the special kernels keep in a tuned variant too."""
+        return self.recipe.tunings[self.path.name]
 
 
 class Catalogue:
@@ -96,7 +100,9 @@ class Catalogue:
         record, plan = choice.record, choice.record.plan
         assert plan
         usual = self.variant_for(record.core.recipe, plan.path)
-        heights = set(tile_heights(plan, record.workload.m))
+        heights = set(
+            tile_heights(plan, record.workload.n if plan.transposed else record.workload.m)
+        )
         slots = {
             slot: kernel if kernel.arguments["rows"] in heights else usual.slots.get(slot, kernel)
             for slot, kernel in _gemm_kernels(usual.path, plan.tuning)
@@ -119,7 +125,7 @@ def c_type(dtype: str) -> str:
 
 def _variant(recipe: Recipe, path: Path, tuning: Tuning) -> Variant:
     slots = dict([*_gemm_kernels(path, tuning), *_special_kernels(path, tuning)])
-    return Variant(recipe, path, tuning, tuning.at_edge(1), slots)
+    return Variant(recipe, path, tuning, slots)
 
 
 def _gemm_kernels(path: Path, tuning: Tuning) -> Iterator[tuple[str, Kernel]]:
@@ -129,10 +135,10 @@ def _gemm_kernels(path: Path, tuning: Tuning) -> Iterator[tuple[str, Kernel]]:
 
 
 def _special_kernels(path: Path, tuning: Tuning) -> Iterator[tuple[str, Kernel]]:
-    """For an unpacked, row-major b, and for the last columns. The tuner leaves these alone."""
+    """For an unpacked, row-major b, and for the last columns."""
     for rows in range(1, IN_PLACE_ROWS + 1) if path.can_read_in_place else ():
-        in_place = replace(path, in_place=True), replace(tuning, prefetch=0, lookahead=0)
-        yield f"in_place[{rows - 1}]", _gemm_kernel(*in_place, rows, fused=False)
+        kernel = _gemm_kernel(replace(path, in_place=True), tuning.in_place, rows, fused=False)
+        yield f"in_place[{rows - 1}]", kernel
     for fused in (False, True) if path.edge_columns else ():
         for number, (rows, vectors) in enumerate(EDGE_TILES):
             if (edge := path.at_edge(vectors)).columns < path.columns:

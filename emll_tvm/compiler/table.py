@@ -77,11 +77,12 @@ def _variant(variant: Variant, catalogue: Catalogue) -> str:
         variant.slots,
         path=f"&paths[{list(catalogue.paths).index(variant.path)}]",
         tuning=_text(variant.tuning.name),
+        in_place_tuning=_text(variant.usual_tuning.in_place.name),
         recipe=catalogue.recipes.index(variant.recipe),
         rows=variant.tuning.rows,
         up_to=variant.tuning.up_to,
         steps_per_prefetch=variant.tuning.steps_per_prefetch(variant.path),
-        steps_per_edge_prefetch=variant.edge_tuning.steps_per_prefetch(variant.path),
+        steps_per_edge_prefetch=variant.usual_tuning.at_edge(1).steps_per_prefetch(variant.path),
         tile_bytes=variant.recipe.tile_kib << 10,
         weights_bytes=variant.recipe.weights_kib << 10,
     )

@@ -66,7 +66,9 @@ def register_start(dtype: str, rows: int, columns: int) -> str:
                 T.buffer_store(sums, start[wide(row), zero, lanes], [wide(row), zero, lanes])
 
     tiles = [Tile(name, (rows, 1, columns), dtype) for name in ("start", "sums")]
-    return register(f"emll_start_{dtype}_{rows}x{columns}", tiles[:1], tiles[1], describe, implement)
+    return register(
+        f"emll_start_{dtype}_{rows}x{columns}", tiles[:1], tiles[1], describe, implement
+    )
 
 
 def register_direct(path: Path, tuning: Tuning, rows: int, k: Expr, ahead: Expr) -> str:

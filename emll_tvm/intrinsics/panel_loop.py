@@ -7,7 +7,15 @@ weights stream through the remaining registers.
 from collections.abc import Iterator
 from itertools import cycle
 
-from emll_tvm.intrinsics.k_loop import (CACHE_LINE, STAGING, KLoop, load_vector, multiply, spread, widen_half)
+from emll_tvm.intrinsics.k_loop import (
+    CACHE_LINE,
+    STAGING,
+    KLoop,
+    load_vector,
+    multiply,
+    spread,
+    widen_half,
+)
 from emll_tvm.intrinsics.ordering import LATENCY, Instruction, Kind
 from emll_tvm.intrinsics.paths import size_of
 from emll_tvm.intrinsics.tuning import LOAD_BYTES

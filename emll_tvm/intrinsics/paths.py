@@ -72,7 +72,9 @@ class Path:
 
     def at_edge(self, vectors: int) -> "Path":
         columns = vectors * self.edge_columns
-        return replace(self, columns=columns, edge_of=self.columns, multiply=self.multiply[:vectors])
+        return replace(
+            self, columns=columns, edge_of=self.columns, multiply=self.multiply[:vectors]
+        )
 
     @property
     def input_types(self) -> tuple[str, ...]:
@@ -90,7 +92,9 @@ def _neon_paths() -> list[Path]:
     half_fmla = ("fmla {sum}.8h, {b}.8h, {a}.h[{lane}]",)
     paths = [
         Path(F32, "fmla", "float32", multiply=fmla),
-        Path(F16_F32, "fmla", "float32", multiply=fmla, widen="fcvtl{half} {b}.4s, {raw}.{halfwords}"),
+        Path(
+            F16_F32, "fmla", "float32", multiply=fmla, widen="fcvtl{half} {b}.4s, {raw}.{halfwords}"
+        ),
         Path(F16, "fmla", "float16", ("fp16",), columns=32, multiply=half_fmla),
     ]
     for product, sign, halfword in ((S8, "s", "int16"), (U8, "u", "uint16")):

@@ -31,6 +31,11 @@ class Tuning:
         loads = self.a_load[0] + self.b_load[0]
         return f"{self.order}_u{self.unroll}{loads}_p{self.prefetch}l{self.lookahead}"
 
+    @property
+    def in_place(self) -> "Tuning":
+        """Those kernels have prefetches of their own."""
+        return replace(self, prefetch=0, lookahead=0)
+
     def at_edge(self, vectors: int) -> "Tuning":
         """An edge tile has few multiplies to hide prefetches behind, and its weights stay in L1."""
         return replace(self, rows=MAX_ROWS, prefetch=0, lookahead=vectors if self.lookahead else 0)

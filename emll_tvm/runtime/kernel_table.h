@@ -13,7 +13,8 @@
 #define EMLL_TABLE_VERSION 1
 
 enum { EMLL_MAX_ROWS = 8, EMLL_MAX_COLUMNS = 64, EMLL_MAX_RECIPES = 32 };
-/* Edge tiles of 1, 2, 4 and 8 rows, and then one of 8 that is twice as wide, if a panel is wider. */
+/* Edge tiles of 1, 2, 4 and 8 rows, and then one of 8 that is twice as wide, if a panel is wider.
+ */
 enum { EMLL_WIDE_EDGE_TILE = 4, EMLL_EDGE_TILES };
 enum { EMLL_IN_PLACE_ROWS = 4 };
 enum { EMLL_UNKNOWN_CORE = EMLL_MAX_RECIPES };
@@ -104,8 +105,8 @@ typedef struct {
   uint32_t features;
   int32_t columns, depth, row_group;
   int32_t edge_columns; /* of the tiles for a last, narrower panel; 0 if there are none */
-  int32_t direct; /* reads a column-major b where it lies, and has no fused kernels */
-  int32_t a_size; /* bytes in an element of a, as the kernels read it */
+  int32_t direct;       /* reads a column-major b where it lies, and has no fused kernels */
+  int32_t a_size;       /* bytes in an element of a, as the kernels read it */
   emll_move_kernel *pack_weights[2];       /* by b's order */
   emll_move_kernel *pack_rows[EMLL_TYPES]; /* by a's type; NULL if it needs no change */
 } emll_path;
@@ -113,10 +114,10 @@ typedef struct {
 /* One recipe's kernels for a path. */
 typedef struct {
   const emll_path *path;
-  const char *tuning;
+  const char *tuning, *in_place_tuning;
   int32_t recipe; /* an index into the table's recipes */
   int32_t rows;
-  int32_t up_to;              /* of a direct path: the most rows for which it beats packing */
+  int32_t up_to; /* of a direct path: the most rows for which it beats packing */
   int32_t steps_per_prefetch, steps_per_edge_prefetch; /* 0 if the kernels do not look ahead */
   int32_t tile_bytes, weights_bytes;
   emll_gemm_kernel *kernels[2][EMLL_MAX_ROWS]; /* [fused][rows - 1] */

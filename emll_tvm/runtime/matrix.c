@@ -26,7 +26,7 @@ emll_status emll_read_matrix(const char *name, const void *data, const emll_layo
   int64_t count = rows * columns;
   if (count && stride != length) count = length;
   else if (layout->batch_stride == count) count *= batch;
-  *matrix = (emll_matrix){(char *)data, layout->type,         layout->order,
-                          stride,       layout->batch_stride, layout->zero_point, (uint64_t)(count * size)};
+  *matrix = (emll_matrix){(char *)data,         layout->type,       layout->order,           stride,
+                          layout->batch_stride, layout->zero_point, (uint64_t)(count * size)};
   return EMLL_OK;
 }

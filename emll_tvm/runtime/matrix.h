@@ -30,14 +30,23 @@ emll_status emll_read_matrix(const char *name, const void *data, const emll_layo
                              int64_t rows, int64_t columns, int64_t batch, emll_matrix *matrix);
 
 /* The same, with a short way for a valid matrix without strides, as most small ones are. */
-static inline __attribute__((always_inline)) emll_status read_matrix_quickly(const char *name, const void *data, const emll_layout *layout,
-                             int64_t rows, int64_t columns, int64_t batch, emll_matrix *matrix) {
+static inline __attribute__((always_inline)) emll_status
+read_matrix_quickly(const char *name, const void *data, const emll_layout *layout, int64_t rows,
+                    int64_t columns, int64_t batch, emll_matrix *matrix) {
   emll_type type = layout->type;
   emll_order order = layout->order;
   if (__builtin_expect(!is_type(type) || (unsigned)order > EMLL_COLUMN_MAJOR ||
-      layout->stride | layout->batch_stride || (uintptr_t)data & 3 || rows * columns > PTRDIFF_MAX / 8, 0))
+                           layout->stride | layout->batch_stride || (uintptr_t)data & 3 ||
+                           rows * columns > PTRDIFF_MAX / 8,
+                       0))
     return emll_read_matrix(name, data, layout, rows, columns, batch, matrix);
-  *matrix = (emll_matrix){(char *)data, type, order, order == EMLL_ROW_MAJOR ? columns : rows, 0, layout->zero_point, (uint64_t)(rows * columns * size_of(type))};
+  *matrix = (emll_matrix){(char *)data,
+                          type,
+                          order,
+                          order == EMLL_ROW_MAJOR ? columns : rows,
+                          0,
+                          layout->zero_point,
+                          (uint64_t)(rows * columns * size_of(type))};
   return EMLL_OK;
 }
 

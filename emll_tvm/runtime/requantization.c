@@ -15,8 +15,8 @@ emll_status emll_read_integer_limits(emll_type type, int32_t zero_point, double 
   if (!(clamp_min <= low && clamp_max >= high)) {
     double from = clamp_min < low ? low : clamp_min, to = clamp_max > high ? high : clamp_max;
     EMLL_REQUIRE(from <= to && is_whole(from) && is_whole(to),
-               "the clamp is %g to %g; it must be whole numbers that leave some of %s", clamp_min,
-               clamp_max, name_of(type));
+                 "the clamp is %g to %g; it must be whole numbers that leave some of %s", clamp_min,
+                 clamp_max, name_of(type));
     low = (int32_t)from, high = (int32_t)to;
   }
   EMLL_TRY(emll_check_zero_point("c", type, zero_point));

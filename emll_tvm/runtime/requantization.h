@@ -22,7 +22,8 @@ emll_status emll_read_requantization(const emll_requantization *given, int64_t c
 emll_status emll_read_integer_limits(emll_type type, int32_t zero_point, double clamp_min,
                                      double clamp_max, emll_constant *limits);
 
-static inline emll_status emll_check_zero_point(const char *name, emll_type type, int32_t zero_point) {
+static inline emll_status emll_check_zero_point(const char *name, emll_type type,
+                                                int32_t zero_point) {
   EMLL_REQUIRE(zero_point >= emll_types[type].lowest && zero_point <= emll_types[type].highest,
                "the zero point of %s is %d, which is outside %s", name, zero_point, name_of(type));
   return EMLL_OK;

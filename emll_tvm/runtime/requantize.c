@@ -28,8 +28,7 @@ emll_status emll_requantize(emll_context *context, const emll_requantize_desc *s
   limits[3].whole = stage->requantization.offset;
   if (!rows || !columns) return EMLL_OK;
   EMLL_REQUIRE(sums.data && c.data, "sums or c is NULL");
-  EMLL_REQUIRE(!overlaps(c.data, c.dense_bytes, sums.data, sums.dense_bytes),
-               "c overlaps sums");
+  EMLL_REQUIRE(!overlaps(c.data, c.dense_bytes, sums.data, sums.dense_bytes), "c overlaps sums");
   context->kernels.table->requantize[stage->requantization.rounding][size_of(c.type)](
       sums.data, sums.stride, c.data, c.stride, rows, columns, limits, channels.multipliers,
       channels.shifts, channels.step, stage->bias ? stage->bias : emll_zeros, stage->bias != NULL);

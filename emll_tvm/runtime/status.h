@@ -11,14 +11,14 @@ __attribute__((format(printf, 2, 3), cold)) emll_status emll_fail(emll_status st
                                                                   const char *format, ...);
 
 /* Without the hints, a compiler takes what follows a dozen checks for code that rarely runs. */
-#define EMLL_TRY(call)                  \
-  do {                                  \
-    emll_status tried = (call);         \
+#define EMLL_TRY(call)                                       \
+  do {                                                       \
+    emll_status tried = (call);                              \
     if (__builtin_expect(tried != EMLL_OK, 0)) return tried; \
   } while (0)
 
-#define EMLL_REQUIRE(condition, ...)                                        \
-  do {                                                                      \
+#define EMLL_REQUIRE(condition, ...)                                                             \
+  do {                                                                                           \
     if (__builtin_expect(!(condition), 0)) return emll_fail(EMLL_INVALID_ARGUMENT, __VA_ARGS__); \
   } while (0)
 

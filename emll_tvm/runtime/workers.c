@@ -73,8 +73,10 @@ static void keep_scratch(emll_workers *workers, int number, void *scratch) {
   if (displaced) free(displaced);
 }
 
-static __attribute__((noinline)) emll_status run_team(emll_workers *workers, const emll_execution *execution, int threads,
-                     bool needs_scratch, emll_work *work, void *job) {
+static __attribute__((noinline)) emll_status run_team(emll_workers *workers,
+                                                      const emll_execution *execution, int threads,
+                                                      bool needs_scratch, emll_work *work,
+                                                      void *job) {
   emll_pool *pool = NULL;
   if (threads > 1 && !execution->pool)
     EMLL_TRY(emll_running_pool(&workers->pool, workers->threads - 1,
@@ -103,7 +105,8 @@ emll_status emll_run(emll_workers *workers, const emll_execution *execution, int
   /* A small call would notice the cost of a team. */
   bool alone = threads == 1 && needs_scratch && !execution && !workers->confined;
   void *scratch = alone ? take_scratch(workers, &defaults, 0) : NULL;
-  if (!scratch) return run_team(workers, execution ? execution : &defaults, threads, needs_scratch, work, job);
+  if (!scratch)
+    return run_team(workers, execution ? execution : &defaults, threads, needs_scratch, work, job);
   work(job, scratch);
   keep_scratch(workers, 0, scratch);
   return EMLL_OK;

@@ -42,7 +42,9 @@ def gemm(f: CFunction, path: Path, tuning: Tuning, rows: int, *, fused: bool) ->
         groups = path.row_groups(rows)
         strides = (groups * a_stride, a_stride, group * depth, depth, 1)
         left = f.tensor((strips, groups, steps, group, depth), View(a, strides))
-        across = (columns, b_stride) if path.in_place else (b_stride, (path.edge_of or columns) * depth)
+        across = (
+            (columns, b_stride) if path.in_place else (b_stride, (path.edge_of or columns) * depth)
+        )
         strides_of_b = (*across, depth, 1)
         right = f.tensor((panels, steps, columns, depth), View(b, strides_of_b))
         sums = multiply(left, right, first)
@@ -69,7 +71,11 @@ def gemm(f: CFunction, path: Path, tuning: Tuning, rows: int, *, fused: bool) ->
     shares_start = tuning.order != "plain" and not path.direct and rows > 1
     start_tile = register_start(product.sums, rows, columns) if shares_start else None
     _schedule_tiles(schedule, intrinsic, start_tile)
-    if rows <= 2 and path.architecture == "arm64" and not (path.direct or path.in_place or path.edge_of):
+    if (
+        rows <= 2
+        and path.architecture == "arm64"
+        and not (path.direct or path.in_place or path.edge_of)
+    ):
         # The weights of so few rows stream through the caches, and push the bias out of them.
         prefetch(schedule, schedule.get_loops("result")[1], CACHE_LINE)
 

@@ -110,5 +110,6 @@ def space_around(usual: GemmPlan, workload: Workload, core: Core, catalogue: Cat
         paths += same[-1:]
     tunings = {p.name: catalogue.variant_for(core.recipe, p.name).tuning for p in paths}
     blocks = (usual.block_rows, usual.block_columns, usual.block_depth)
-    start = Plan(path.name, tunings[path.name], *blocks, bool(usual.packs_a), usual.threads)
+    rest = (bool(usual.packs_a), usual.threads, bool(usual.transposed))
+    start = Plan(path.name, tunings[path.name], *blocks, *rest)
     return Space(workload, start, tunings)

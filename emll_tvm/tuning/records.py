@@ -27,6 +27,7 @@ class Plan:
     block_depth: int
     pack_a: bool  # even where the kernels could read it in place
     threads: int
+    transposed: bool = False  # as the runtime chose; the fields above then describe c' = b' * a'
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ _KERNEL_KNOBS: dict[str, Sequence[Any]] = {
     "order": ORDERS,
     "a_load": tuple(LOAD_BYTES),
     "b_load": ("whole", "split"),
-    "prefetch": (0, 64, 128, 256, 512, 1024),
+    "prefetch": (0, 64, 128, 256, 512, 1024, 4096),
     "lookahead": (0, 1, 2, 4),
 }
 _KNOBS_OF = {
@@ -33,6 +33,8 @@ class Space:
     """`start` is the recipe's plan. `tunings` holds the recipe's for each path that may be used."""
 
     def __init__(self, workload: Workload, start: Plan, tunings: Mapping[str, Tuning]) -> None:
+        if start.transposed:
+            workload = workload._replace(m=workload.n, n=workload.m)
         self._workload, self._tunings, self.start = workload, tunings, start
         paths = [PATHS[name] for name in tunings]
         _, m, n, k, threads = workload

@@ -125,6 +125,19 @@ static void weights_outlive_their_context(emll_context *context) {
   REFUSED((gemm.b = NULL, gemm.packed_b = weights, gemm.k = 2), "packed_b is 3 x 2");
   emll_free_weights(weights);
   emll_free_weights(NULL);
+
+  float bias[2] = {10, 20};
+  packing = good_gemm(), packing.flags = EMLL_PACK_BIAS;
+  FAILS(emll_pack_weights(context, &packing, &weights), EMLL_INVALID_ARGUMENT, "bias is NULL");
+  packing.bias = bias;
+  EXPECT(emll_pack_weights(context, &packing, &weights) == EMLL_OK);
+  bias[0] = bias[1] = 0;
+  packing.b = packing.bias = NULL, packing.packed_b = weights;
+  EXPECT(emll_gemm(context, &packing) == EMLL_OK && c[0] == product[0] + 10 &&
+         c[3] == product[3] + 20);
+  REFUSED((gemm.b = NULL, gemm.packed_b = weights, gemm.bias = bias), "holds a bias");
+  REFUSED((gemm.b = NULL, gemm.packed_b = weights, gemm.alpha = 2), "holds a bias");
+  emll_free_weights(weights);
 }
 
 static void bad_options(void) {

@@ -58,7 +58,8 @@ static void fetch_b(block *w, int64_t k, int64_t depth) {
   w->b = (region){w->scratch->packed_b, w->steps * w->path->depth * width};
   if (!replace(&w->packed_b, source, depth, w->columns)) return;
   /* Stale bytes may be subnormal floats, which are slow on the CPUs that have no edge tiles. */
-  if (!w->path->edge_columns && is_float(b->type)) clear_last_panel(w->b.data, w->b.stride * size, w->columns, width);
+  if (!w->path->edge_columns && is_float(b->type))
+    clear_last_panel(w->b.data, w->b.stride * size, w->columns, width);
   w->path->pack_weights[b->order](source, b->stride, w->b.data, w->b.stride, depth, w->columns);
 }
 

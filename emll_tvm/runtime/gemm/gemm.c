@@ -39,6 +39,7 @@ emll_status emll_plan_gemm(emll_context *context, const emll_gemm_desc *gemm,
   emll_plan plan = emll_make_plan(&problem);
   emll_gemm_plan report = {
       .threads = plan.threads,
+      .transposed = problem.transposed,
       .block_rows = plan.rows,
       .block_columns = smaller(plan.columns, problem.n),
       .block_depth = plan.depth,
@@ -49,8 +50,11 @@ emll_status emll_plan_gemm(emll_context *context, const emll_gemm_desc *gemm,
   const emll_path *path = variant->path;
   emll_strips strips = strips_of(variant, plan.rows);
   int rows = (int)smaller((strips.groups + (strips.tall > 0)) * path->row_group, plan.rows);
-  snprintf(report.kernel, sizeof report.kernel, "emll_gemm_%s_%dx%d_%s_%s", path->name, rows,
-           path->columns, problem.stage == EMLL_STAGE_FUSED ? "fused" : "sums", variant->tuning);
+  if (problem.b_in_place) rows = (int)ceil_div(plan.rows, ceil_div(plan.rows, EMLL_IN_PLACE_ROWS));
+  snprintf(report.kernel, sizeof report.kernel, "emll_gemm_%s%s_%dx%d_%s_%s", path->name,
+           problem.b_in_place ? "_in_place" : "", rows, path->columns,
+           problem.stage == EMLL_STAGE_FUSED ? "fused" : "sums",
+           problem.b_in_place ? variant->in_place_tuning : variant->tuning);
   const char *recipe = context->kernels.table->recipes[variant->recipe].name;
   if (problem.tuned) snprintf(report.origin, sizeof report.origin, "%s", problem.tuned->origin);
   else snprintf(report.origin, sizeof report.origin, "recipe %s", recipe);

@@ -14,14 +14,15 @@
 #include "requantization.h"
 
 struct emll_weights {
-  char layout[32]; /* the path's name, and what it fixes, so that weights can outlive their context */
+  char layout[32]; /* the path's name, and what it fixes, so that weights can outlive their context
+                    */
   int32_t columns, depth;
   emll_type type;
   emll_product product;
   int64_t k, n, panel_stride;
   char *panels;
-  int32_t *column_sums; /* for 8-bit weights */
-  char *start;          /* of the sums: the bias, less a_zero_point's term; NULL if not packed */
+  int32_t *column_sums;  /* for 8-bit weights */
+  char *start;           /* of the sums: the bias, less a_zero_point's term; NULL if not packed */
   uint32_t a_zero_point; /* as the kernels see it */
 };
 
@@ -44,7 +45,7 @@ typedef struct {
   const char *bias;
   const int32_t *b_zero_points;
   emll_stage stage;
-  bool reads_c;
+  bool reads_c, transposed;
   bool b_in_place; /* it is row-major, and goes to the variant's in-place kernels */
   emll_constant limits[4], factors[2]; /* as in kernel_table.h */
   emll_rounding rounding;
@@ -72,7 +73,8 @@ typedef struct {
   char sums[512 << 10];
   char staged_c[256 << 10]; /* results on their way to a column-major c, or to c's last columns */
   int32_t column_sums[EMLL_BLOCK_SIDE], column_start[EMLL_BLOCK_SIDE], row_sums[EMLL_BLOCK_SIDE];
-  int32_t edge_start[EMLL_MAX_COLUMNS], edge_multipliers[EMLL_MAX_COLUMNS], edge_shifts[EMLL_MAX_COLUMNS];
+  int32_t edge_start[EMLL_MAX_COLUMNS], edge_multipliers[EMLL_MAX_COLUMNS],
+      edge_shifts[EMLL_MAX_COLUMNS];
 } emll_gemm_scratch;
 _Static_assert(sizeof(emll_gemm_scratch) <= EMLL_USABLE_SCRATCH, "the scratch is too large");
 
@@ -86,7 +88,7 @@ emll_status emll_read_problem(const emll_context *context, const emll_gemm_desc 
 emll_status emll_check_gemm(const emll_context *context, const emll_gemm_desc *gemm);
 /* `direct` may be NULL. */
 emll_route emll_choose_route(const emll_problem *problem, const emll_variant *direct,
- bool may_transpose);
+                             bool may_transpose);
 emll_plan emll_make_plan(const emll_problem *problem);
 emll_status emll_run_blocks(emll_context *context, const emll_problem *problem,
                             const emll_plan *plan, const emll_execution *execution);

@@ -10,7 +10,7 @@ enum {
   DEPTH_UNIT = 64,           /* blocks of K end where every path's steps and loads do */
   CACHE_WAY = 4096,          /* rows this far apart compete for one set of L1 */
   DIRECT_FLOAT_DEPTH = 4096, /* the same on every core, since it shows in the result */
-  SMALL = 64, /* a product with all extents below this is one block */
+  SMALL = 64,                /* a product with all extents below this is one block */
   IN_PLACE_DEPTH = 16,
   FEW_STRIPS = 8,
   FEW_PANELS = 4,
@@ -61,7 +61,9 @@ static int64_t plan_depth(const emll_problem *p, bool streams_a) {
   if (path->direct && is_float(p->b.type))
     return smaller(p->k, even_blocks(p->k, DIRECT_FLOAT_DEPTH, DEPTH_UNIT));
   if (p->b_in_place) /* Each row in hand is a stream through memory, so they should be few. */
-    return smaller(p->k, larger(IN_PLACE_DEPTH, variant->tile_bytes / 2 / (p->n * size_of(p->b.type)) & -IN_PLACE_DEPTH));
+    return smaller(p->k,
+                   larger(IN_PLACE_DEPTH,
+                          variant->tile_bytes / 2 / (p->n * size_of(p->b.type)) & -IN_PLACE_DEPTH));
   int64_t bytes_per_k = variant->rows * path->a_size + path->columns * size_of(p->b.type);
   /* A streamed operand lies in order only if K stays whole. */
   int64_t roomy = variant->weights_bytes / 2;
@@ -79,7 +81,9 @@ static int64_t plan_columns(const emll_problem *p, int64_t depth) {
   int64_t budget = variant->weights_bytes;
   if (streams_weights(p) && p->m > variant->rows && depth == p->k)
     budget = variant->tile_bytes * (p->weights ? 8 : 3) / 4;
-  if (p->b_in_place) budget = variant->tile_bytes / 2 / (p->m * size_of(p->sum_type)) * column_bytes; /* the sums stay in L1 */
+  if (p->b_in_place)
+    budget = variant->tile_bytes / 2 / (p->m * size_of(p->sum_type)) *
+             column_bytes; /* the sums stay in L1 */
   if (p->tuned) budget = round_up(p->tuned->columns, unit) * column_bytes;
   budget = smaller(budget, ROOM(packed_b));
   if (all <= EMLL_BLOCK_SIDE && all * column_bytes <= budget) return all;
@@ -131,7 +135,9 @@ static __attribute__((noinline)) emll_plan plan_blocks(const emll_problem *p) {
   plan.streams_a = streams_a(p, plan.pack_a);
   plan.depth = plan_depth(p, plan.streams_a);
   plan.streams_a &= plan.depth == p->k;
-  plan.streams_b = p->weights ? plan.depth == p->k : p->variant->path->direct && p->b.stride - plan.depth <= plan.depth / 4;
+  plan.streams_b = p->weights
+                       ? plan.depth == p->k
+                       : p->variant->path->direct && p->b.stride - plan.depth <= plan.depth / 4;
   plan.columns = plan_columns(p, plan.depth);
   plan.rows = plan_rows(p, &plan);
   if (p->tuned && p->tuned->thread_limit == threads) {

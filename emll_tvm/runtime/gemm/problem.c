@@ -38,7 +38,8 @@ static emll_status read_b(const emll_context *context, const emll_gemm_desc *gem
                (long long)weights->n, (long long)p->k, (long long)p->n);
   p->b = (emll_matrix){.type = weights->type, .zero_point = gemm->b_layout.zero_point};
   p->variant = planning_variant(context, weights->product);
-  EMLL_REQUIRE(p->variant && p->variant->path->columns == weights->columns && p->variant->path->depth == weights->depth,
+  EMLL_REQUIRE(p->variant && p->variant->path->columns == weights->columns &&
+                   p->variant->path->depth == weights->depth,
                "packed_b has the layout %s, which this context does not use: pack it again",
                weights->layout);
   return EMLL_OK;
@@ -137,8 +138,7 @@ static bool results_are_apart(const emll_problem *p) {
 
 /* The transposed product is the same, unless something belongs to the columns. */
 static bool can_transpose(const emll_problem *p) {
-  bool per_column =
-      p->bias || p->b_zero_points || p->channels.step;
+  bool per_column = p->bias || p->b_zero_points || p->channels.step;
   return !per_column && p->a.type == p->b.type;
 }
 
@@ -176,15 +176,17 @@ static emll_route route_of(const emll_problem *p, const emll_variant *direct) {
 }
 
 static void choose_kernels(emll_problem *p, const emll_variant *direct, emll_route route) {
+  enum { IN_PLACE_STRIPS = 3 }; /* with more, packing pays */
   if (route.direct) p->variant = direct;
   if (p->tuned) {
     /* A change of path would change the order of a float's sum. */
-    bool may_change = direct && !p->weights && p->b.order == EMLL_COLUMN_MAJOR && !is_float(p->b.type);
+    bool may_change =
+        direct && !p->weights && p->b.order == EMLL_COLUMN_MAJOR && !is_float(p->b.type);
     if (may_change || p->tuned->variant->path == p->variant->path) p->variant = p->tuned->variant;
     else p->tuned = NULL;
   }
   p->b_in_place = !p->weights && p->b.order == EMLL_ROW_MAJOR && p->variant->in_place[0] &&
-                  p->m <= 3 * EMLL_IN_PLACE_ROWS && p->n >= p->variant->path->columns;
+                  p->m <= IN_PLACE_STRIPS * EMLL_IN_PLACE_ROWS && p->n >= p->variant->path->columns;
   if ((p->variant->path->direct || p->b_in_place) && p->stage == EMLL_STAGE_FUSED)
     p->stage = is_float(p->c.type) ? EMLL_STAGE_BLEND : EMLL_STAGE_REQUANTIZE;
 }
@@ -196,7 +198,7 @@ static void simplify(const emll_context *context, emll_problem *p) {
   stack_batch(p);
   p->tuned = context->tuned_count ? emll_find_tuned_plan(context, p) : NULL;
   emll_route route = route_of(p, direct);
-  if (route.transposed) {
+  if ((p->transposed = route.transposed)) {
     transpose(p);
     prefer_orders(p);
     stack_batch(p);
@@ -204,11 +206,14 @@ static void simplify(const emll_context *context, emll_problem *p) {
   choose_kernels(p, direct, route);
 }
 
-__attribute__((flatten)) emll_status emll_read_problem(const emll_context *context, const emll_gemm_desc *gemm,
-                              emll_problem *p) {
+__attribute__((flatten)) emll_status emll_read_problem(const emll_context *context,
+                                                       const emll_gemm_desc *gemm,
+                                                       emll_problem *p) {
   EMLL_REQUIRE(context, "context is NULL");
-  if (!gemm || gemm->struct_size != sizeof *gemm) EMLL_TRY(emll_check_struct("gemm", gemm, sizeof *gemm));
-  EMLL_REQUIRE(!(gemm->flags & ~(uint32_t)(EMLL_WRAP_AROUND | EMLL_PACK_BIAS)), "flags has an unknown bit set");
+  if (!gemm || gemm->struct_size != sizeof *gemm)
+    EMLL_TRY(emll_check_struct("gemm", gemm, sizeof *gemm));
+  EMLL_REQUIRE(!(gemm->flags & ~(uint32_t)(EMLL_WRAP_AROUND | EMLL_PACK_BIAS)),
+               "flags has an unknown bit set");
   if (gemm->execution) EMLL_TRY(emll_check_execution(gemm->execution));
   EMLL_TRY(emll_check_extent("m", p->m = gemm->m));
   EMLL_TRY(emll_check_extent("n", p->n = gemm->n));

@@ -23,7 +23,10 @@ typedef struct {
 
 static rates rates_of(const emll_problem *p, const emll_variant *direct) {
   rates r = {(float)(p->k * size_of(p->b.type)) / 16,
-             (float)in_units(round_up(p->k, p->variant->path->depth) * size_of(p->sum_type), p->variant->path->depth) / 16, 0};
+             (float)in_units(round_up(p->k, p->variant->path->depth) * size_of(p->sum_type),
+                             p->variant->path->depth) /
+                 16,
+             0};
   if (!direct) return r;
   /* It loads more for each multiply: with `up_to` rows, as much as packing would cost. What is left
    * of K after its whole vectors takes a pass for each quarter, and then for each element. */
@@ -40,10 +43,12 @@ static float cost(const emll_problem *p, const emll_path *path, product x, rates
   float moved = r.vectors * (float)(x.m * a_moves + (path->direct ? 0 : x.n));
   if (!x.c_lies) moved += (float)(x.m * x.n) * (float)size_of(p->c.type) / 16;
   int64_t columns = round_up(x.n, path->edge_columns ? path->edge_columns : path->columns);
-  return MOVE * moved + (float)(x.m * columns) * (path->direct ? r.direct_result : r.panel_result + 1);
+  return MOVE * moved +
+         (float)(x.m * columns) * (path->direct ? r.direct_result : r.panel_result + 1);
 }
 
-emll_route emll_choose_route(const emll_problem *p, const emll_variant *direct, bool may_transpose) {
+emll_route emll_choose_route(const emll_problem *p, const emll_variant *direct,
+                             bool may_transpose) {
   rates r = rates_of(p, direct);
   product x = {p->m, p->n, p->a.order == EMLL_ROW_MAJOR, p->b.order == EMLL_COLUMN_MAJOR,
                p->c.order == EMLL_ROW_MAJOR};

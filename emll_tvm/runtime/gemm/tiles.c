@@ -36,8 +36,8 @@ void emll_copy_rows(region from, region to, int64_t rows, int64_t columns, int64
 }
 
 /* Has the kernels prefetch what is read next of the operand that streams from memory, at a pace
- * that lasts as long as the span. That is a's next strip if there are few columns, and otherwise the
- * next block of weights; but a single strip has no time to spare, and stays a little ahead. */
+ * that lasts as long as the span. That is a's next strip if there are few columns, and otherwise
+ * the next block of weights; but a single strip has no time to spare, and stays a little ahead. */
 static emll_lookahead look_ahead(const block *w, int64_t tiles, int64_t steps_per_prefetch) {
   enum { LEAD_BYTES = 1024 };
   const emll_problem *p = w->p;
@@ -97,7 +97,8 @@ static void run_in_place(const block *w, span *s) {
   }
   region rest = {w->scratch->packed_b, width};
   if (whole < w->columns)
-    emll_copy_rows((region){s->b.data + whole * size, s->b.stride}, rest, w->steps, w->columns - whole, size);
+    emll_copy_rows((region){s->b.data + whole * size, s->b.stride}, rest, w->steps,
+                   w->columns - whole, size);
   s->b = rest;
 }
 
@@ -135,7 +136,8 @@ INLINE void run_edge_tiles(const block *w, span *s, bool fused, bool looks_ahead
   }
 }
 
-/* Edge tiles do a little less in a cycle, and one of fewer than four rows waits for its own sums. */
+/* Edge tiles do a little less in a cycle, and one of fewer than four rows waits for its own sums.
+ */
 INLINE bool edge_tiles_are_faster(const block *w, int64_t columns) {
   int64_t width = w->path->edge_columns;
   int64_t rows = (w->rows & -4) + 4 * ((w->rows & 1) + (w->rows >> 1 & 1));

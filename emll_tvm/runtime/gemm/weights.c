@@ -24,19 +24,26 @@ uint64_t emll_packed_bytes(const emll_path *path, emll_type type, int64_t k, int
 static emll_status check_bias(const emll_gemm_desc *gemm, emll_type weights, emll_type sums) {
   emll_type type = is_float(weights) ? gemm->c_layout.type : EMLL_S32;
   EMLL_REQUIRE(gemm->bias, "EMLL_PACK_BIAS is set, but bias is NULL");
-  EMLL_REQUIRE(type == sums || type == weights, "c_layout.type does not suit a product of %s", name_of(weights));
-  EMLL_REQUIRE(is_type(gemm->a_layout.type), "a_layout.type is %d, which names no type", gemm->a_layout.type);
-  EMLL_REQUIRE(!((uintptr_t)gemm->bias & (uintptr_t)(size_of(type) - 1)), "bias is not aligned for its type");
+  EMLL_REQUIRE(type == sums || type == weights, "c_layout.type does not suit a product of %s",
+               name_of(weights));
+  EMLL_REQUIRE(is_type(gemm->a_layout.type), "a_layout.type is %d, which names no type",
+               gemm->a_layout.type);
+  EMLL_REQUIRE(!((uintptr_t)gemm->bias & (uintptr_t)(size_of(type) - 1)),
+               "bias is not aligned for its type");
   return EMLL_OK;
 }
 
-static void pack_bias(const emll_table *table, const emll_path *path, const emll_gemm_desc *gemm, emll_weights *weights) {
+static void pack_bias(const emll_table *table, const emll_path *path, const emll_gemm_desc *gemm,
+                      emll_weights *weights) {
   emll_type sums = sum_type_of(path->product), c = gemm->c_layout.type;
   if (sums == EMLL_S32) {
-    weights->a_zero_point = packed_zero_point(gemm->a_layout.type, gemm->a_layout.zero_point, weights->type);
-    table->subtract_outer_product(weights->start, 0, 1, weights->n, gemm->bias, 1, weights->column_sums, 1, &weights->a_zero_point);
+    weights->a_zero_point =
+        packed_zero_point(gemm->a_layout.type, gemm->a_layout.zero_point, weights->type);
+    table->subtract_outer_product(weights->start, 0, 1, weights->n, gemm->bias, 1,
+                                  weights->column_sums, 1, &weights->a_zero_point);
   } else if (c != sums) {
-    path->pack_rows[c](gemm->bias, 0, weights->start, 0, 1, weights->n); /* as it would a row of a */
+    path->pack_rows[c](gemm->bias, 0, weights->start, 0, 1,
+                       weights->n); /* as it would a row of a */
   } else {
     memcpy(weights->start, gemm->bias, (size_t)(weights->n * size_of(sums)));
   }
@@ -60,7 +67,8 @@ emll_status emll_pack_weights(emll_context *context, const emll_gemm_desc *gemm,
   bool with_bias = gemm->flags & EMLL_PACK_BIAS;
   if (with_bias) EMLL_TRY(check_bias(gemm, b.type, sum_type_of(path->product)));
   uint64_t sum_bytes = sum_bytes_of(b.type, n);
-  uint64_t start_at = (emll_packed_bytes(path, b.type, k, n) + EMLL_CACHE_LINE - 1) & -(uint64_t)EMLL_CACHE_LINE;
+  uint64_t start_at =
+      (emll_packed_bytes(path, b.type, k, n) + EMLL_CACHE_LINE - 1) & -(uint64_t)EMLL_CACHE_LINE;
   uint64_t start_bytes = with_bias ? (uint64_t)round_up(n, path->columns) * sizeof(int32_t) : 0;
   uint64_t bytes = start_at + start_bytes;
   emll_weights *weights = bytes <= PTRDIFF_MAX ? emll_allocate((size_t)bytes) : NULL;
@@ -69,8 +77,8 @@ emll_status emll_pack_weights(emll_context *context, const emll_gemm_desc *gemm,
                      (unsigned long long)bytes);
 
   char *sums = (char *)weights + HEADER_BYTES;
-  *weights = (emll_weights){"", path->columns, path->depth, b.type,       path->product,    k,
-                            n,  panel_stride, sums + sum_bytes, (int32_t *)sums};
+  *weights = (emll_weights){"", path->columns, path->depth,      b.type,         path->product, k,
+                            n,  panel_stride,  sums + sum_bytes, (int32_t *)sums};
   snprintf(weights->layout, sizeof weights->layout, "%s", path->name);
   clear_last_panel(weights->panels, panel_stride * size_of(b.type), n, path->columns);
   path->pack_weights[b.order](b.data, b.stride, weights->panels, panel_stride, k, n);

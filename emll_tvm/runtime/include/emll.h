@@ -146,7 +146,7 @@ typedef struct emll_weights emll_weights;
 
 enum {
   EMLL_WRAP_AROUND = 1, /* accept any K and zero points, and let int32 sums wrap modulo 2^32 */
-  EMLL_PACK_BIAS = 2 /* see emll_pack_weights */
+  EMLL_PACK_BIAS = 2    /* see emll_pack_weights */
 };
 
 /* c[m, n] = clamp(alpha * a[m, k] * b[k, n] + beta * c + bias[n])
@@ -204,8 +204,10 @@ typedef struct emll_gemm_plan {
   int32_t threads;
   int64_t block_rows, block_columns, block_depth;
   int32_t packs_a, packs_b;
-  char kernel[96]; /* that of the first tile */
-  char origin[64]; /* where the plan came from */
+  char kernel[96];    /* for the first strip of rows and a whole panel of columns */
+  char origin[64];    /* where the plan came from */
+  int32_t transposed; /* c' = b' * a' is computed, and all of the above describe that */
+  int32_t reserved;
 } emll_gemm_plan;
 
 /* How `gemm` would run. Its a, b and c may be NULL. Set `plan->struct_size` first. */
