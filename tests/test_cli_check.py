@@ -53,4 +53,4 @@ def test_check_explains_a_missing_pack(tmp_path):
 
 
 def test_check_explains_an_unknown_place(host_pack):
-    assert "local and qemu:CPU" in output_of("check", host_pack, "--on", "moon", status=1)
+    assert "local, qemu:CPU" in output_of("check", host_pack, "--on", "moon", status=1)

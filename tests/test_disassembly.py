@@ -107,9 +107,15 @@ def test_in_order_loops_have_no_128_bit_load(code, variant):
 
 @each_variant()
 def test_loops_prefetch_where_the_recipe_says(code, variant):
+    tuning = variant.tuning
     for name, loop in main_loops(code, variant).items():
-        assert ("pldl1" in loop or "pld [" in loop) == bool(variant.tuning.prefetch), name
-        assert ("pldl2" in loop) == bool(variant.tuning.lookahead), name
+        into_l1, into_l2 = tuning.prefetch, tuning.lookahead
+        if "_in_place_" in name:
+            into_l1, into_l2 = tuning.order != "plain", True
+        elif f"x{variant.path.columns}_" not in name:  # an edge tile
+            into_l1 = False
+        assert ("pldl1" in loop or "pld [" in loop) == bool(into_l1), name
+        assert ("pldl2" in loop) == bool(into_l2), name
 
 
 def test_no_kernel_calls_anything_or_touches_the_platform_register(kernels_of):

@@ -230,7 +230,7 @@ class PackedWeights:
         inputs: tuple[str, DTypeLike | None],
         start: tuple[Array, int] | None = None,
     ) -> None:
-        """`start` is an int32 bias to pack too, with the zero point that calls are likely to have."""
+        """`start` is an int32 bias to pack too, with the zero point that most calls will have."""
         (k, n), sum_type = b.shape, sum_type_of(b.dtype, sums)
         a_types = a_types_of(b.dtype)
         a_type = b.dtype if inputs[1] is None else as_dtype(inputs[0], inputs[1])

@@ -25,6 +25,7 @@ OPERANDS = {
 }
 # Too short for a kernel's unrolled loop; then enough for several passes of it and a remainder.
 DEPTHS = (3, 221)
+DIRECT_DEPTHS = (3, 733)  # with less, the tallest direct tiles would lose to packing
 
 
 @dataclass
@@ -60,11 +61,10 @@ def gemm_cases(variant: Variant) -> Iterator[GemmCase]:
         m: int,
         k: int,
         order: Any = "C",
-        n: int = n,
         a_type: str = "int16" if wide else dtype,
         **options: Any,
     ) -> GemmCase:
-        a, b = random_array(rng, a_type, m, k), random_array(rng, dtype, k, n)
+        a, b = random_array(rng, a_type, m, k), random_array(rng, dtype, k, options.pop("n", n))
         packed = options.pop("packed", False)
         a, b = np.asarray(a, order=order), np.asarray(b, order=order)
         b = np.asfortranarray(b) if variant.direct else b
@@ -81,7 +81,8 @@ def gemm_cases(variant: Variant) -> Iterator[GemmCase]:
     shapes = [(rows, n) for rows in range(1, variant.rows + 1)]
     if not variant.direct:  # every edge tile, both narrow and wide
         shapes += [(31, n), (31, variant.columns * 7 // 4 - 1)]
-    for k in DEPTHS:
+    depths = DIRECT_DEPTHS if variant.direct else DEPTHS
+    for k in depths:
         for m, columns in shapes:
             yield case("sums", m, k, n=columns, packed=not variant.direct, **plain)
             yield case("fused stage", m, k, n=columns, packed=not variant.direct, **fused(columns))
@@ -99,7 +100,7 @@ def gemm_cases(variant: Variant) -> Iterator[GemmCase]:
         : 0 if wide else 4
     ]:
         zero_points = {"a_zero_point": 7, "b_zero_point": rng.integers(0, 128, n)}
-        yield case("zero points", m, k, order, a_type=a_type, **zero_points)
+        yield case("zero points", 3 if variant.direct else m, k, order, a_type, **zero_points)
     for how in _every_stage(scales):
         yield case(f"{how.rounding} rounding to {how.dtype}", m, k, requantize=how)
 

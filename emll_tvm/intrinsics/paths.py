@@ -61,7 +61,7 @@ class Path:
 
     @property
     def edge_columns(self) -> int:
-        """Beyond the last whole panel, tiles are one or two vectors of sums wide. 0 if they are not."""
+        """Those of one vector of sums, if narrower tiles follow the last whole panel; else 0."""
         columns = 16 // size_of(self.product.sums)
         return columns if self.architecture == "arm64" and not self.direct else 0
 

@@ -23,7 +23,7 @@ class Tuning:
     b_load: str = "whole"
     prefetch: int = 0  # bytes ahead in a panel of weights, into L1; 0 for none
     lookahead: int = 0  # prefetches of the next block of weights, into L2, in the loop's body
-    up_to: int = 0  # of a direct path: the most rows for which it beats packing
+    up_to: int = 0  # of a direct path: the rows at which, with a long K, packing is as fast
 
     @property
     def name(self) -> str:

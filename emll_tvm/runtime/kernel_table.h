@@ -117,7 +117,7 @@ typedef struct {
   const char *tuning, *in_place_tuning;
   int32_t recipe; /* an index into the table's recipes */
   int32_t rows;
-  int32_t up_to; /* of a direct path: the most rows for which it beats packing */
+  int32_t up_to; /* of a direct path: the rows at which, with a long K, packing is as fast */
   int32_t steps_per_prefetch, steps_per_edge_prefetch; /* 0 if the kernels do not look ahead */
   int32_t tile_bytes, weights_bytes;
   emll_gemm_kernel *kernels[2][EMLL_MAX_ROWS]; /* [fused][rows - 1] */

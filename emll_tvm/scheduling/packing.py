@@ -29,7 +29,7 @@ def pack_weights(f: CFunction, path: Path, *, k_contiguous: bool) -> None:
     last_source, last_target = source + panels * columns * across, target + panels * panel_stride
 
     def copy(start: tuple[Pointer, Pointer], step: Extent, shape: Sequence[Extent]) -> None:
-        """[panel, step, column, depth] from `step` on, an element or a step of a column at a time."""
+        """[panel, step, column, depth] from `step` on, at most one column's step at a time."""
         read = (columns * across, depth * down, across, down)
         b = f.tensor(shape, View(start[0], read, step * depth * down))
         view = View(start[1], (panel_stride, step_size, depth, 1), step * step_size)

@@ -18,7 +18,8 @@ TUNING = {
 
 def plan(path, rows, columns, depth, /, pack_a=False, threads=1, **tuning):
     blocks = {"block_rows": rows, "block_columns": columns, "block_depth": depth}
-    return {"path": path, "tuning": TUNING | tuning, **blocks, "pack_a": pack_a, "threads": threads}
+    rest = {"pack_a": pack_a, "threads": threads, "transposed": False}
+    return {"path": path, "tuning": TUNING | tuning, **blocks, **rest}
 
 
 def record(workload, plan, recipe="cortex-a55", part=0x41D05, modelled=False, outcome="chosen"):

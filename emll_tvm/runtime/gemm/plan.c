@@ -60,10 +60,10 @@ static int64_t plan_depth(const emll_problem *p, bool streams_a) {
   const emll_path *path = variant->path;
   if (path->direct && is_float(p->b.type))
     return smaller(p->k, even_blocks(p->k, DIRECT_FLOAT_DEPTH, DEPTH_UNIT));
-  if (p->b_in_place) /* Each row in hand is a stream through memory, so they should be few. */
-    return smaller(p->k,
-                   larger(IN_PLACE_DEPTH,
-                          variant->tile_bytes / 2 / (p->n * size_of(p->b.type)) & -IN_PLACE_DEPTH));
+  if (p->b_in_place) { /* Each row in hand is a stream through memory, so they should be few. */
+    int64_t in_l1 = variant->tile_bytes / 2 / (p->n * size_of(p->b.type));
+    return smaller(p->k, larger(in_l1 & -IN_PLACE_DEPTH, IN_PLACE_DEPTH));
+  }
   int64_t bytes_per_k = variant->rows * path->a_size + path->columns * size_of(p->b.type);
   /* A streamed operand lies in order only if K stays whole. */
   int64_t roomy = variant->weights_bytes / 2;
@@ -81,9 +81,8 @@ static int64_t plan_columns(const emll_problem *p, int64_t depth) {
   int64_t budget = variant->weights_bytes;
   if (streams_weights(p) && p->m > variant->rows && depth == p->k)
     budget = variant->tile_bytes * (p->weights ? 8 : 3) / 4;
-  if (p->b_in_place)
-    budget = variant->tile_bytes / 2 / (p->m * size_of(p->sum_type)) *
-             column_bytes; /* the sums stay in L1 */
+  if (p->b_in_place) /* so that the sums stay in L1 */
+    budget = variant->tile_bytes / 2 / (p->m * size_of(p->sum_type)) * column_bytes;
   if (p->tuned) budget = round_up(p->tuned->columns, unit) * column_bytes;
   budget = smaller(budget, ROOM(packed_b));
   if (all <= EMLL_BLOCK_SIDE && all * column_bytes <= budget) return all;

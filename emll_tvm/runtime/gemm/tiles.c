@@ -136,8 +136,7 @@ INLINE void run_edge_tiles(const block *w, span *s, bool fused, bool looks_ahead
   }
 }
 
-/* Edge tiles do a little less in a cycle, and one of fewer than four rows waits for its own sums.
- */
+/* Edge tiles do a little less in a cycle, and one under four rows high waits for its own sums. */
 INLINE bool edge_tiles_are_faster(const block *w, int64_t columns) {
   int64_t width = w->path->edge_columns;
   int64_t rows = (w->rows & -4) + 4 * ((w->rows & 1) + (w->rows >> 1 & 1));

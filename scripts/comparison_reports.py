@@ -1,0 +1,76 @@
+"""What compare.py finds, as a Markdown table and as a chart."""
+
+import statistics
+from pathlib import Path
+from typing import NamedTuple
+
+from emll_tvm.cycle_model.cores import CORES
+
+
+class Case(NamedTuple):
+    core: str
+    kind: str
+    shape: str
+
+
+class Result(NamedTuple):
+    case: Case
+    cycles: int
+    speedup: float | None  # over the fastest peer, if any offers the job
+
+
+def share_of_peak(case: Case, cycles: int) -> float:
+    m, n, k = map(int, case.shape.split("x"))
+    peak = CORES[case.core].peak_macs["s8" if "8" in case.kind else case.kind[:3]]
+    return m * n * k / peak / cycles
+
+
+def table(results: list[Result]) -> str:
+    """A row for each shape. A cell sums up a core's kinds: their mean speedup, and the worst."""
+    cores = list(dict.fromkeys(result.case.core for result in results))
+    rows = [["Shape", *(core.upper() for core in cores)], ["---"] * (1 + len(cores))]
+    for shape in dict.fromkeys(result.case.shape for result in results):
+        cells = (
+            [
+                r.speedup
+                for r in results
+                if r.speedup and (r.case.core, r.case.shape) == (core, shape)
+            ]
+            for core in cores
+        )
+        rows.append([shape, *(_summary(cell) if cell else "-" for cell in cells)])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _summary(speedups: list[float]) -> str:
+    return f"{statistics.geometric_mean(speedups):.2f} ({min(speedups):.2f})"
+
+
+def draw(suites: dict[str, list[Result]], file: Path) -> None:
+    """A panel for each suite, with a dot for each case."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(5.5 * len(suites), 4), layout="constrained")
+    panels = figure.subplots(1, len(suites), sharey=True, squeeze=False)[0]
+    for panel, (name, results) in zip(panels, suites.items(), strict=True):
+        rated = [result for result in results if result.speedup]
+        cores = list(dict.fromkeys(result.case.core for result in rated))
+        kinds = list(dict.fromkeys(result.case.kind for result in results))
+        for number, kind in enumerate(kinds):
+            shift = (number + 0.5) / len(kinds) * 0.8 - 0.4
+            dots = [
+                (cores.index(r.case.core) + shift, r.speedup) for r in rated if r.case.kind == kind
+            ]
+            if dots:
+                panel.plot(*zip(*dots, strict=True), ".", color=f"C{number}", label=kind)
+        panel.axhline(1, color="black", linewidth=0.8)
+        panel.set(title=f"{name}: {len(rated)} cases", yscale="log")
+        panel.set_xticks(range(len(cores)), [core.upper() for core in cores])
+        ticks = (0.9, 1, 1.25, 1.5, 2, 3, 4, 6)
+        panel.set_yticks(ticks, [f"{tick}x" for tick in ticks])
+        panel.minorticks_off()
+    panels[0].set_ylabel("Modelled speed, against the fastest peer")
+    panels[0].legend(ncols=3)
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "emll-tvm"}):
+        figure.savefig(file, metadata={"Date": None} if file.suffix == ".svg" else None)
