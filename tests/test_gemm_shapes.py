@@ -40,6 +40,12 @@ def test_every_remainder_of_n(pack, m, orders, packed):
         problem.verify(pack, bias=problem.bias())
 
 
+def test_dense_rows_that_end_within_a_step(pack):
+    """All but the last strip are read in place, and beyond their ends."""
+    for kind, k in product(kinds_on(pack), (3, 5, 10, 19, 2703)):
+        Problem(kind, 37, 21, k).verify(pack)
+
+
 def test_few_rows_that_may_run_transposed(pack):
     for kind, m in product(kinds_on(pack), range(5, 18)):
         Problem(kind, m, 149, 68, "CFC", gaps=(1, 0, 3)).verify(pack)

@@ -80,7 +80,7 @@ def gemm_cases(variant: Variant) -> Iterator[GemmCase]:
     plain = {"dtype": "int32" if integer else sums or "float32"}
     shapes = [(rows, n) for rows in range(1, variant.rows + 1)]
     if not variant.direct:  # every edge tile, both narrow and wide
-        shapes += [(31, n), (31, variant.columns * 7 // 4 - 1)]
+        shapes += [(39, n), (39, variant.columns * 7 // 4 - 1)]
     depths = DIRECT_DEPTHS if variant.direct else DEPTHS
     for k in depths:
         for m, columns in shapes:

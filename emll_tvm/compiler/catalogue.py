@@ -140,10 +140,10 @@ def _special_kernels(path: Path, tuning: Tuning) -> Iterator[tuple[str, Kernel]]
         kernel = _gemm_kernel(replace(path, in_place=True), tuning.in_place, rows, fused=False)
         yield f"in_place[{rows - 1}]", kernel
     for fused in (False, True) if path.edge_columns else ():
-        for number, (rows, vectors) in enumerate(EDGE_TILES):
+        for rows, vectors in EDGE_TILES:
             if (edge := path.at_edge(vectors)).columns < path.columns:
                 kernel = _gemm_kernel(edge, tuning.at_edge(vectors), rows, fused)
-                yield f"edges[{fused:d}][{number}]", kernel
+                yield f"edges[{fused:d}][{rows.bit_length() - 1}][{vectors - 1}]", kernel
 
 
 def _gemm_kernel(path: Path, tuning: Tuning, rows: int, fused: bool) -> Kernel:

@@ -6,7 +6,7 @@ from emll_tvm.intrinsics.paths import Path, size_of
 
 MAX_ROWS = 8  # EMLL_MAX_ROWS in kernel_table.h
 IN_PLACE_ROWS = 4  # EMLL_IN_PLACE_ROWS in kernel_table.h
-EDGE_TILES = ((1, 1), (2, 1), (4, 1), (8, 1), (8, 2))  # rows and vectors, as in kernel_table.h
+EDGE_TILES = ((1, 1), (2, 1), (4, 1), (4, 2), (8, 1), (8, 2))  # rows and vectors
 VECTOR_REGISTERS = 32
 ORDERS = ("plain", "a53", "a55")
 # whole: one 128-bit load. half: one 64-bit load, twice as often.

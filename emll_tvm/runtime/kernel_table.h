@@ -13,9 +13,6 @@
 #define EMLL_TABLE_VERSION 1
 
 enum { EMLL_MAX_ROWS = 8, EMLL_MAX_COLUMNS = 64, EMLL_MAX_RECIPES = 32 };
-/* Edge tiles of 1, 2, 4 and 8 rows, and then one of 8 that is twice as wide, if a panel is wider.
- */
-enum { EMLL_WIDE_EDGE_TILE = 4, EMLL_EDGE_TILES };
 enum { EMLL_IN_PLACE_ROWS = 4 };
 enum { EMLL_UNKNOWN_CORE = EMLL_MAX_RECIPES };
 enum { EMLL_TYPES = EMLL_U16 + 1, EMLL_ROUNDINGS = EMLL_ROUND_FLOAT_AWAY + 1 };
@@ -121,7 +118,7 @@ typedef struct {
   int32_t steps_per_prefetch, steps_per_edge_prefetch; /* 0 if the kernels do not look ahead */
   int32_t tile_bytes, weights_bytes;
   emll_gemm_kernel *kernels[2][EMLL_MAX_ROWS]; /* [fused][rows - 1] */
-  emll_gemm_kernel *edges[2][EMLL_EDGE_TILES]; /* [fused][..] */
+  emll_gemm_kernel *edges[2][4][2]; /* [fused][log2(rows)][vectors - 1]; the wide ones may be NULL */
   /* By rows - 1, or NULL. These read a row-major b where it lies, and are not fused. They prefetch
    * `ahead.pace` bytes beyond all that they read of it. */
   emll_gemm_kernel *in_place[EMLL_IN_PLACE_ROWS];

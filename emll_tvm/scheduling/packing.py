@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from tvm import te, tirx
 from tvm.ir import Expr
+from tvm.s_tir import Schedule
 
 from emll_tvm.compute import packing
 from emll_tvm.compute.arithmetic import wide
@@ -97,24 +98,32 @@ def pack_rows(f: CFunction, path: Path, source_type: str) -> None:
     source, stride, target, group_stride, m, k = _parameters(f, source_type, path.a_type)
     group, types = path.row_group, (path.product.weights, path.a_type)
 
-    def part(first_k: Expr, count: Extent, steps: Extent, depth: int, *, edge: bool) -> None:
-        shape = tuple(map(wide, (_ceil_div(m, group), count, steps, group, depth)))
-        a = f.tensor((m, k), View(source, (stride, 1)))
-        grouped = packing.group_rows(a, shape, first_k, types, edge=edge)
-        strides = (group_stride, steps * depth * group, depth * group, depth, 1)
-        schedule = f.part((grouped, View(target, strides, first_k * group)))
-        if not edge:
-            *_, step, inner, within = schedule.get_loops("grouped")
-            schedule.unroll(step)
-            schedule.unroll(inner)
-            schedule.vectorize(within)
-
-    done: Expr = wide(0)
-    for chunk in (32 // size_of(source_type), SHORTEST_RUN):
+    def part(first_k: Expr, offset: Expr, count: Extent, chunk: int) -> None:
         run = path.depth if group > 1 else chunk  # elements that stay together
-        part(done, (k - done) // chunk, chunk // run, run, edge=False)
+        schedule = store(first_k, offset, (count, chunk // run, group, run), edge=False)
+        *_, step, inner, within = schedule.get_loops("grouped")
+        schedule.unroll(step)
+        schedule.unroll(inner)
+        schedule.vectorize(within)
+
+    def store(first_k: Expr, offset: Expr, shape: Sequence[Extent], *, edge: bool) -> Schedule:
+        a = f.tensor((m, k), View(source, (stride, 1)))
+        extents = tuple(map(wide, (_ceil_div(m, group), *shape)))
+        grouped = packing.group_rows(a, extents, first_k, types, edge=edge)
+        steps, _, run = shape[1:]
+        strides = (group_stride, steps * run * group, run * group, run, 1)
+        return f.part((grouped, View(target, strides, offset)))
+
+    # The last run of a row reaches back into the one before, which is then written over it.
+    short, rest = SHORTEST_RUN, k % SHORTEST_RUN
+    overlaps = te.min(rest, te.min(k // short, wide(1)))
+    part(k - short, (k - rest) * group + rest - short, overlaps, short)
+    done: Expr = wide(0)
+    for chunk in (32 // size_of(source_type), short):
+        part(done, done * group, (k - done) // chunk, chunk)
         done = k // chunk * chunk
-    part(done, 1, _ceil_div(k % SHORTEST_RUN, path.depth), path.depth, edge=True)
+    steps = tirx.Select(k < short, _ceil_div(k, path.depth), wide(0))
+    store(wide(0), wide(0), (1, steps, group, path.depth), edge=True)
 
 
 def transpose(f: CFunction, dtype: str) -> None:

@@ -119,6 +119,30 @@ static void start_sums(block *w) {
   }
 }
 
+/* The last row of a may end within a step, where the kernels would read beyond it. */
+static __attribute__((noinline)) void multiply_with_copied_strip(const block *w, bool fused, region c, bool padded) {
+  const emll_problem *p = w->p;
+  block part = *w;
+  int64_t above = part.rows = larger(w->rows - w->variant->rows, 0);
+  if (above) emll_multiply_block(&part, fused, c, padded);
+  region rows = {w->a.data + above * w->a.stride * w->path->a_size, w->a.stride};
+  int64_t depth = w->steps * w->path->depth - (-p->k & (w->path->depth - 1));
+  part.rows = w->rows - above;
+  part.a = (region){w->scratch->packed_a, packed_a_stride(w->path, depth)};
+  emll_copy_rows(rows, part.a, part.rows, depth, w->path->a_size);
+  part.start.data += above * part.start.stride * size_of(p->sum_type);
+  c.data += above * c.stride * size_of(fused ? p->c.type : p->sum_type);
+  emll_multiply_block(&part, fused, c, padded);
+}
+
+/* Multiplies the last block of K. */
+static inline void multiply_last(const block *w, bool fused, region c, bool padded) {
+  const emll_problem *p = w->p;
+  if (p->k & (w->path->depth - 1) && !w->plan->pack_a && w->row + w->rows == p->m)
+    multiply_with_copied_strip(w, fused, c, padded);
+  else emll_multiply_block(w, fused, c, padded);
+}
+
 static void multiply_into_sums(block *w) {
   region sums = sums_of(w);
   emll_multiply_block(w, false, sums, true);
@@ -151,9 +175,9 @@ static void finish(block *w) {
   region rows = by_columns ? (region){w->scratch->staged_c, sums_of(w).stride} : c;
   emll_move_kernel *transpose = w->table->transpose[size_of(p->c.type)];
   if (p->stage <= EMLL_STAGE_FUSED) {
-    emll_multiply_block(w, p->stage == EMLL_STAGE_FUSED, rows, by_columns);
+    multiply_last(w, p->stage == EMLL_STAGE_FUSED, rows, by_columns);
   } else {
-    multiply_into_sums(w);
+    multiply_last(w, false, sums_of(w), true);
     if (by_columns && p->reads_c)
       transpose(c.data, c.stride, rows.data, rows.stride, w->columns, w->rows);
     apply_stage(w, rows);

@@ -59,6 +59,9 @@ typedef struct {
   bool streams_a, streams_b; /* it is read in the order in which it lies, and can be prefetched */
 } emll_plan;
 
+/* Up to this many rows of a are all copied if they end within a step; of more, only the last. */
+enum { EMLL_MOST_COPIED_ROWS = 32 };
+
 /* How unpacked operands reach the kernels. */
 typedef struct {
   bool transposed, direct;

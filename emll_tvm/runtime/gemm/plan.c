@@ -32,12 +32,18 @@ static int64_t even_blocks(int64_t extent, int64_t limit, int64_t unit) {
   return round_up(extent <= limit ? extent : ceil_div(extent, ceil_div(extent, limit)), unit);
 }
 
+/* Kernels read whole steps. What follows a row meets only the zeros that pad the weights, and in a
+ * dense a it is the next row. */
+static inline bool can_overread_a(const emll_problem *p) {
+  return p->a.order == EMLL_ROW_MAJOR && p->a.stride == p->k && p->k >= p->variant->path->depth && p->m > EMLL_MOST_COPIED_ROWS;
+}
+
 static inline bool must_pack_a(const emll_problem *p) {
   const emll_path *path = p->variant->path;
   if (path->row_group > 1 || (is_byte(p->a.type) && p->a.type != p->b.type) ||
       path->a_size != size_of(p->a.type))
     return true;
-  if (p->k & (path->depth - 1)) return true;
+  if (p->k & (path->depth - 1) && !can_overread_a(p)) return true;
   if (p->tuned) return p->tuned->pack_a;
   bool collides = p->a.order == EMLL_ROW_MAJOR && !(p->a.stride * path->a_size & (CACHE_WAY - 1));
   return collides && p->m > 3 && p->n > 4 * path->columns;
@@ -74,13 +80,15 @@ static int64_t plan_depth(const emll_problem *p, bool streams_a) {
   return smaller(p->k, even_blocks(p->k, budget / bytes_per_k, DEPTH_UNIT));
 }
 
-static int64_t plan_columns(const emll_problem *p, int64_t depth) {
+static int64_t plan_columns(const emll_problem *p, int64_t depth, bool pack_a) {
   const emll_variant *variant = p->variant;
   int64_t unit = variant->path->columns, all = round_up(p->n, unit);
   int64_t column_bytes = round_up(larger(depth, 1), variant->path->depth) * size_of(p->b.type);
   int64_t budget = variant->weights_bytes;
   if (streams_weights(p) && p->m > variant->rows && depth == p->k)
     budget = variant->tile_bytes * (p->weights ? 8 : 3) / 4;
+  /* Blocks of K follow each other in memory only within one panel. */
+  if (p->weights && depth < p->k && !pack_a && p->m <= 3 * variant->rows) budget = 0;
   if (p->b_in_place) /* so that the sums stay in L1 */
     budget = variant->tile_bytes / 2 / (p->m * size_of(p->sum_type)) * column_bytes;
   if (p->tuned) budget = round_up(p->tuned->columns, unit) * column_bytes;
@@ -91,6 +99,15 @@ static int64_t plan_columns(const emll_problem *p, int64_t depth) {
 
 static int64_t rows_that_fit(int64_t rows, int64_t room, int64_t row_bytes) {
   return rows * row_bytes <= room ? rows : room / row_bytes;
+}
+
+/* Beside few enough weights, a packed a can stay in L1 if its blocks are low. */
+static int64_t rows_in_l1(const emll_problem *p, const emll_plan *plan) {
+  const emll_variant *variant = p->variant;
+  int64_t room = variant->tile_bytes / 2;
+  if (plan->depth < p->k || plan->columns * p->k * size_of(p->b.type) > room / 2) return INT64_MAX;
+  int64_t strip_bytes = variant->rows * larger(p->k * variant->path->a_size, EMLL_CACHE_LINE);
+  return larger(room / strip_bytes, 4) * variant->rows;
 }
 
 static int64_t plan_rows(const emll_problem *p, const emll_plan *plan) {
@@ -111,6 +128,10 @@ static int64_t plan_rows(const emll_problem *p, const emll_plan *plan) {
                    : p->n & (path->columns - 1)    ? path->columns
                                                    : 0;
   rows = rows_that_fit(rows, ROOM(staged_c), staged * size_of(p->c.type));
+  if (plan->pack_a && !p->tuned) {
+    int64_t in_l1 = rows_in_l1(p, plan);
+    if (in_l1 < rows) return in_l1;
+  }
   return rows == all ? p->m : even_blocks(p->m, rows, path->row_group);
 }
 
@@ -134,10 +155,10 @@ static __attribute__((noinline)) emll_plan plan_blocks(const emll_problem *p) {
   plan.streams_a = streams_a(p, plan.pack_a);
   plan.depth = plan_depth(p, plan.streams_a);
   plan.streams_a &= plan.depth == p->k;
-  plan.streams_b = p->weights
-                       ? plan.depth == p->k
-                       : p->variant->path->direct && p->b.stride - plan.depth <= plan.depth / 4;
-  plan.columns = plan_columns(p, plan.depth);
+  plan.columns = plan_columns(p, plan.depth, plan.pack_a);
+  const emll_path *path = p->variant->path;
+  plan.streams_b = p->weights ? plan.depth == p->k || plan.columns == path->columns
+                              : path->direct && p->b.stride - plan.depth <= plan.depth / 4;
   plan.rows = plan_rows(p, &plan);
   if (p->tuned && p->tuned->thread_limit == threads) {
     plan.threads = p->tuned->threads;

@@ -44,15 +44,16 @@ static emll_lookahead look_ahead(const block *w, int64_t tiles, int64_t steps_pe
   const emll_path *path = w->path;
   int64_t b_size = size_of(p->b.type), a_row = w->a.stride * path->a_size;
   const char *operand = w->b.data;
-  int64_t bytes = w->b.stride * b_size;
-  bytes *= path->direct ? w->columns : units_for(w->columns, path->columns);
+  int64_t depth = path->direct ? w->b.stride : w->steps * path->depth;
+  int64_t bytes = round_up(w->columns, path->columns) * depth * b_size;
+  bool is_last = w->column + w->columns == p->n && w->plan->depth == p->k;
   int64_t lead = bytes;
   if (w->plan->streams_a) {
     operand = w->a.data, bytes = w->rows * a_row, lead = larger(EMLL_MAX_ROWS * a_row, LEAD_BYTES);
   } else if (w->rows <= w->variant->rows) {
     lead = LEAD_BYTES + path->direct * path->columns * w->b.stride * b_size;
-    if (bytes <= lead && w->column + w->columns == p->n) bytes = 0;
-  } else if (w->column + w->columns == p->n) {
+    if (bytes <= lead && is_last) bytes = 0;
+  } else if (is_last) {
     bytes = 0;
   }
   if (!bytes || !steps_per_prefetch) return (emll_lookahead){(uintptr_t)operand, 0};
@@ -110,29 +111,30 @@ INLINE void skip_columns(const block *w, span *s, int64_t columns, int64_t b_ele
   s->multipliers += columns * p->channels.step, s->shifts += columns * p->channels.step;
 }
 
-/* Runs the strips of 8 rows, with wide tiles as far as they go. */
-static void run_tall_edge_tiles(const block *w, span s, bool fused, bool looks_ahead) {
-  emll_gemm_kernel *const *kernels = w->variant->edges[fused];
-  int64_t strips = w->rows / EMLL_MAX_ROWS, pairs = s.panels / 2, odd = s.panels % 2;
-  if (looks_ahead)
-    s.ahead = look_ahead(w, strips * larger(2 * pairs, 1), w->variant->steps_per_edge_prefetch);
+/* Runs `strips` of edge tiles, in pairs as far as they go if there is a kernel for that. */
+static void run_paired_tiles(const block *w, span s, emll_gemm_kernel *const *kernels, int64_t row,
+                             int64_t strips) {
+  int64_t pairs = kernels[1] ? s.panels / 2 : 0, left = s.panels - 2 * pairs, stride = s.b.stride;
   if (pairs) {
-    s.panels = pairs, s.b.stride *= 2;
-    run_strips(w, &s, kernels[EMLL_WIDE_EDGE_TILE], 0, strips);
-    skip_columns(w, &s, 2 * pairs * w->path->edge_columns, pairs * s.b.stride);
+    s.panels = pairs, s.b.stride = 2 * stride;
+    run_strips(w, &s, kernels[1], row, strips);
+    skip_columns(w, &s, 2 * pairs * w->path->edge_columns, 2 * pairs * stride);
     s.ahead.pace = 0;
   }
-  s.panels = 1;
-  if (odd) run_strips(w, &s, kernels[EMLL_WIDE_EDGE_TILE - 1], 0, strips);
+  s.panels = left, s.b.stride = stride;
+  if (left) run_strips(w, &s, kernels[0], row, strips);
 }
 
 INLINE void run_edge_tiles(const block *w, span *s, bool fused, bool looks_ahead) {
-  int64_t row = w->rows & -EMLL_MAX_ROWS;
-  if (row) run_tall_edge_tiles(w, *s, fused, looks_ahead);
-  while (row < w->rows) {
-    int log_height = 63 - __builtin_clzll((uint64_t)(w->rows - row));
-    run_strips(w, s, w->variant->edges[fused][log_height], row, 1);
-    row += 1 << log_height;
+  int64_t vectors = w->rows / EMLL_MAX_ROWS * larger(s->panels & -2, 1);
+  if (looks_ahead && vectors) s->ahead = look_ahead(w, vectors, w->variant->steps_per_edge_prefetch);
+  for (int64_t row = 0; row < w->rows; s->ahead.pace = 0) {
+    int log_height = 63 - __builtin_clzll((uint64_t)smaller(w->rows - row, EMLL_MAX_ROWS));
+    int64_t strips = (w->rows - row) >> log_height;
+    emll_gemm_kernel *const *kernels = w->variant->edges[fused][log_height];
+    if (s->panels > 1) run_paired_tiles(w, *s, kernels, row, strips);
+    else run_strips(w, s, kernels[0], row, strips);
+    row += strips << log_height;
   }
 }
 
