@@ -9,8 +9,16 @@ from support.elf import Binary, inner_loops
 from emll_tvm.api.manifest import read_manifest
 from emll_tvm.compiler.catalogue import Catalogue
 from emll_tvm.compiler.recipes import recipes_for
+from emll_tvm.compiler.tuned_plans import winners
+from emll_tvm.tuning.logs import choices_in, shipped_logs
 
-CATALOGUES = {device: Catalogue(recipes_for([device])) for device in ("arm64", "armv7")}
+
+def catalogue_for(device):
+    recipes = recipes_for([device])
+    return Catalogue(recipes, choices=winners(choices_in(shipped_logs()), recipes))
+
+
+CATALOGUES = {device: catalogue_for(device) for device in ("arm64", "armv7")}
 LANES = {"float16": ".8h", "float32": ".4s", "int32": ".4s"}
 
 

@@ -35,9 +35,10 @@ class PanelLoop(KLoop):
         body = [*self._steps(unroll, LOAD_BYTES[self.tuning.a_load], split=True)]
         lines = spread(self.row_pointers, "a_stride")
         lines += self.main_loop([*body, *self._prefetches()], unroll, unroll * step_bytes)
-        if unroll > 1:
-            single = [*self._steps(1, self.path.a_step_bytes, split=False)]
-            lines += self.remainder_loop(single, 1, step_bytes)
+        # A single step loads as much of a as a whole pass, so a long remainder goes in pairs.
+        for count in (2, 1) if unroll >= 8 and self.path.widen else (1,) if unroll > 1 else ():
+            rest = [*self._steps(count, count * self.path.a_step_bytes, split=False)]
+            lines += self.remainder_loop(rest, count, count * step_bytes)
         return [*lines, "9:"]
 
     def _steps(self, count: int, a_bytes: int, *, split: bool) -> Iterator[Instruction]:

@@ -118,7 +118,8 @@ typedef struct {
   int32_t steps_per_prefetch, steps_per_edge_prefetch; /* 0 if the kernels do not look ahead */
   int32_t tile_bytes, weights_bytes;
   emll_gemm_kernel *kernels[2][EMLL_MAX_ROWS]; /* [fused][rows - 1] */
-  emll_gemm_kernel *edges[2][4][2]; /* [fused][log2(rows)][vectors - 1]; the wide ones may be NULL */
+  emll_gemm_kernel
+      *edges[2][4][2]; /* [fused][log2(rows)][vectors - 1]; the wide ones may be NULL */
   /* By rows - 1, or NULL. These read a row-major b where it lies, and are not fused. They prefetch
    * `ahead.pace` bytes beyond all that they read of it. */
   emll_gemm_kernel *in_place[EMLL_IN_PLACE_ROWS];

@@ -120,7 +120,8 @@ static void start_sums(block *w) {
 }
 
 /* The last row of a may end within a step, where the kernels would read beyond it. */
-static __attribute__((noinline)) void multiply_with_copied_strip(const block *w, bool fused, region c, bool padded) {
+static __attribute__((noinline)) void multiply_with_copied_strip(const block *w, bool fused,
+                                                                 region c, bool padded) {
   const emll_problem *p = w->p;
   block part = *w;
   int64_t above = part.rows = larger(w->rows - w->variant->rows, 0);

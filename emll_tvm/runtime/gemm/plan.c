@@ -35,7 +35,8 @@ static int64_t even_blocks(int64_t extent, int64_t limit, int64_t unit) {
 /* Kernels read whole steps. What follows a row meets only the zeros that pad the weights, and in a
  * dense a it is the next row. */
 static inline bool can_overread_a(const emll_problem *p) {
-  return p->a.order == EMLL_ROW_MAJOR && p->a.stride == p->k && p->k >= p->variant->path->depth && p->m > EMLL_MOST_COPIED_ROWS;
+  return p->a.order == EMLL_ROW_MAJOR && p->a.stride == p->k && p->k >= p->variant->path->depth &&
+         p->m > EMLL_MOST_COPIED_ROWS;
 }
 
 static inline bool must_pack_a(const emll_problem *p) {

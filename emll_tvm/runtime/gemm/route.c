@@ -38,7 +38,8 @@ static rates rates_of(const emll_problem *p, const emll_variant *direct) {
 }
 
 static float cost(const emll_problem *p, const emll_path *path, product x, rates r) {
-  bool packs_a = path->pack_rows[p->a.type] || (p->k & (path->depth - 1) && x.m <= EMLL_MOST_COPIED_ROWS);
+  bool packs_a =
+      path->pack_rows[p->a.type] || (p->k & (path->depth - 1) && x.m <= EMLL_MOST_COPIED_ROWS);
   int64_t a_moves = !x.a_lies + packs_a * in_units(path->a_size, size_of(p->a.type));
   float moved = r.vectors * (float)(x.m * a_moves + (path->direct ? 0 : x.n));
   if (!x.c_lies) moved += (float)(x.m * x.n) * (float)size_of(p->c.type) / 16;

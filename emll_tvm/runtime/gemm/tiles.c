@@ -127,7 +127,8 @@ static void run_paired_tiles(const block *w, span s, emll_gemm_kernel *const *ke
 
 INLINE void run_edge_tiles(const block *w, span *s, bool fused, bool looks_ahead) {
   int64_t vectors = w->rows / EMLL_MAX_ROWS * larger(s->panels & -2, 1);
-  if (looks_ahead && vectors) s->ahead = look_ahead(w, vectors, w->variant->steps_per_edge_prefetch);
+  if (looks_ahead && vectors)
+    s->ahead = look_ahead(w, vectors, w->variant->steps_per_edge_prefetch);
   for (int64_t row = 0; row < w->rows; s->ahead.pace = 0) {
     int log_height = 63 - __builtin_clzll((uint64_t)smaller(w->rows - row, EMLL_MAX_ROWS));
     int64_t strips = (w->rows - row) >> log_height;
