@@ -68,7 +68,10 @@ class Draw:
         return self.integer(1, largest) if self.chance() else self.size(1, largest)
 
     def product_shape(self, weights: Any) -> tuple[int, int, int]:
-        """m, n and k. Some are long one way, and so have several blocks."""
+        """m, n and k. Some are long one way, and so have several blocks.
+
+        Others are tall enough for edge tiles of every height, and for a to be read past its rows.
+        """
         if self.large:
             shares = max(self._busy_threads, self._fewest_shares)
             work = shares * WORK_PER_THREAD // np.dtype(weights).itemsize
@@ -76,7 +79,8 @@ class Draw:
             many = work // (max(few, 4) * k) + self.integer(1, 40)
             return (few, many, k) if self.chance(0.7) else (many, few, k)
         long = [(4, 20, 6000), (3, 2500, 20), (2500, 6, 12)]
-        m, n, k = map(self.extent, self.choice(long) if self.chance(0.05) else (26, 100, 150))
+        usual = (90, 40, 100) if self.chance(0.3) else (26, 100, 150)
+        m, n, k = map(self.extent, self.choice(long) if self.chance(0.05) else usual)
         return m, n, k
 
     def matrix_shape(self) -> tuple[int, int]:

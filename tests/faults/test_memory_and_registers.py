@@ -13,11 +13,14 @@ from functools import cache
 
 import numpy as np
 import pytest
+import stress_cases
 from support.elf import Binary
 
 from emll_tvm import PlaceError
+from emll_tvm.api.structs import PACK_BIAS, TYPES, GemmDesc, Layout
 from emll_tvm.checking.check import ELEMENTWISE, check_elementwise, distinct_variants
 from emll_tvm.checking.gemm_cases import DEPTHS, gemm_cases
+from emll_tvm.devices.place import Descriptor, Link
 
 at_each_end = pytest.mark.parametrize("flush_at", ["start", "end"])
 ONES = np.ones((4, 4), np.float32)
@@ -75,6 +78,33 @@ def test_no_product_strays_from_operands_that_end_beside_a_tile(agent, flush_at)
         cases = map(cut_down, *turns)
         with agent.load_variant(variant, flush_at) as pack:
             assert failures(pack, cases) == [], variant
+
+
+@at_each_end
+def test_no_random_product_strays(agent, flush_at, monkeypatch):
+    """Their orders, strides, batches and stages take each route, with each kind of edge."""
+    monkeypatch.setattr(stress_cases, "OPERATORS", [stress_cases.gemm.gemm])
+    with agent.load(flush_at) as pack:
+        assert list(filter(None, (stress_cases.mismatch(seed, pack) for seed in range(200)))) == []
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_a_packed_float_bias_is_read_no_further_than_its_end(agent, dtype):
+    """Only C callers can pack one. A float16 bias is widened on the way."""
+    m, k, layout = 2, 3, Layout(TYPES[np.dtype(dtype)])
+    with agent.load() as pack:
+        for n in (1, 7, 9, 16, 35):
+            a, b, c = (np.ones(shape, dtype) for shape in ((m, k), (k, n), (m, n)))
+            bias = np.arange(n, dtype=dtype)
+            gemm = GemmDesc(m=m, n=n, k=k, batch=1, alpha=1, clamp_min=-np.inf, clamp_max=np.inf)
+            gemm.a_layout = gemm.b_layout = gemm.c_layout = layout
+            gemm.flags = PACK_BIAS
+            links = [Link(GemmDesc.b.offset, b), Link(GemmDesc.bias.offset, bias)]
+            packing = Descriptor(GemmDesc.from_buffer_copy(gemm), links)
+            gemm.packed_b = pack._session.create("emll_pack_weights", packing, "emll_free_weights")
+            links = [Link(GemmDesc.a.offset, a), Link(GemmDesc.c.offset, c, written=True)]
+            pack._session.call("emll_gemm", Descriptor(gemm, links))
+            np.testing.assert_array_equal(c, a @ b + bias)
 
 
 @at_each_end
