@@ -10,7 +10,7 @@
 #include "emll.h"
 
 /* Raise it with any change to this file: a runtime loads only a table of its own version. */
-#define EMLL_TABLE_VERSION 1
+#define EMLL_TABLE_VERSION 2
 
 enum { EMLL_MAX_ROWS = 8, EMLL_MAX_COLUMNS = 64, EMLL_MAX_RECIPES = 32 };
 enum { EMLL_IN_PLACE_ROWS = 4 };

@@ -127,7 +127,9 @@ static void weights_outlive_their_context(emll_context *context) {
   emll_free_weights(NULL);
 
   float bias[2] = {10, 20};
-  packing = good_gemm(), packing.flags = EMLL_PACK_BIAS;
+  packing = good_gemm(), packing.flags = 1u << 31;
+  FAILS(emll_pack_weights(context, &packing, &weights), EMLL_INVALID_ARGUMENT, "flags");
+  packing.flags = EMLL_PACK_BIAS;
   FAILS(emll_pack_weights(context, &packing, &weights), EMLL_INVALID_ARGUMENT, "bias is NULL");
   packing.bias = bias;
   EXPECT(emll_pack_weights(context, &packing, &weights) == EMLL_OK);

@@ -33,6 +33,7 @@ typedef struct {
 /* c = start + a * b, through the fused stage if asked. A `padded` c has room for whole panels. */
 void emll_multiply_block(const block *w, bool fused, region c, bool padded);
 
+/* `columns` is at least 1, and `size` is that of an element. */
 void emll_copy_rows(region from, region to, int64_t rows, int64_t columns, int64_t size);
 
 #endif

@@ -14,8 +14,8 @@
 #include "requantization.h"
 
 struct emll_weights {
-  char layout[32]; /* the path's name, and what it fixes, so that weights can outlive their context
-                    */
+  /* The path's name, and what it fixes, so that weights can outlive their context. */
+  char layout[32];
   int32_t columns, depth;
   emll_type type;
   emll_product product;
@@ -59,7 +59,8 @@ typedef struct {
   bool streams_a, streams_b; /* it is read in the order in which it lies, and can be prefetched */
 } emll_plan;
 
-/* Up to this many rows of a are all copied if they end within a step; of more, only the last. */
+/* Rows of a that end within a step are all copied, up to this many. Of a taller, dense a, only the
+ * last strip is. */
 enum { EMLL_MOST_COPIED_ROWS = 32 };
 
 /* How unpacked operands reach the kernels. */
@@ -95,6 +96,12 @@ emll_route emll_choose_route(const emll_problem *problem, const emll_variant *di
 emll_plan emll_make_plan(const emll_problem *problem);
 emll_status emll_run_blocks(emll_context *context, const emll_problem *problem,
                             const emll_plan *plan, const emll_execution *execution);
+
+static inline emll_status check_flags(const emll_gemm_desc *gemm) {
+  EMLL_REQUIRE(!(gemm->flags & ~(uint32_t)(EMLL_WRAP_AROUND | EMLL_PACK_BIAS)),
+               "flags has an unknown bit set");
+  return EMLL_OK;
+}
 
 /* Sums each row of `matrix`, from `first` on, onto `initial`. */
 static inline void sum_rows(const emll_table *table, const emll_matrix *matrix, const void *first,

@@ -212,8 +212,7 @@ __attribute__((flatten)) emll_status emll_read_problem(const emll_context *conte
   EMLL_REQUIRE(context, "context is NULL");
   if (!gemm || gemm->struct_size != sizeof *gemm)
     EMLL_TRY(emll_check_struct("gemm", gemm, sizeof *gemm));
-  EMLL_REQUIRE(!(gemm->flags & ~(uint32_t)(EMLL_WRAP_AROUND | EMLL_PACK_BIAS)),
-               "flags has an unknown bit set");
+  EMLL_TRY(check_flags(gemm));
   if (gemm->execution) EMLL_TRY(emll_check_execution(gemm->execution));
   EMLL_TRY(emll_check_extent("m", p->m = gemm->m));
   EMLL_TRY(emll_check_extent("n", p->n = gemm->n));

@@ -10,7 +10,7 @@ enum {
   SHORT_PASS = 2 /* a direct kernel's pass over less than a vector */
 };
 
-/* For each row and column: a's and b's vectors, and the cost of one result. */
+/* The vectors in a row of a or a column of b, and the cost of one result on each kind of path. */
 typedef struct {
   float vectors, panel_result, direct_result;
 } rates;

@@ -42,8 +42,8 @@ static void pack_bias(const emll_table *table, const emll_path *path, const emll
     table->subtract_outer_product(weights->start, 0, 1, weights->n, gemm->bias, 1,
                                   weights->column_sums, 1, &weights->a_zero_point);
   } else if (c != sums) {
-    path->pack_rows[c](gemm->bias, 0, weights->start, 0, 1,
-                       weights->n); /* as it would a row of a */
+    /* This widens it, as it would a row of a. */
+    path->pack_rows[c](gemm->bias, 0, weights->start, 0, 1, weights->n);
   } else {
     memcpy(weights->start, gemm->bias, (size_t)(weights->n * size_of(sums)));
   }
@@ -53,6 +53,7 @@ emll_status emll_pack_weights(emll_context *context, const emll_gemm_desc *gemm,
                               emll_weights **packed) {
   EMLL_REQUIRE(context && packed, "context or weights is NULL");
   EMLL_TRY(emll_check_struct("gemm", gemm, sizeof *gemm));
+  EMLL_TRY(check_flags(gemm));
   int64_t k = gemm->k, n = gemm->n;
   EMLL_TRY(emll_check_extent("k", k));
   EMLL_TRY(emll_check_extent("n", n));

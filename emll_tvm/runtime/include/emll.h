@@ -191,7 +191,7 @@ static inline void emll_gemm_desc_init(emll_gemm_desc *gemm) {
 
 EMLL_API emll_status emll_gemm(emll_context *context, const emll_gemm_desc *gemm);
 
-/* Copies b into the kernels' layout. It reads n, k, b, b_layout, sum_type and a's type.
+/* Copies b into the kernels' layout. It reads flags, n, k, b, b_layout, sum_type and a's type.
  *
  * With the flag EMLL_PACK_BIAS it copies the bias too, for c's type, and folds in a's zero point.
  * That saves each call a pass over the columns. Such a call leaves `bias` NULL and alpha 1. */
