@@ -8,7 +8,8 @@ from emll_tvm.api.manifest import Manifest, Variant
 from emll_tvm.api.pack import Pack, load
 from emll_tvm.checking import acl_cases, emll_cases, meta_cases, onnx_cases
 from emll_tvm.checking.case import Case
-from emll_tvm.checking.gemm_cases import gemm_cases, stage_cases
+from emll_tvm.checking.gemm_cases import GemmCase, gemm_cases, stage_cases
+from emll_tvm.checking.tuned_cases import tuned_cases, tuned_layers
 from emll_tvm.errors import UnsupportedError
 
 ELEMENTWISE = {
@@ -33,19 +34,28 @@ def distinct_variants(manifest: Manifest) -> list[Variant]:
     return list({(v.path, v.tuning, v.rows): v for v in manifest.variants}.values())
 
 
+def products(manifest: Manifest) -> Iterator[tuple[str, Variant, Iterator[GemmCase], int]]:
+    """Each subject, with its cases and the threads that they need."""
+    for variant in distinct_variants(manifest):
+        subject = f"{variant.path} {variant.rows}x{variant.columns} {variant.tuning}"
+        yield subject, variant, gemm_cases(variant), 0
+    for variant, workload in tuned_layers(manifest):
+        subject = f"{workload}, tuned for {variant.recipe}"
+        yield subject, variant, tuned_cases(workload), workload.threads
+
+
 def check_pack(manifest: Manifest, place: str) -> Iterator[Outcome]:
     load_pack = partial(load, manifest.folder, on=place)
     with load_pack() as pack:
         available = set(pack.features)
-    for variant in distinct_variants(manifest):
-        subject = f"{variant.path} {variant.rows}x{variant.columns} {variant.tuning}"
+    for subject, variant, cases, threads in products(manifest):
         if missing := set(variant.features) - available:
             yield Outcome(subject, missing_features=tuple(sorted(missing)))
             continue
         # Otherwise the runtime would choose a faster instruction than the variant's.
         unused = available - {*variant.features, *manifest.features}
-        with load_pack(recipe=variant.recipe, disable=unused) as pack:
-            results = [case.mismatch(pack) for case in gemm_cases(variant)]
+        with load_pack(recipe=variant.recipe, disable=unused, threads=threads or None) as pack:
+            results = [case.mismatch(pack) for case in cases]
         yield Outcome(subject, len(results), tuple(filter(None, results)))
     yield from check_elementwise(manifest, load_pack, available - set(manifest.features))
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from emll_tvm.api.plans import KINDS
 from emll_tvm.compiler.maps import Map
 from emll_tvm.compiler.operators import GEMMS, MAPS, OPERATORS
 from emll_tvm.compiler.recipes import Recipe
@@ -96,15 +97,22 @@ class Catalogue:
         return next((v for v in variants if v.recipe.name == recipe), variants[0])
 
     def _tuned_variant(self, choice: Choice) -> Variant:
-        """To keep a pack small, heights that the layer does not run keep the recipe's kernels."""
+        """To keep a pack small, the recipe's kernels stay where the layer runs none."""
         record, plan = choice.record, choice.record.plan
         assert plan
         usual = self.variant_for(record.core.recipe, plan.path)
         heights = set(
             tile_heights(plan, record.workload.n if plan.transposed else record.workload.m)
         )
+        fuses = size_of(KINDS[record.workload.type].result) == size_of(
+            usual.path.product.fused_result
+        )
+
+        def runs(kernel: Kernel) -> bool:
+            return kernel.arguments["rows"] in heights and (fuses or not kernel.arguments["fused"])
+
         slots = {
-            slot: kernel if kernel.arguments["rows"] in heights else usual.slots.get(slot, kernel)
+            slot: kernel if runs(kernel) else usual.slots.get(slot, kernel)
             for slot, kernel in _gemm_kernels(usual.path, plan.tuning)
         }
         slots |= _special_kernels(usual.path, usual.tuning)

@@ -9,8 +9,8 @@
 
 #include "emll.h"
 
-/* Raise it with any change to this file: a runtime loads only a table of its own version. */
-#define EMLL_TABLE_VERSION 2
+/* Raise it in a release that changes this file: a runtime loads only a table of its own version. */
+#define EMLL_TABLE_VERSION 1
 
 enum { EMLL_MAX_ROWS = 8, EMLL_MAX_COLUMNS = 64, EMLL_MAX_RECIPES = 32 };
 enum { EMLL_IN_PLACE_ROWS = 4 };

@@ -18,7 +18,7 @@ from emll_tvm.tuning.trials import Trials
 PLANS_IN_A_ROUND, FINALISTS = 8, 3
 REPEATS = 5  # of each finalist, on hardware
 # What a new plan must gain, to be worth its kernels and to stand clear of a real clock's noise.
-MODELLED_MARGIN, MEASURED_MARGIN = 1.01, 1.03
+MODELLED_MARGIN, MEASURED_MARGIN = 1.02, 1.03
 
 # Called with the trials done so far, and their best speedup.
 Progress = Callable[[int, float], None]

@@ -18,7 +18,7 @@ from support.elf import Binary
 
 from emll_tvm import PlaceError
 from emll_tvm.api.structs import PACK_BIAS, TYPES, GemmDesc, Layout
-from emll_tvm.checking.check import ELEMENTWISE, check_elementwise, distinct_variants
+from emll_tvm.checking.check import ELEMENTWISE, check_elementwise, distinct_variants, products
 from emll_tvm.checking.gemm_cases import DEPTHS, gemm_cases
 from emll_tvm.devices.place import Descriptor, Link
 
@@ -41,9 +41,9 @@ def elementwise_failures(agent, load):
 
 
 def test_no_kernel_strays_loses_a_register_or_uses_what_it_did_not_write(agent):
-    for variant in distinct_variants(agent.manifest):
+    for subject, variant, cases, _ in products(agent.manifest):
         with agent.load_variant(variant) as pack:
-            assert failures(pack, gemm_cases(variant)) == [], variant
+            assert failures(pack, cases) == [], subject
     assert elementwise_failures(agent, agent.load) == []
     assert set(agent.manifest.kernels) - agent.take_reached() == set()
 
@@ -71,7 +71,7 @@ def test_no_product_strays_from_operands_that_end_beside_a_tile(agent, flush_at)
     rng = np.random.default_rng(list(flush_at.encode()))
     for variant in distinct_variants(agent.manifest):
         kinds = [case for case in gemm_cases(variant) if len(case.a) >= variant.rows]
-        kinds = [case for case in kinds if len(case.b) == max(DEPTHS)]
+        kinds = [case for case in kinds if len(case.b) >= max(DEPTHS)]
         axes = [kinds, around(variant.rows), around(variant.columns), around(4, 8, 16, 32, 64)]
         count = max(map(len, axes))
         turns = [[axis[n % len(axis)] for n in rng.permutation(count)] for axis in axes]
