@@ -120,6 +120,8 @@ def test_loops_prefetch_where_the_recipe_says(code, variant):
         into_l1, into_l2 = tuning.prefetch, tuning.lookahead
         if "_in_place_" in name:
             into_l1, into_l2 = tuning.order != "plain", True
+        elif "_twin_" in name:
+            into_l2 = False
         elif f"x{variant.path.columns}_" not in name:  # an edge tile
             into_l1 = False
         assert ("pldl1" in loop or "pld [" in loop) == bool(into_l1), name

@@ -46,6 +46,12 @@ def test_dense_rows_that_end_within_a_step(pack):
         Problem(kind, 37, 21, k).verify(pack)
 
 
+def test_one_long_row(pack):
+    for kind, n in product(kinds_on(pack), (32, 70, 167)):
+        problem = Problem(kind, 1, n, 1027, packed=True)
+        problem.verify(pack, bias=problem.bias())
+
+
 def test_few_rows_that_may_run_transposed(pack):
     for kind, m in product(kinds_on(pack), range(5, 18)):
         Problem(kind, m, 149, 68, "CFC", gaps=(1, 0, 3)).verify(pack)

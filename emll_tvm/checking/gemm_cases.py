@@ -25,6 +25,7 @@ OPERANDS = {
 }
 # Too short for a kernel's unrolled loop; then enough for several passes of it and a remainder.
 DEPTHS = (3, 221)
+LONG_DEPTH = 1101  # its panel is larger than L1
 DIRECT_DEPTHS = (3, 733)  # with less, the tallest direct tiles would lose to packing
 
 
@@ -88,6 +89,10 @@ def gemm_cases(variant: Variant) -> Iterator[GemmCase]:
             yield case("fused stage", m, k, n=columns, packed=not variant.direct, **fused(columns))
         for m in () if variant.direct else range(1, IN_PLACE_ROWS + 1):
             yield case("row-major b", m, k, **plain)
+
+    if not (variant.direct or integer):
+        yield case("one long row", 1, LONG_DEPTH, packed=True, **plain)
+        yield case("one long row", 1, LONG_DEPTH, packed=True, **fused(n))
 
     m, k = variant.rows + 1 if variant.direct else 4 * variant.rows + 1, DEPTHS[-1]
     yield case("packed weights", m, k, "F", packed=True)

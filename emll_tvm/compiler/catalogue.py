@@ -143,10 +143,12 @@ def _gemm_kernels(path: Path, tuning: Tuning) -> Iterator[tuple[str, Kernel]]:
 
 
 def _special_kernels(path: Path, tuning: Tuning) -> Iterator[tuple[str, Kernel]]:
-    """For an unpacked, row-major b, and for the last columns."""
+    """For an unpacked, row-major b, for one long row, and for the last columns."""
     for rows in range(1, IN_PLACE_ROWS + 1) if path.can_read_in_place else ():
         kernel = _gemm_kernel(replace(path, in_place=True), tuning.in_place, rows, fused=False)
         yield f"in_place[{rows - 1}]", kernel
+    for fused in (False, True) if path.can_read_in_place and tuning.order == "plain" else ():
+        yield f"twins[{fused:d}]", _gemm_kernel(replace(path, twin=True), tuning, 1, fused)
     for fused in (False, True) if path.edge_columns else ():
         for rows, vectors in EDGE_TILES:
             if (edge := path.at_edge(vectors)).columns < path.columns:

@@ -31,6 +31,20 @@ def multiply(a: te.Tensor, b: te.Tensor, start: te.Tensor) -> te.Tensor:
     return te.compute(start.shape, element, "sums")
 
 
+def multiply_twins(a: te.Tensor, b: te.Tensor, start: te.Tensor) -> te.Tensor:
+    """`multiply` for one row a [step], and two runs of panels b [twin, panel, step, column].
+
+    The twins take the place of the rows in `start` and in the sums.
+    """
+    step = te.reduce_axis((wide(0), a.shape[0]), "step")
+
+    def element(strip: Expr, twin: Expr, panel: Expr, column: Expr) -> Expr:
+        total = te.comm_reducer(lambda x, y: x + y, lambda _: start[strip, twin, panel, column])
+        return total(a[step] * b[twin, panel, step, column], axis=step)
+
+    return te.compute(start.shape, element, "sums")
+
+
 def multiply_direct(a: te.Tensor, b: te.Tensor, dtype: str) -> te.Tensor:
     """sums = a * b, for a [strip, row, k] and b [panel, column, k]."""
     k = te.reduce_axis((wide(0), a.shape[-1]), "k")

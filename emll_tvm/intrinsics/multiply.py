@@ -45,6 +45,27 @@ def register_multiply(path: Path, tuning: Tuning, rows: int, steps: Expr, ahead:
     )
 
 
+def register_twins(path: Path, tuning: Tuning, steps: Expr, ahead: Expr) -> str:
+    dtype, zero = path.product.sums, wide(0)
+
+    def describe(start: tirx.Buffer, a: tirx.Buffer, b: tirx.Buffer, sums: tirx.Buffer) -> None:
+        with described_block("SSR", (2, path.columns, steps)) as (twin, column, step):
+            total, left, right = sums[twin, zero, column], a[step], b[twin, zero, step, column]
+            T.reads(total, start[twin, zero, column], left, right)
+            T.writes(total)
+            T.buffer_store(sums, total + left * right, [twin, zero, column])
+
+    start, sums = (Tile(name, (2, 1, path.columns), dtype) for name in ("start", "sums"))
+    return register(
+        f"emll_{path.name}_{tuning.name}",
+        [start, Tile("a", (steps,), dtype), Tile("b", (2, 1, steps, path.columns), dtype)],
+        sums,
+        describe,
+        lambda _, *buffers: neon.multiply_tile(path, tuning, 2, steps, ahead, *buffers),
+        accumulates=True,
+    )
+
+
 def register_start(dtype: str, rows: int, columns: int) -> str:
     """Starts a tile's sums. Usually all rows start alike, and then only one is loaded: on an
     in-order core, a load takes twice as long as a move."""

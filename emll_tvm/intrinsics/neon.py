@@ -18,6 +18,7 @@ from emll_tvm.intrinsics.k_loop import KLoop
 from emll_tvm.intrinsics.panel_loop import PanelLoop
 from emll_tvm.intrinsics.paths import Path, size_of
 from emll_tvm.intrinsics.tuning import Tuning
+from emll_tvm.intrinsics.twin_loop import TwinLoop
 
 _ELEMENT = {"float32": "float", "float16": "half", "int32": "i32"}
 _CHANGED = ("a0", "b0", "steps")
@@ -61,6 +62,8 @@ def multiply_tile(
 def _loop_for(path: Path) -> type[KLoop]:
     if path.architecture == "armv7":
         return Armv7Loop
+    if path.twin:
+        return TwinLoop
     return DirectLoop if path.direct else InPlaceLoop if path.in_place else PanelLoop
 
 

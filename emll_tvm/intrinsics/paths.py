@@ -43,11 +43,12 @@ class Path:
     multiply: tuple[str, ...] = ()
     widen: str | None = None
     in_place: bool = False  # reads a row-major b where it lies, a row for each step
+    twin: bool = False  # multiplies one row by two panels at a time
     edge_of: int = 0  # if the tile is only part of a panel: that panel's columns
 
     @property
     def name(self) -> str:
-        reading = "_direct" if self.direct else "_in_place" if self.in_place else ""
+        reading = "_direct" * self.direct + "_in_place" * self.in_place + "_twin" * self.twin
         return f"{self.product.name}_{self.instruction}{reading}"
 
     @property

@@ -120,6 +120,9 @@ typedef struct {
   emll_gemm_kernel *kernels[2][EMLL_MAX_ROWS]; /* [fused][rows - 1] */
   emll_gemm_kernel
       *edges[2][4][2]; /* [fused][log2(rows)][vectors - 1]; the wide ones may be NULL */
+  /* By fused, or NULL. One row by 2 * `panels` panels; `c_stride` and `start_stride` lead from
+   * the first half of the columns to the second. */
+  emll_gemm_kernel *twins[2];
   /* By rows - 1, or NULL. These read a row-major b where it lies, and are not fused. They prefetch
    * `ahead.pace` bytes beyond all that they read of it. */
   emll_gemm_kernel *in_place[EMLL_IN_PLACE_ROWS];

@@ -4,9 +4,14 @@ from tvm import s_tir, te
 from tvm.ir import Expr
 
 from emll_tvm.compute import output_stages
-from emll_tvm.compute.gemm import multiply, multiply_direct
+from emll_tvm.compute.gemm import multiply, multiply_direct, multiply_twins
 from emll_tvm.intrinsics.k_loop import CACHE_LINE
-from emll_tvm.intrinsics.multiply import register_direct, register_multiply, register_start
+from emll_tvm.intrinsics.multiply import (
+    register_direct,
+    register_multiply,
+    register_start,
+    register_twins,
+)
 from emll_tvm.intrinsics.paths import Path
 from emll_tvm.intrinsics.tuning import Tuning
 from emll_tvm.scheduling.function import CFunction, View
@@ -29,6 +34,7 @@ def gemm(f: CFunction, path: Path, tuning: Tuning, rows: int, *, fused: bool) ->
     channel_step = f.integer("channel_step")
     ahead = f.state("ahead")
 
+    rows *= 1 + path.twin
     tile = (strips, rows, panels, columns)
     first = f.tensor(
         tile, View(start, (rows * start_stride, start_stride, start_step * columns, 1))
@@ -38,6 +44,13 @@ def gemm(f: CFunction, path: Path, tuning: Tuning, rows: int, *, fused: bool) ->
         right = f.tensor((panels, columns, steps), View(b, (columns * b_stride, b_stride, 1)))
         sums = multiply_direct(left, right, product.sums)
         intrinsic = register_direct(path, tuning, rows, steps, ahead)
+    elif path.twin:
+        left = f.tensor((steps,), View(a, (1,)))
+        right = f.tensor(
+            (2, panels, steps, columns), View(b, (panels * b_stride, b_stride, columns, 1))
+        )
+        sums = multiply_twins(left, right, first)
+        intrinsic = register_twins(path, tuning, steps, ahead)
     else:
         groups = path.row_groups(rows)
         strides = (groups * a_stride, a_stride, group * depth, depth, 1)
@@ -71,11 +84,7 @@ def gemm(f: CFunction, path: Path, tuning: Tuning, rows: int, *, fused: bool) ->
     shares_start = tuning.order != "plain" and not path.direct and rows > 1
     start_tile = register_start(product.sums, rows, columns) if shares_start else None
     _schedule_tiles(schedule, intrinsic, start_tile)
-    if (
-        rows <= 2
-        and path.architecture == "arm64"
-        and not (path.direct or path.in_place or path.edge_of)
-    ):
+    if rows <= 2 and path.edge_columns and not (path.in_place or path.edge_of):
         # The weights of so few rows stream through the caches, and push the bias out of them.
         prefetch(schedule, schedule.get_loops("result")[1], CACHE_LINE)
 

@@ -88,12 +88,13 @@ static int64_t plan_columns(const emll_problem *p, int64_t depth, bool pack_a) {
   int64_t budget = variant->weights_bytes;
   if (streams_weights(p) && p->m > variant->rows && depth == p->k)
     budget = variant->tile_bytes * (p->weights ? 8 : 3) / 4;
+  if (p->weights && p->m == 1) budget = INT64_MAX; /* nothing is used twice */
   /* Blocks of K follow each other in memory only within one panel. */
   if (p->weights && depth < p->k && !pack_a && p->m <= 3 * variant->rows) budget = 0;
   if (p->b_in_place) /* so that the sums stay in L1 */
     budget = variant->tile_bytes / 2 / (p->m * size_of(p->sum_type)) * column_bytes;
   if (p->tuned) budget = round_up(p->tuned->columns, unit) * column_bytes;
-  budget = smaller(budget, ROOM(packed_b));
+  if (!p->weights) budget = smaller(budget, ROOM(packed_b));
   if (all <= EMLL_BLOCK_SIDE && all * column_bytes <= budget) return all;
   return even_blocks(p->n, smaller(budget / column_bytes, EMLL_BLOCK_SIDE), unit);
 }

@@ -58,7 +58,9 @@ static emll_lookahead look_ahead(const block *w, int64_t tiles, int64_t steps_pe
   }
   if (!bytes || !steps_per_prefetch) return (emll_lookahead){(uintptr_t)operand, 0};
   int64_t prefetches = tiles * larger(w->steps / steps_per_prefetch, 1);
-  int64_t pace = smaller(ceil_div(bytes, prefetches), EMLL_CACHE_LINE);
+  int64_t pace = ceil_div(bytes, prefetches);
+  /* Part of the next block is better than none, but a short lead would be lost at once. */
+  if (pace > EMLL_CACHE_LINE) pace = lead < bytes ? 0 : EMLL_CACHE_LINE;
   return (emll_lookahead){(uintptr_t)operand + (uintptr_t)lead, (uintptr_t)pace};
 }
 
@@ -185,6 +187,22 @@ INLINE void run_last_columns(const block *w, span *s, bool fused, bool padded, i
   if (s->c.data != c.data) emll_copy_rows(s->c, c, w->rows, columns, s->c_size);
 }
 
+/* Whether a panel is so long that it pushes a single row out of L1. */
+INLINE bool suits_twins(const block *w, const span *s, bool fused) {
+  return w->rows == 1 && s->panels > 1 && w->steps * EMLL_CACHE_LINE >= w->variant->tile_bytes &&
+         w->variant->twins[fused];
+}
+
+static void run_twins(const block *w, span *s, bool fused) {
+  /* An odd number, or the two would often meet in the same sets of the cache. */
+  int64_t pairs = (s->panels / 2 - 1) | 1, half = pairs * w->path->columns;
+  w->variant->twins[fused](w->a.data, 0, s->b.data, s->b.stride, w->steps, 1, pairs, s->c.data,
+                           half, s->start, half * w->start_step, w->start_step, w->p->limits, NULL,
+                           NULL, 0, &s->ahead);
+  skip_columns(w, s, 2 * half, 2 * pairs * s->b.stride);
+  s->panels -= 2 * pairs;
+}
+
 void emll_multiply_block(const block *w, bool fused, region c, bool padded) {
   const emll_problem *p = w->p;
   int64_t width = w->path->columns, whole = w->columns & -width;
@@ -201,8 +219,10 @@ void emll_multiply_block(const block *w, bool fused, region c, bool padded) {
     run_in_place(w, &s);
     skip_columns(w, &s, whole, 0);
   } else if (whole) {
-    run_panels(w, &s, fused, w->plan->streams_a || w->plan->streams_b);
-    skip_columns(w, &s, whole, (w->path->direct ? whole : s.panels) * s.b.stride);
+    while (suits_twins(w, &s, fused)) run_twins(w, &s, fused);
+    if (s.panels) run_panels(w, &s, fused, w->plan->streams_a || w->plan->streams_b);
+    int64_t columns = s.panels * width;
+    skip_columns(w, &s, columns, (w->path->direct ? columns : s.panels) * s.b.stride);
   }
   if (whole < w->columns) run_last_columns(w, &s, fused, padded, w->columns - whole);
 }
