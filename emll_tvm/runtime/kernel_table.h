@@ -13,6 +13,7 @@
 #define EMLL_TABLE_VERSION 1
 
 enum { EMLL_MAX_ROWS = 8, EMLL_MAX_COLUMNS = 64, EMLL_MAX_RECIPES = 32 };
+enum { EMLL_INT4_BLOCK = 32, EMLL_INT4_COLUMNS = 8 };
 enum { EMLL_IN_PLACE_ROWS = 4 };
 enum { EMLL_UNKNOWN_CORE = EMLL_MAX_RECIPES };
 enum { EMLL_TYPES = EMLL_U16 + 1, EMLL_ROUNDINGS = EMLL_ROUND_FLOAT_AWAY + 1 };
@@ -41,6 +42,8 @@ typedef enum {
   EMLL_PRODUCT_S8,
   EMLL_PRODUCT_U8,
   EMLL_PRODUCT_S16_S8,
+  EMLL_PRODUCT_F32_S8, /* these two are dynamic: each row of a is quantized as it is packed */
+  EMLL_PRODUCT_F32_S4,
   EMLL_PRODUCTS
 } emll_product;
 

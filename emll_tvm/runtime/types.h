@@ -28,6 +28,8 @@ static inline bool is_type(emll_type type) { return type >= EMLL_F32 && type <= 
 static inline bool is_float(emll_type type) { return type == EMLL_F32 || type == EMLL_F16; }
 static inline bool is_byte(emll_type type) { return type == EMLL_S8 || type == EMLL_U8; }
 
+static inline bool is_dynamic(emll_product product) { return product >= EMLL_PRODUCT_F32_S8; }
+
 static inline int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }

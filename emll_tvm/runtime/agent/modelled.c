@@ -22,22 +22,11 @@ static char *move(char **free_space, const void *data, size_t bytes) {
   return data ? memcpy(copy, data, bytes) : NULL;
 }
 
-static const emll_weights *move_weights(char **free_space, const emll_weights *from, size_t bytes) {
-  char *to = move(free_space, from, bytes);
-  emll_weights *weights = (emll_weights *)to;
-  weights->panels = to + (from->panels - (const char *)from);
-  weights->column_sums = (int32_t *)(to + ((const char *)from->column_sums - (const char *)from));
+static const emll_weights *move_weights(char **free_space, const emll_weights *from) {
+  emll_weights *weights = (emll_weights *)move(free_space, from, sizeof *from);
+  for (emll_section n = 0; n < EMLL_SECTIONS; n++)
+    weights->sections[n] = move(free_space, from->sections[n], emll_section_bytes(from, n));
   return weights;
-}
-
-static emll_status measure_b(const emll_context *context, const emll_gemm_desc *gemm,
-                             size_t *bytes) {
-  emll_type type = gemm->b_layout.type;
-  const emll_variant *variant;
-  EMLL_TRY(emll_find_variant(context, gemm->a_layout.type, type, gemm->sum_type, &variant));
-  *bytes = gemm->packed_b ? emll_packed_bytes(variant->path, type, gemm->k, gemm->n)
-                          : (size_t)(gemm->k * gemm->n * size_of(type));
-  return EMLL_OK;
 }
 
 /* Otherwise each new kernel would run once more, only to show where its prefetches are. */
@@ -72,10 +61,11 @@ emll_status emll_model_gemm(emll_context *context, const emll_gemm_desc *given, 
   EMLL_TRY(emll_check_gemm(context, given));
   emll_gemm_desc gemm = *given;
   emll_type result = gemm.c_layout.type;
-  size_t a = (size_t)(gemm.m * gemm.k * size_of(gemm.a_layout.type)), b;
+  size_t a = (size_t)(gemm.m * gemm.k * size_of(gemm.a_layout.type));
+  size_t b = gemm.packed_b ? emll_weights_bytes(gemm.packed_b)
+                           : (size_t)(gemm.k * gemm.n * size_of(gemm.b_layout.type));
   size_t c = (size_t)(gemm.m * gemm.n * size_of(result));
   size_t bias = (size_t)(gemm.n * size_of(is_float(result) ? result : EMLL_S32));
-  EMLL_TRY(measure_b(context, given, &b));
   size_t bytes = a + b + c + bias + OPERANDS * EMLL_CACHE_LINE + EMLL_SCRATCH_BYTES + 2 * MARGIN;
   void *arena;
   if (posix_memalign(&arena, ARENA_ALIGNMENT, bytes))
@@ -83,7 +73,7 @@ emll_status emll_model_gemm(emll_context *context, const emll_gemm_desc *given, 
 
   char *free_space = (char *)arena + MARGIN;
   gemm.a = move(&free_space, gemm.a, a);
-  if (gemm.packed_b) gemm.packed_b = move_weights(&free_space, gemm.packed_b, b);
+  if (gemm.packed_b) gemm.packed_b = move_weights(&free_space, gemm.packed_b);
   else gemm.b = move(&free_space, gemm.b, b);
   gemm.bias = move(&free_space, gemm.bias, bias);
   gemm.c = move(&free_space, gemm.c, c);

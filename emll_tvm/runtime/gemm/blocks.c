@@ -47,7 +47,7 @@ static void fetch_b(block *w, int64_t k, int64_t depth) {
   int64_t width = w->path->columns, size = size_of(b->type);
   if (weights) {
     int64_t offset = in_units(w->column, width) * weights->panel_stride + k * width;
-    w->b = (region){weights->panels + offset * size, weights->panel_stride};
+    w->b = (region){weights->sections[EMLL_PANELS] + offset * size, weights->panel_stride};
     return;
   }
   char *source = element_at(b, w->batch, k, w->column);
@@ -65,7 +65,7 @@ static void fetch_b(block *w, int64_t k, int64_t depth) {
 
 static const int32_t *column_sums(block *w) {
   const emll_problem *p = w->p;
-  if (p->weights) return p->weights->column_sums + w->column;
+  if (p->weights) return (const int32_t *)p->weights->sections[EMLL_COLUMN_SUMS] + w->column;
   emll_matrix columns = transposed(p->b);
   sum_rows(w->table, &columns, element_at(&p->b, w->batch, 0, w->column), w->columns, p->k, 0,
            w->scratch->column_sums);
@@ -108,8 +108,8 @@ static void start_sums(block *w) {
   const char *bias =
       p->bias && p->stage != EMLL_STAGE_BLEND ? p->bias + w->column * bias_size : NULL;
   if (bias) start_from_columns(w, bias);
-  else if (p->weights && p->weights->start)
-    start_from_columns(w, p->weights->start + w->column * size_of(p->sum_type));
+  else if (p->weights && p->weights->has_start)
+    start_from_columns(w, p->weights->sections[EMLL_START] + w->column * size_of(p->sum_type));
   else w->start = (region){(char *)emll_zeros, 0}, w->start_step = 0;
   if (p->sum_type == EMLL_S32 && p->k) subtract_zero_points(w);
   if (bias && bias_size != size_of(p->sum_type)) {

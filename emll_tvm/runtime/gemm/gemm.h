@@ -12,19 +12,7 @@
 #include "context.h"
 #include "matrix.h"
 #include "requantization.h"
-
-struct emll_weights {
-  /* The path's name, and what it fixes, so that weights can outlive their context. */
-  char layout[32];
-  int32_t columns, depth;
-  emll_type type;
-  emll_product product;
-  int64_t k, n, panel_stride;
-  char *panels;
-  int32_t *column_sums;  /* for 8-bit weights */
-  char *start;           /* of the sums: the bias, less a_zero_point's term; NULL if not packed */
-  uint32_t a_zero_point; /* as the kernels see it */
-};
+#include "weights.h"
 
 /* What turns finished sums into the result. */
 typedef enum {
@@ -84,8 +72,6 @@ _Static_assert(sizeof(emll_gemm_scratch) <= EMLL_USABLE_SCRATCH, "the scratch is
 
 emll_status emll_find_variant(const emll_context *context, emll_type a, emll_type weights,
                               emll_type sums, const emll_variant **variant);
-/* What emll_pack_weights allocates, if it packs no bias. */
-uint64_t emll_packed_bytes(const emll_path *path, emll_type type, int64_t k, int64_t n);
 emll_status emll_read_problem(const emll_context *context, const emll_gemm_desc *gemm,
                               emll_problem *problem);
 /* Refuses what emll_gemm would, and runs nothing. */

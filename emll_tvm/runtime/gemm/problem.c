@@ -31,7 +31,7 @@ static emll_status read_b(const emll_context *context, const emll_gemm_desc *gem
     return emll_find_variant(context, p->a.type, p->b.type, gemm->sum_type, &p->variant);
   }
   EMLL_REQUIRE(!gemm->b, "both b and packed_b are set");
-  EMLL_REQUIRE(!weights->start || (!gemm->bias && gemm->alpha == 1),
+  EMLL_REQUIRE(!weights->has_start || (!gemm->bias && gemm->alpha == 1),
                "packed_b holds a bias, so the call takes no bias and no alpha");
   EMLL_REQUIRE(weights->k == p->k && weights->n == p->n,
                "packed_b is %lld x %lld, but k is %lld and n is %lld", (long long)weights->k,

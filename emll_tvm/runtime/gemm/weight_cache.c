@@ -101,7 +101,8 @@ static emll_cached *hold(emll_context *context, const emll_gemm_desc *gemm, cons
   unlock(cache);
   if (entry) return entry;
 
-  uint64_t bytes = sizeof *entry + emll_packed_bytes(of->path, gemm->b_layout.type, of->k, of->n);
+  emll_weights described = emll_describe_weights(of->path, of->k, of->n, false);
+  uint64_t bytes = sizeof *entry + emll_weights_bytes(&described);
   if (bytes > limit || !(entry = malloc(sizeof *entry))) return NULL;
   *entry = (emll_cached){.of = *of, .bytes = bytes, .holders = 1};
   if (emll_pack_weights(context, gemm, &entry->weights) != EMLL_OK) {

@@ -4,21 +4,68 @@
 #include "gemm.h"
 #include "status.h"
 
-/* One allocation holds the struct, the sums of the columns, the panels and the start of the sums,
- * each on a cache line. */
-enum { HEADER_BYTES = (sizeof(emll_weights) + EMLL_CACHE_LINE - 1) & -EMLL_CACHE_LINE };
-
-static uint64_t sum_bytes_of(emll_type type, int64_t n) {
-  return is_byte(type) ? (uint64_t)round_up(n * 4, EMLL_CACHE_LINE) : 0;
+emll_weights emll_describe_weights(const emll_path *path, int64_t k, int64_t n, bool has_start) {
+  static const uint8_t types[EMLL_PRODUCTS] = {EMLL_F32, EMLL_F16, EMLL_F16, EMLL_S8,
+                                               EMLL_U8,  EMLL_S8,  EMLL_S8,  EMLL_U8};
+  int64_t panel_stride = round_up(stored_depth(path->product, k), path->depth) * path->columns;
+  emll_weights weights = {"", path->columns, path->depth, path->product, types[path->product], k,
+                          n,  panel_stride,  has_start};
+  snprintf(weights.layout, sizeof weights.layout, "%s", path->name);
+  return weights;
 }
 
-static int64_t panel_stride_of(const emll_path *path, int64_t k) {
-  return round_up(k, path->depth) * path->columns;
+uint64_t emll_section_bytes(const emll_weights *w, emll_section section) {
+  bool int4 = w->product == EMLL_PRODUCT_F32_S4;
+  uint64_t words = (uint64_t)round_up(w->n, EMLL_MAX_COLUMNS) * 4;
+  uint64_t blocks =
+      (uint64_t)(round_up(w->n, EMLL_INT4_COLUMNS) * units_for(w->k, EMLL_INT4_BLOCK));
+  switch (section) {
+    case EMLL_PANELS:
+      return (uint64_t)(units_for(w->n, w->columns) * w->panel_stride) * (uint64_t)size_of(w->type);
+    case EMLL_COLUMN_SUMS:
+      return is_byte(w->type) ? words : 0;
+    case EMLL_START:
+      return w->has_start ? words : 0;
+    case EMLL_SCALES:
+      return int4 ? 4 * blocks : is_dynamic(w->product) ? words : 0;
+    default:
+      return int4 ? blocks : 0;
+  }
 }
 
-uint64_t emll_packed_bytes(const emll_path *path, emll_type type, int64_t k, int64_t n) {
-  uint64_t elements = (uint64_t)(units_for(n, path->columns) * panel_stride_of(path, k));
-  return HEADER_BYTES + sum_bytes_of(type, n) + elements * (uint64_t)size_of(type);
+static uint64_t in_lines(uint64_t bytes) {
+  return (bytes + EMLL_CACHE_LINE - 1) & -(uint64_t)EMLL_CACHE_LINE;
+}
+
+uint64_t emll_weights_bytes(const emll_weights *described) {
+  uint64_t bytes = in_lines(sizeof *described);
+  for (emll_section n = 0; n < EMLL_SECTIONS; n++) {
+    uint64_t more = emll_section_bytes(described, n);
+    if (more > INT64_MAX) return more; /* which no memory holds, and a sum could wrap */
+    bytes += in_lines(more);
+  }
+  return bytes;
+}
+
+emll_status emll_new_weights(const emll_weights *described, emll_weights **made) {
+  uint64_t bytes = emll_weights_bytes(described);
+  emll_weights *weights = bytes <= PTRDIFF_MAX ? emll_allocate((size_t)bytes) : NULL;
+  if (!weights)
+    return emll_fail(EMLL_OUT_OF_RESOURCES, "out of memory for %llu bytes of packed weights",
+                     (unsigned long long)bytes);
+  *weights = *described;
+  char *next = (char *)weights + in_lines(sizeof *weights);
+  for (emll_section n = 0; n < EMLL_SECTIONS; n++) {
+    size_t size = (size_t)emll_section_bytes(weights, n);
+    weights->sections[n] = size ? next : NULL;
+    if (n != EMLL_PANELS) memset(next, 0, size);
+    else
+      clear_last_panel(next, weights->panel_stride * size_of(weights->type), weights->n,
+                       weights->columns);
+    next += in_lines(size);
+  }
+  *made = weights;
+  return EMLL_OK;
 }
 
 static emll_status check_bias(const emll_gemm_desc *gemm, emll_type weights, emll_type sums) {
@@ -36,16 +83,16 @@ static emll_status check_bias(const emll_gemm_desc *gemm, emll_type weights, eml
 static void pack_bias(const emll_table *table, const emll_path *path, const emll_gemm_desc *gemm,
                       emll_weights *weights) {
   emll_type sums = sum_type_of(path->product), c = gemm->c_layout.type;
+  char *start = weights->sections[EMLL_START];
   if (sums == EMLL_S32) {
     weights->a_zero_point =
         packed_zero_point(gemm->a_layout.type, gemm->a_layout.zero_point, weights->type);
-    table->subtract_outer_product(weights->start, 0, 1, weights->n, gemm->bias, 1,
-                                  weights->column_sums, 1, &weights->a_zero_point);
-  } else if (c != sums) {
-    /* This widens it, as it would a row of a. */
-    path->pack_rows[c](gemm->bias, 0, weights->start, 0, 1, weights->n);
+    table->subtract_outer_product(start, 0, 1, weights->n, gemm->bias, 1,
+                                  weights->sections[EMLL_COLUMN_SUMS], 1, &weights->a_zero_point);
+  } else if (c != sums) { /* It is widened as a row of a would be. */
+    path->pack_rows[c](gemm->bias, 0, start, 0, 1, weights->n);
   } else {
-    memcpy(weights->start, gemm->bias, (size_t)(weights->n * size_of(sums)));
+    memcpy(start, gemm->bias, (size_t)(weights->n * size_of(sums)));
   }
 }
 
@@ -64,31 +111,17 @@ emll_status emll_pack_weights(emll_context *context, const emll_gemm_desc *gemm,
   EMLL_TRY(emll_find_variant(context, gemm->a_layout.type, b.type, gemm->sum_type, &variant));
 
   const emll_path *path = variant->path;
-  int64_t panel_stride = panel_stride_of(path, k);
   bool with_bias = gemm->flags & EMLL_PACK_BIAS;
   if (with_bias) EMLL_TRY(check_bias(gemm, b.type, sum_type_of(path->product)));
-  uint64_t sum_bytes = sum_bytes_of(b.type, n);
-  uint64_t start_at =
-      (emll_packed_bytes(path, b.type, k, n) + EMLL_CACHE_LINE - 1) & -(uint64_t)EMLL_CACHE_LINE;
-  uint64_t start_bytes = with_bias ? (uint64_t)round_up(n, path->columns) * sizeof(int32_t) : 0;
-  uint64_t bytes = start_at + start_bytes;
-  emll_weights *weights = bytes <= PTRDIFF_MAX ? emll_allocate((size_t)bytes) : NULL;
-  if (!weights)
-    return emll_fail(EMLL_OUT_OF_RESOURCES, "out of memory for %llu bytes of packed weights",
-                     (unsigned long long)bytes);
-
-  char *sums = (char *)weights + HEADER_BYTES;
-  *weights = (emll_weights){"", path->columns, path->depth,      b.type,         path->product, k,
-                            n,  panel_stride,  sums + sum_bytes, (int32_t *)sums};
-  snprintf(weights->layout, sizeof weights->layout, "%s", path->name);
-  clear_last_panel(weights->panels, panel_stride * size_of(b.type), n, path->columns);
-  path->pack_weights[b.order](b.data, b.stride, weights->panels, panel_stride, k, n);
+  emll_weights described = emll_describe_weights(path, k, n, with_bias), *weights;
+  EMLL_TRY(emll_new_weights(&described, &weights));
+  if (k && n)
+    path->pack_weights[b.order](b.data, b.stride, weights->sections[EMLL_PANELS],
+                                weights->panel_stride, k, n);
   emll_matrix columns = transposed(b);
-  if (sum_bytes) sum_rows(context->kernels.table, &columns, b.data, n, k, 0, weights->column_sums);
-  if (with_bias) {
-    weights->start = memset((char *)weights + start_at, 0, (size_t)start_bytes);
-    pack_bias(context->kernels.table, path, gemm, weights);
-  }
+  int32_t *sums = (int32_t *)weights->sections[EMLL_COLUMN_SUMS];
+  if (sums) sum_rows(context->kernels.table, &columns, b.data, n, k, 0, sums);
+  if (with_bias && n) pack_bias(context->kernels.table, path, gemm, weights);
   *packed = weights;
   return EMLL_OK;
 }

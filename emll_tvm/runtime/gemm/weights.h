@@ -1,0 +1,45 @@
+/* Weights in the kernels' layout. */
+#ifndef EMLL_WEIGHTS_H
+#define EMLL_WEIGHTS_H
+
+#include "context.h"
+#include "types.h"
+
+/* Only the panels depend on the device. A value for each column is padded with zeros to a multiple
+ * of EMLL_MAX_COLUMNS. One for each block of int4 lies as [n / 8][block][n % 8]. */
+typedef enum {
+  EMLL_PANELS,      /* [panel][step][column][depth] of the weights' type */
+  EMLL_COLUMN_SUMS, /* int32 for 8-bit weights; for int4, floats of what the values stand for */
+  EMLL_START,       /* the bias in the sums' type, less a_zero_point's term; floats if dynamic */
+  EMLL_SCALES,      /* floats, for each column of dynamic int8 or each block of int4 */
+  EMLL_ZERO_POINTS, /* bytes, for each block of int4 */
+  EMLL_SECTIONS
+} emll_section;
+
+struct emll_weights {
+  /* The path's name and what it fixes, so that weights can outlive their context. */
+  char layout[32];
+  int32_t columns, depth;
+  emll_product product;
+  emll_type type; /* EMLL_U8 for int4, whose byte j of a block holds the values j and 16 + j */
+  int64_t k, n, panel_stride;
+  bool has_start;
+  uint32_t a_zero_point;         /* as the kernels see it */
+  char *sections[EMLL_SECTIONS]; /* each on a cache line; NULL if it has no bytes */
+};
+
+/* The elements in a column of the panels, before padding to whole steps. */
+static inline int64_t stored_depth(emll_product product, int64_t k) {
+  return product == EMLL_PRODUCT_F32_S4 ? round_up(k, EMLL_INT4_BLOCK) / 2 : k;
+}
+
+/* Everything but the sections. */
+emll_weights emll_describe_weights(const emll_path *path, int64_t k, int64_t n, bool has_start);
+uint64_t emll_section_bytes(const emll_weights *weights, emll_section section);
+
+/* One allocation of emll_weights_bytes holds the struct and its sections, cleared where packing
+ * does not write. */
+uint64_t emll_weights_bytes(const emll_weights *described);
+emll_status emll_new_weights(const emll_weights *described, emll_weights **weights);
+
+#endif
