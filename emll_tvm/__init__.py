@@ -30,6 +30,7 @@ def build(
     *,
     os: str | None = None,
     ops: str | Sequence[str] | None = None,
+    workloads: str | PathLike[str] | None = None,
     cc: str | None = None,
     log: str | PathLike[str] | Sequence[str | PathLike[str]] = (),
 ) -> Path:
@@ -37,12 +38,15 @@ def build(
 
     `os` is "linux" or "android"; left out, the phone's for the device "adb", and otherwise "linux".
     `ops` names the operators to hold, if not all.
+    `workloads` is a workloads file: the pack then holds only what its types need, and `ops`.
     `cc` is a C compiler for the device, with any options, to use in place of zig.
     `log` is a tuning log, or several, whose plans the pack holds beside those that ship with us.
     """
     try:
         from emll_tvm.compiler.build import build_pack
+        from emll_tvm.timing.workloads import read_workloads
     except ModuleNotFoundError as error:
         raise BuildError("this is a pack's loader; install emll-tvm to build packs") from error
     logs = [log] if isinstance(log, str | PathLike) else log
-    return build_pack(device, out, ops, cc, os=os, logs=[Path(file) for file in logs])
+    types = [] if workloads is None else [layer.type for layer in read_workloads(workloads)]
+    return build_pack(device, out, ops, cc, os=os, logs=[Path(file) for file in logs], types=types)

@@ -8,6 +8,7 @@ from emll_tvm.api.manifest import read_manifest
 from emll_tvm.compiler.build import build_pack
 from emll_tvm.compiler.operators import OPERATORS
 from emll_tvm.compiler.targets import SYSTEMS
+from emll_tvm.timing.workloads import read_workloads
 from emll_tvm.tuning.logs import why_unused
 
 
@@ -30,6 +31,12 @@ from emll_tvm.tuning.logs import why_unused
 @click.option(
     "--ops", metavar="LIST", help=f"Hold only these operators, of: gemm, {', '.join(OPERATORS)}."
 )
+@click.option(
+    "--workloads",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="Hold only what the types of these layers need, and any --ops.",
+)
 @click.option("--cc", metavar="COMPILER", help="A C compiler for the device, in place of zig.")
 @click.option(
     "--log",
@@ -40,9 +47,16 @@ from emll_tvm.tuning.logs import why_unused
     help="A log from `tune`, whose plans the pack holds. It may be repeated.",
 )
 def build(
-    device: str, out: str, os: str | None, ops: str | None, cc: str | None, logs: tuple[Path, ...]
+    device: str,
+    out: str,
+    os: str | None,
+    ops: str | None,
+    workloads: Path | None,
+    cc: str | None,
+    logs: tuple[Path, ...],
 ) -> None:
     """Compile a kernel pack."""
+    types = [layer.type for layer in read_workloads(workloads)] if workloads else []
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("Starting", total=None)
@@ -50,7 +64,7 @@ def build(
         def report(activity: str, done: int, total: int) -> None:
             bar.update(task, description=activity, completed=done, total=total)
 
-        manifest = read_manifest(build_pack(device, out, ops, cc, report, os, logs))
+        manifest = read_manifest(build_pack(device, out, ops, cc, report, os, logs, types))
     plans = f", {len(manifest.plans)} tuned plans" if manifest.plans else ""
     click.echo(f"Built {out} for {manifest.device}: {len(manifest.kernels)} kernels{plans}")
     for log in logs:

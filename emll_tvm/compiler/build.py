@@ -3,7 +3,7 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import count
 from os import PathLike
 from pathlib import Path
@@ -19,6 +19,7 @@ from emll_tvm.compiler.recipes import recipes_for, resolve_phones
 from emll_tvm.compiler.replacing import files_in, replace, require_replaceable
 from emll_tvm.compiler.table import table_source
 from emll_tvm.compiler.targets import Target, target_for
+from emll_tvm.compiler.trimming import trimmed_catalogue
 from emll_tvm.compiler.tuned_plans import winners
 from emll_tvm.errors import BuildError
 from emll_tvm.tuning.logs import choices_in, shipped_logs
@@ -39,15 +40,17 @@ def build_pack(
     progress: Progress = lambda *_: None,
     os: str | None = None,
     logs: Sequence[Path] = (),
+    types: Collection[str] = (),
 ) -> Path:
+    """With the `types` of some workloads, the pack is trimmed to them and to `ops`."""
     devices, phone_os = resolve_phones(_names(device) or [""])
-    recipes, operators = (
-        recipes_for(devices),
-        chosen_operators(None if ops is None else _names(ops)),
-    )
-    catalogue = Catalogue(
-        recipes, operators, winners(choices_in([*shipped_logs(), *logs]), recipes)
-    )
+    recipes = recipes_for(devices)
+    operators = chosen_operators(None if ops is None else _names(ops))
+    choices = winners(choices_in([*shipped_logs(), *logs]), recipes)
+    if types:
+        catalogue = trimmed_catalogue(recipes, types, [] if ops is None else operators, choices)
+    else:
+        catalogue = Catalogue(recipes, operators, choices)
     target = target_for(catalogue.architecture, os or phone_os or "linux")
     pack = Path(out).resolve()
     try:
@@ -56,7 +59,8 @@ def build_pack(
         # Beside the destination, so that the finished pack arrives by a rename.
         with tempfile.TemporaryDirectory(prefix=f".{pack.name}.", dir=pack.parent) as folder:
             staged = Path(folder, "pack")
-            _assemble(catalogue, ",".join(devices), target, cc, staged, progress)
+            linker = Linker(target, cc or None, staged.parent, catalogue.operators if types else ())
+            _assemble(catalogue, ",".join(devices), target, linker, staged, progress)
             replace(pack, staged)
     except OSError as error:
         raise BuildError(f"cannot write the pack {pack}: {error.strerror}") from error
@@ -73,14 +77,13 @@ def _assemble(
     catalogue: Catalogue,
     device: str,
     target: Target,
-    cc: str | None,
+    linker: Linker,
     pack: Path,
     progress: Progress,
 ) -> None:
     folder = pack.parent
     kernels, done = catalogue.kernels, count(1)
     steps = len(kernels) + 1
-    linker = Linker(target, cc or None, folder)
     progress("Compiling kernels", 0, steps)
     signatures = compile_kernels(
         list(kernels.values()),

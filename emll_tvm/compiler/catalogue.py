@@ -1,6 +1,6 @@
 """The list of a pack's kernels. It drives the build, the kernel table, `inspect` and the tests."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from emll_tvm.api.plans import KINDS
@@ -54,6 +54,7 @@ class Catalogue:
         recipes: list[Recipe],
         operators: Sequence[str] = OPERATORS,
         choices: Iterable[Choice] = (),
+        left_out: Collection[str] = (),  # the names of paths
     ) -> None:
         self.recipes, self.operators = recipes, operators
         self.architecture = recipes[0].architecture
@@ -67,9 +68,11 @@ class Catalogue:
             _variant(recipe, PATHS[name], tuning)
             for recipe in recipes
             for name, tuning in recipe.tunings.items()
-            if PATHS[name].product.name in products
+            if PATHS[name].product.name in products and name not in left_out
         ]
         used = {variant.path for variant in self.variants}
+        lost = {PATHS[name].product.name for name in left_out if not PATHS[name].direct}
+        self.whole_operators = [name for name in operators if lost.isdisjoint(GEMMS.get(name, ()))]
         self.paths = {path: dict(_packing_kernels(path)) for path in PATHS.values() if path in used}
         self.tuned = [
             (choice, self._tuned_variant(choice))

@@ -1,6 +1,6 @@
 """Compiles the C runtime, and links it and the kernels into a pack's libraries and its agent."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from emll_tvm.compiler import bionic
 from emll_tvm.compiler.agent_table import dispatch_source
 from emll_tvm.compiler.targets import Target
 from emll_tvm.compiler.toolchain import ZIG, Command, checked_compiler, run_together
+from emll_tvm.compiler.views import refusals_source, unused_views
 
 RUNTIME = Path(__file__).parents[1] / "runtime"
 C_FLAGS = (
@@ -25,6 +26,9 @@ C_FLAGS = (
     f"-I{RUNTIME}",
     f"-I{RUNTIME / 'include'}",
 )
+# A trimmed pack favours size, except in what every call runs.
+TRIMMED_FLAGS = ("-fno-unwind-tables", "-fno-asynchronous-unwind-tables", "-fdata-sections")
+HOT_SOURCES = ("gemm/*.c", "map.c", "matrix.c", "requantization.c", "thread_pool.c", "workers.c")
 # Android 15 has pages of 16 KiB.
 LINK_FLAGS = ("-Wl,--gc-sections", "-Wl,-z,max-page-size=16384", "-Wl,-z,noexecstack")
 # zig's own option would drop the functions' names too.
@@ -32,10 +36,15 @@ NO_DEBUG_SCRIPT = "SECTIONS { /DISCARD/ : { *(.debug*) } } INSERT AFTER .bss;\n"
 
 
 class Linker:
-    """Works in `folder`, which holds the kernels' objects and table.c."""
+    """Works in `folder`, which holds the kernels' objects and table.c.
 
-    def __init__(self, target: Target, cc: str | None, folder: Path) -> None:
-        self._target, self._folder = target, folder
+    `trimmed_to` names the operators of a pack that should be as small as they allow.
+    """
+
+    def __init__(
+        self, target: Target, cc: str | None, folder: Path, trimmed_to: Collection[str] = ()
+    ) -> None:
+        self._target, self._folder, self._trimmed_to = target, folder, trimmed_to
         self._c_flags = (*C_FLAGS, *target.c_flags)
         self._uses_zig = cc is None
         self._compiled: set[Path] = set()
@@ -50,7 +59,7 @@ class Linker:
         for folder in (pack / "lib", shared_libraries):
             folder.mkdir(parents=True, exist_ok=True)
         kernels = self.link_agents(kernel_names, pack)
-        runtime = self._compile(_runtime_sources())
+        runtime = self._compile(self._runtime_sources)
         compat = self._compile(sorted(RUNTIME.glob("compat/*.c")))
         shared = [*runtime, *self._compile([RUNTIME / "loader_shared.c"]), *self._libc]
         static = [*runtime, *self._compile([RUNTIME / "loader_static.c"]), *kernels]
@@ -80,7 +89,7 @@ class Linker:
         self._compiled.discard(table)
         entries = [RUNTIME / "agent" / name for name in ("main.c", "modelled.c", "rpc.c")]
         common = sorted(set(RUNTIME.glob("agent/*.c")) - set(entries))
-        sources = [*entries, *common, dispatch, *_runtime_sources()]
+        sources = [*entries, *common, dispatch, *self._runtime_sources]
         main, modelled, rpc, *agent, table = self._compile(
             [*sources, RUNTIME / "loader_static.c", table]
         )
@@ -91,11 +100,27 @@ class Linker:
         )
         return kernels
 
+    @cached_property
+    def _runtime_sources(self) -> list[Path]:
+        unused = unused_views(self._trimmed_to) if self._trimmed_to else []
+        views = [s for s in RUNTIME.glob("views/*.c") if s.stem.partition("_")[0] not in unused]
+        found = sorted([*RUNTIME.glob("*.c"), *RUNTIME.glob("gemm/*.c"), *views])
+        sources = [source for source in found if not source.name.startswith("loader_")]
+        if unused:
+            sources.append(self._write("refusals.c", refusals_source(unused, RUNTIME / "include")))
+        return sources
+
+    def _size_flags(self, source: Path) -> Sequence[str]:
+        if not self._trimmed_to:
+            return ()
+        flags = (*TRIMMED_FLAGS, *(self._target.small_zig_flags if self._uses_zig else ()))
+        return flags if any(map(source.match, HOT_SOURCES)) else (*flags, "-Os")
+
     def _compile(self, sources: Iterable[Path]) -> list[Path]:
         objects = {source: self._folder / _object_name(source) for source in sources}
         compile_: Command = [*self._cc, *self._c_flags, "-c"]
         new = objects.keys() - self._compiled
-        self._run(*([*compile_, source, "-o", objects[source]] for source in new))
+        self._run(*([*compile_, *self._size_flags(s), s, "-o", objects[s]] for s in new))
         self._compiled |= new
         return list(objects.values())
 
@@ -147,11 +172,6 @@ class Linker:
     def _run(self, *commands: Command) -> None:
         """The user's compiler runs where the user is, since its options may name relative paths."""
         run_together(commands, self._folder if self._uses_zig else None)
-
-
-def _runtime_sources() -> list[Path]:
-    sources = sorted([*RUNTIME.glob("*.c"), *RUNTIME.glob("gemm/*.c"), *RUNTIME.glob("views/*.c")])
-    return [source for source in sources if not source.name.startswith("loader_")]
 
 
 def _object_name(source: Path) -> str:

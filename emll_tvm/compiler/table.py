@@ -66,7 +66,7 @@ def table_source(catalogue: Catalogue, device: str, signatures: Mapping[str, str
         recipes="recipes",
         variants="variants",
         **{f"maps[{c_type(key)}]": f"{key}_maps" for key in keys},
-        operators=_text(",".join(catalogue.operators)),
+        operators=_text(",".join(catalogue.whole_operators)),
     )
     lines.append(f'_Static_assert({len(recipes)} <= EMLL_MAX_RECIPES, "too many recipes");')
     return "\n".join([*lines, f"EMLL_API const emll_table emll_kernel_table = {table};", ""])

@@ -15,6 +15,7 @@ class Target:
     agent_triple: str
     c_flags: tuple[str, ...] = ()
     zig_flags: tuple[str, ...] = ()  # for the libraries
+    small_zig_flags: tuple[str, ...] = ()  # for the runtime of a trimmed pack
     float_abi: str = "hard"  # "soft" passes floats in integer registers, but still uses NEON
     static_agent: bool = True
     os: str = "linux"
@@ -43,6 +44,7 @@ _ARMV7 = Target(
     "arm-linux-gnueabihf.2.17",
     "arm-linux-musleabihf",
     zig_flags=(_WITHOUT_NEON,),
+    small_zig_flags=("-Xclang", "-target-feature", "-Xclang", "+thumb-mode"),  # it ignores -mthumb
 )
 _X86_64 = Target(
     "x86-64",

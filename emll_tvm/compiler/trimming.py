@@ -1,0 +1,54 @@
+"""Decides what a pack holds when `build --workloads` names the types of its layers."""
+
+from collections.abc import Collection, Sequence
+
+from emll_tvm.api.plans import KINDS
+from emll_tvm.compiler.catalogue import Catalogue
+from emll_tvm.compiler.operators import GEMMS, chosen_operators
+from emll_tvm.compiler.recipes import Recipe
+from emll_tvm.errors import BuildError
+from emll_tvm.intrinsics.paths import PATHS, Path
+from emll_tvm.tuning.records import Choice
+
+# Each of these serves one type, so there is nothing in it to leave out.
+_OWN_OPERATORS = {"f32s8p": "linear_int8", "f32s4p": "linear_int4"}
+
+
+def trimmed_catalogue(
+    recipes: list[Recipe], types: Collection[str], named: Sequence[str], choices: Sequence[Choice]
+) -> Catalogue:
+    """What the types need for any shape, and the whole of the `named` operators."""
+    types = sorted(set(types))
+    operators = chosen_operators([*named, *map(_operator_for, types)])
+    parted = {_operator_for(name) for name in types if name not in _OWN_OPERATORS} - set(named)
+    left_out = {
+        path.name
+        for operator in parted
+        for path in PATHS.values()
+        if path.product.name in GEMMS[operator] and not any(_runs_on(name, path) for name in types)
+    }
+    wanted = [
+        choice
+        for choice in choices
+        if choice.record.workload.type in types
+        or _operator_for(choice.record.workload.type) in named
+    ]
+    catalogue = Catalogue(recipes, operators, wanted, left_out)
+    for name in types:
+        if name not in _OWN_OPERATORS and not any(_runs_on(name, p) for p in catalogue.paths):
+            cores = " or ".join(recipe.name for recipe in recipes)
+            hint = "; f16f32 has fp32 sums, and runs there" if KINDS[name].sums == "float16" else ""
+            raise BuildError(f"no kernel for {cores} computes the type {name}{hint}")
+    return catalogue
+
+
+def _operator_for(type_name: str) -> str:
+    if type_name in _OWN_OPERATORS:
+        return _OWN_OPERATORS[type_name]
+    return next(name for name in GEMMS if KINDS[type_name].product in GEMMS[name])
+
+
+def _runs_on(type_name: str, path: Path) -> bool:
+    """Direct kernels read only unpacked weights."""
+    kind = KINDS[type_name]
+    return kind.product == path.product.name and not (kind.packed and path.direct)
