@@ -38,15 +38,19 @@ def build(
 
     `os` is "linux" or "android"; left out, the phone's for the device "adb", and otherwise "linux".
     `ops` names the operators to hold, if not all.
-    `workloads` is a workloads file: the pack then holds only what its types need, and `ops`.
+    `workloads` is a CSV file or a model: the pack holds only what its types need, and `ops`.
     `cc` is a C compiler for the device, with any options, to use in place of zig.
     `log` is a tuning log, or several, whose plans the pack holds beside those that ship with us.
     """
     try:
         from emll_tvm.compiler.build import build_pack
+        from emll_tvm.models.layers import is_model, model_workloads
         from emll_tvm.timing.workloads import read_workloads
     except ModuleNotFoundError as error:
         raise BuildError("this is a pack's loader; install emll-tvm to build packs") from error
     logs = [log] if isinstance(log, str | PathLike) else log
-    types = [] if workloads is None else [layer.type for layer in read_workloads(workloads)]
+    types = []
+    if workloads is not None:
+        read = model_workloads if is_model(workloads) else read_workloads
+        types = [layer.type for layer in read(workloads)]
     return build_pack(device, out, ops, cc, os=os, logs=[Path(file) for file in logs], types=types)

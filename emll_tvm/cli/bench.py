@@ -6,10 +6,10 @@ import click
 
 from emll_tvm.api.manifest import Manifest
 from emll_tvm.cli.options import pack_argument
+from emll_tvm.cli.workloads import ModelOptions, model_options
 from emll_tvm.timing import reports
 from emll_tvm.timing.benchmark import Benchmark, Result, default_timed_place, default_workloads
 from emll_tvm.timing.stopwatch import require_timeable
-from emll_tvm.timing.workloads import read_workloads
 
 _FILE = click.Path(path_type=Path, readable=False)
 
@@ -26,7 +26,7 @@ _FILE = click.Path(path_type=Path, readable=False)
     "--workloads",
     metavar="FILE",
     type=_FILE,
-    help="A CSV file with the columns type,m,n,k and optionally threads. Left out, a few layers.",
+    help="A model, or a CSV file of type,m,n,k and optionally threads. Left out, a few layers.",
 )
 @click.option("--json", "json_file", metavar="FILE", type=_FILE, help="Write the results as JSON.")
 @click.option("--plot", metavar="FILE", type=_FILE, help="Draw them, as PNG, SVG or PDF.")
@@ -37,6 +37,7 @@ _FILE = click.Path(path_type=Path, readable=False)
     show_default=True,
     help="Run on the fastest cores, or on the slowest.",
 )
+@model_options
 def bench(
     manifest: Manifest,
     place: str | None,
@@ -44,9 +45,10 @@ def bench(
     json_file: Path | None,
     plot: Path | None,
     cluster: str,
+    reader: ModelOptions,
 ) -> None:
     """Time layers, and check their results."""
-    layers = read_workloads(workloads) if workloads else default_workloads(manifest)
+    layers = reader.of_file(workloads) or default_workloads(manifest)
     place = place or default_timed_place(manifest)
     for layer in layers:
         require_timeable(place, layer)

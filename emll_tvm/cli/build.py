@@ -5,10 +5,10 @@ from rich.console import Console
 from rich.progress import Progress
 
 from emll_tvm.api.manifest import read_manifest
+from emll_tvm.cli.workloads import ModelOptions, model_options
 from emll_tvm.compiler.build import build_pack
 from emll_tvm.compiler.operators import OPERATORS
 from emll_tvm.compiler.targets import SYSTEMS
-from emll_tvm.timing.workloads import read_workloads
 from emll_tvm.tuning.logs import why_unused
 
 
@@ -35,7 +35,7 @@ from emll_tvm.tuning.logs import why_unused
     "--workloads",
     metavar="FILE",
     type=click.Path(path_type=Path),
-    help="Hold only what the types of these layers need, and any --ops.",
+    help="A CSV file of layers, or a model. Hold only what their types need, and any --ops.",
 )
 @click.option("--cc", metavar="COMPILER", help="A C compiler for the device, in place of zig.")
 @click.option(
@@ -46,6 +46,7 @@ from emll_tvm.tuning.logs import why_unused
     multiple=True,
     help="A log from `tune`, whose plans the pack holds. It may be repeated.",
 )
+@model_options
 def build(
     device: str,
     out: str,
@@ -54,9 +55,10 @@ def build(
     workloads: Path | None,
     cc: str | None,
     logs: tuple[Path, ...],
+    reader: ModelOptions,
 ) -> None:
     """Compile a kernel pack."""
-    types = [layer.type for layer in read_workloads(workloads)] if workloads else []
+    types = [layer.type for layer in reader.of_file(workloads)]
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("Starting", total=None)

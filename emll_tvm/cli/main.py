@@ -11,6 +11,7 @@ from emll_tvm.cli.check import check
 from emll_tvm.cli.devices import devices
 from emll_tvm.cli.inspect import inspect
 from emll_tvm.cli.tune import tune
+from emll_tvm.cli.workloads import workloads
 
 
 class _Commands(click.Group):
@@ -23,7 +24,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[bench, build, check, devices, inspect, tune],
+    commands=[bench, build, check, devices, inspect, tune, workloads],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)

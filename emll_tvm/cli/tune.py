@@ -5,7 +5,7 @@ import click
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-from emll_tvm.timing.workloads import read_workloads
+from emll_tvm.cli.workloads import ModelOptions, model_options
 
 TRIALS_IN_A_LINE = 16  # where there is no terminal for a bar
 
@@ -38,7 +38,7 @@ class _Watcher:
     required=True,
     metavar="FILE",
     type=click.Path(path_type=Path),
-    help="The layers: a CSV file with the columns type,m,n,k and optionally threads.",
+    help="A model, or a CSV file with the columns type,m,n,k and optionally threads.",
 )
 @click.option(
     "--log",
@@ -62,13 +62,20 @@ class _Watcher:
     help="The kinds of core to tune, each on its own.",
 )
 @click.option("--device", metavar="CORE", help="The core behind an RPC server, which cannot say.")
+@model_options
 def tune(
-    place: str, workloads: Path, log: Path, trials: int, cluster: str, device: str | None
+    place: str,
+    workloads: Path,
+    log: Path,
+    trials: int,
+    cluster: str,
+    device: str | None,
+    reader: ModelOptions,
 ) -> None:
     """Search for the fastest plan for each layer, for `build --log`."""
     from emll_tvm.tuning import tuner  # xgboost takes a second to import
 
-    layers, console = read_workloads(workloads), Console(stderr=True)
+    layers, console = reader.of_file(workloads), Console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
     choices = []
     with Progress(

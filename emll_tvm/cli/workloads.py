@@ -1,0 +1,88 @@
+"""The command `workloads`, and the options with which other commands take a model too."""
+
+import re
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from emll_tvm.models.layers import is_model, model_workloads
+from emll_tvm.models.survey import QUANTIZED_TYPES
+from emll_tvm.timing.workloads import Workload, read_workloads
+
+MAX_ROW_COUNTS = 1024
+
+Command = Callable[..., None]
+
+
+class ModelOptions:
+    def __init__(self, rows: list[int] | None, weights: str | None, layout: str | None) -> None:
+        self._rows, self._weights, self._layout = rows, weights, layout
+
+    def of_model(self, model: Path) -> list[Workload]:
+        return model_workloads(model, self._rows or [1], self._weights, self._layout == "kn", _note)
+
+    def of_file(self, file: Path | None) -> list[Workload]:
+        """The layers of a model or a workloads file, if there is one."""
+        if file and is_model(file):
+            return self.of_model(file)
+        layers = read_workloads(file) if file else []
+        if self._rows or self._weights or self._layout:
+            raise click.UsageError("--rows, --weights and --layout need a model as --workloads")
+        return layers
+
+
+def _note(text: str) -> None:
+    click.echo(f"Note: {text}", err=True)
+
+
+def _parse_rows(_: object, __: object, text: str | None) -> list[int] | None:
+    if text is None:
+        return None
+    words = text.replace(",", " ").split()
+    if not words or not all(re.fullmatch(r"0*[1-9][0-9]{0,17}", word) for word in words):
+        raise click.BadParameter("write whole numbers from 1 up, as in 1,7,64")
+    if len(words) > MAX_ROW_COUNTS:
+        raise click.BadParameter(f"it may list at most {MAX_ROW_COUNTS} numbers")
+    return [int(word) for word in words]
+
+
+def model_options(command: Command) -> Command:
+    """Passes them to the command as one argument, `reader`."""
+
+    @click.option(
+        "--rows",
+        metavar="M[,M]",
+        callback=_parse_rows,
+        help="A model's rows: all leading dimensions of an input, multiplied. Left out, 1.",
+    )
+    @click.option(
+        "--weights",
+        type=click.Choice(list(QUANTIZED_TYPES), case_sensitive=False),
+        help="What a model's float weights will be quantized to.",
+    )
+    @click.option(
+        "--layout",
+        type=click.Choice(["nk", "kn"], case_sensitive=False),
+        help="How safetensors stores weights: [N, K] as most models do, or [K, N] as GPT-2 does.",
+    )
+    @wraps(command)
+    def with_reader(
+        rows: list[int] | None, weights: str | None, layout: str | None, **others: Any
+    ) -> None:
+        command(reader=ModelOptions(rows, weights, layout), **others)
+
+    return with_reader
+
+
+@click.command()
+@click.argument("model", type=click.Path(path_type=Path, readable=False))
+@model_options
+def workloads(model: Path, reader: ModelOptions) -> None:
+    """Print the layers of an ONNX or safetensors MODEL as a workloads file."""
+    layers = reader.of_model(model)
+    click.echo("type,m,n,k")
+    for layer in layers:
+        click.echo(f"{layer.type},{layer.m},{layer.n},{layer.k}")

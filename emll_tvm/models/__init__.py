@@ -1,0 +1,1 @@
+"""Finds the layers of a model file, without loading its weights."""
