@@ -97,6 +97,16 @@ class GemmDesc(Sized):
     )
 
 
+class QuantizedWeightsDesc(Sized):
+    _fields_ = (
+        ("struct_size", c_uint32),
+        ("bits", c_int32),
+        *fields(c_int64, "n k"),
+        *fields(c_void_p, "weights bias values scales zero_points"),
+        *fields(c_int32, "block_size reserved"),
+    )
+
+
 class RequantizeDesc(Sized):
     _fields_ = (
         *fields(c_uint32, "struct_size reserved"),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from emll_tvm.api.plans import KINDS
 from emll_tvm.compiler.maps import Map
 from emll_tvm.compiler.operators import GEMMS, MAPS, OPERATORS
+from emll_tvm.compiler.operators.ranges import FLOAT_RANGE
 from emll_tvm.compiler.recipes import Recipe
 from emll_tvm.compiler.tuned_plans import tile_heights
 from emll_tvm.intrinsics.paths import PATHS, Path, size_of
@@ -140,8 +141,11 @@ def _variant(recipe: Recipe, path: Path, tuning: Tuning) -> Variant:
 
 
 def _gemm_kernels(path: Path, tuning: Tuning) -> Iterator[tuple[str, Kernel]]:
-    for fused in (False,) if path.direct else (False, True):
-        for rows in range(1, tuning.rows + 1):
+    for rows in range(1, tuning.rows + 1):
+        if path.product.dynamic:
+            yield f"dynamic[{rows - 1}]", _gemm_kernel(path, tuning, rows, fused=True)
+            continue
+        for fused in (False,) if path.direct else (False, True):
             yield f"kernels[{fused:d}][{rows - 1}]", _gemm_kernel(path, tuning, rows, fused)
 
 
@@ -163,11 +167,15 @@ def _gemm_kernel(path: Path, tuning: Tuning, rows: int, fused: bool) -> Kernel:
     stage = "fused" if fused else "sums"
     name = f"emll_gemm_{path.name}_{rows}x{path.columns}_{stage}_{tuning.name}"
     arguments = {"path": path, "tuning": tuning, "rows": rows, "fused": fused}
-    return Kernel(name, "gemm.gemm", arguments, path.features)
+    schedule = "dynamic.gemm" if path.product.dynamic else "gemm.gemm"
+    return Kernel(name, schedule, arguments, path.features)
 
 
 def _packing_kernels(path: Path) -> Iterator[tuple[str, Kernel]]:
-    for order in () if path.direct else ("row", "column"):
+    if path.product.dynamic:
+        for function in ("quantize_rows", "sum_blocks")[: 1 + bool(path.block_header)]:
+            yield function, Kernel(f"emll_{function}_{path.name}", f"dynamic.{function}", {"path": path}, path.features)
+    for order in () if path.direct else ("row", "column")[path.product.dynamic :]:
         name = f"emll_pack_weights_{path.name}_{order}_major"
         arguments = {"path": path, "k_contiguous": order == "column"}
         yield (
@@ -187,7 +195,7 @@ def _packing_kernels(path: Path) -> Iterator[tuple[str, Kernel]]:
 def _shared_kernels(architecture: str) -> Iterator[tuple[set[str], str, Kernel]]:
     """Each after the operators that use it."""
     integer = {"gemm_s8", "gemm_u8", "gemm_s16"}
-    for size, users in ((1, integer), (2, integer | {"gemm_f16"}), (4, set(GEMMS))):
+    for size, users in ((1, integer), (2, integer | {"gemm_f16"}), (4, integer | {"gemm_f16", "gemm_f32"})):
         name, dtype = f"emll_transpose_{8 * size}", f"uint{8 * size}"
         yield users, f"transpose[{size}]", Kernel(name, "packing.transpose", {"dtype": dtype})
     for function in ("sum_rows", "sum_columns"):
@@ -195,7 +203,12 @@ def _shared_kernels(architecture: str) -> Iterator[tuple[set[str], str, Kernel]]
             kernel = Kernel(
                 f"emll_{function}_{SHORT_NAMES[dtype]}", f"sums.{function}", {"dtype": dtype}
             )
-            yield integer | {"sum"}, f"{function}[{c_type(dtype)}]", kernel
+            users = {"sum", "linear_int8"} if (function, dtype) == ("sum_rows", "int8") else {"sum"}
+            yield integer | users, f"{function}[{c_type(dtype)}]", kernel
+    yield {"linear_int8", "linear_int4"}, "float_range", _map_kernel(FLOAT_RANGE)
+    for function in ("quantize_int8", "quantize_int4", "import_int4"):
+        kernel = Kernel(f"emll_{function}", f"quantized_weights.{function}")
+        yield {f"linear_{function[-4:]}"}, function, kernel
     function = "subtract_outer_product"
     yield integer, function, Kernel(f"emll_{function}", f"output_stages.{function}")
     for rounding in ("single", "double", "float", "floor", "float_away"):

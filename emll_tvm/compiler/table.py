@@ -28,6 +28,7 @@ def table_source(catalogue: Catalogue, device: str, signatures: Mapping[str, str
                 depth=path.depth,
                 row_group=path.row_group,
                 direct=int(path.direct),
+                block_header=path.block_header,
                 a_size=size_of(path.a_type),
             )
             for path, slots in catalogue.paths.items()

@@ -27,6 +27,7 @@ class KLoop(ABC):
     rows: int
     bank: ClassVar[str] = "v"  # as LLVM names the vector registers
     word: ClassVar[str] = "i64"
+    streams: ClassVar[tuple[str, ...]] = ()  # pointers that it takes besides {a0} and {b0}
 
     @abstractmethod
     def assembly(self) -> list[str]: ...
@@ -101,8 +102,10 @@ def load_vector(
     offset: int | None = None,
     high: str | None = None,
     widen: str | None = None,
+    advance: int = 0,
 ) -> list[Instruction]:
-    """Fills a register for the multiply `due`, from `offset`, or else advancing the pointer.
+    """Fills a register for the multiply `due`, from `offset`, or else advancing the pointer by
+    `advance` or the size.
 
     With `high` the load is split, and its upper half passes through that general register.
     """
@@ -122,7 +125,7 @@ def load_vector(
     kind = Kind.WHOLE_LOAD if loaded == 16 else Kind.HALF_LOAD
     low, base = f"ldr {_REGISTER_OF_SIZE[loaded]}{register}", f"{{{pointer}}}"
     if offset is None:
-        lower = replace(load(kind, vector, f"{low}, [{base}], #{size}"), advances=pointer)
+        lower = replace(load(kind, vector, f"{low}, [{base}], #{advance or size}"), advances=pointer)
         upper_address = f"[{base}, #8]"
     else:
         upper_address = f"[{base}, #{{offset}}]"

@@ -5,8 +5,9 @@ from tvm.ir import Expr
 from tvm.script.ir_builder import tirx as T
 
 from emll_tvm.compute.arithmetic import wide
-from emll_tvm.intrinsics import neon, x86
-from emll_tvm.intrinsics.paths import Path
+from emll_tvm.compute.dynamic import int4_term
+from emll_tvm.intrinsics import int4_portable, neon, x86
+from emll_tvm.intrinsics.paths import INT4_BLOCK, Path
 from emll_tvm.intrinsics.registry import Tile, described_block, register
 from emll_tvm.intrinsics.tuning import Tuning
 
@@ -64,6 +65,38 @@ def register_twins(path: Path, tuning: Tuning, steps: Expr, ahead: Expr) -> str:
         lambda _, *buffers: neon.multiply_tile(path, tuning, 2, steps, ahead, *buffers),
         accumulates=True,
     )
+
+
+def register_int4(path: Path, tuning: Tuning, rows: int, blocks: Expr, ahead: Expr) -> str:
+    group, steps, zero = path.row_group, INT4_BLOCK // 2 // path.depth, wide(0)
+
+    def describe(*buffers: tirx.Buffer) -> None:
+        a, b, zero_points, scales, sums = buffers
+        with described_block("SSRRRR", (rows, path.columns, blocks, 2, steps, path.depth)) as axes:
+            row, column, block, half, step, within = axes
+            outer, inner = (row // wide(group), row % wide(group)) if rows > group else (zero, row)
+            left, right = a[outer, block, half, step, inner, within], b[block, step, column, within]
+            factors, total = (zero_points[block, column], scales[block, column]), sums[row, zero, column]
+            T.reads(total, left, right, *factors)
+            T.writes(total)
+            T.buffer_store(sums, total + int4_term(left, right, half, *factors), [row, zero, column])
+
+    def implement(*buffers: tirx.Buffer) -> None:
+        a, b, zero_points, scales, sums = buffers
+        if path.multiply:
+            neon.multiply_tile(path, tuning, rows, blocks, ahead, a, b, sums, scales, zero_points)
+        else:
+            int4_portable.multiply_tile(rows, blocks, a, b, sums, scales, zero_points)
+
+    operands = [
+        Tile("a", (path.row_groups(rows), blocks, 2, steps, min(group, rows), path.depth), path.a_type),
+        Tile("b", (blocks, steps, path.columns, path.depth), "uint8"),
+        Tile("zero_points", (blocks, path.columns), "uint8"),
+        Tile("scales", (blocks, path.columns), "float32"),
+    ]
+    sums = Tile("sums", (rows, 1, path.columns), "float32")
+    name = f"emll_{path.name}_{rows}_{tuning.name}"
+    return register(name, operands, sums, describe, implement, accumulates=True)
 
 
 def register_start(dtype: str, rows: int, columns: int) -> str:

@@ -14,14 +14,14 @@ from emll_tvm.compute.arithmetic import wide
 from emll_tvm.intrinsics.armv7_loop import Armv7Loop
 from emll_tvm.intrinsics.direct_loop import DirectLoop
 from emll_tvm.intrinsics.in_place_loop import InPlaceLoop
+from emll_tvm.intrinsics.int4_loop import Int4Loop
 from emll_tvm.intrinsics.k_loop import KLoop
 from emll_tvm.intrinsics.panel_loop import PanelLoop
-from emll_tvm.intrinsics.paths import Path, size_of
+from emll_tvm.intrinsics.paths import F32_S4, Path, size_of
 from emll_tvm.intrinsics.tuning import Tuning
 from emll_tvm.intrinsics.twin_loop import TwinLoop
 
 _ELEMENT = {"float32": "float", "float16": "half", "int32": "i32"}
-_CHANGED = ("a0", "b0", "steps")
 _UNCHANGED = ("a_stride", "b_stride", "ahead")
 
 
@@ -34,11 +34,12 @@ def multiply_tile(
     a: tirx.Buffer,
     b: tirx.Buffer,
     sums: tirx.Buffer,
+    *streams: tirx.Buffer,
 ) -> None:
     loop = _loop_for(path)(path, tuning, rows)
     body = _direct_body(loop) if path.direct else _panel_body(loop)
     parameters = ", ".join(
-        f"{kind} %{name}" for name, kind in _typed(loop, _CHANGED + _UNCHANGED).items()
+        f"{kind} %{name}" for name, kind in _typed(loop, _changed(loop) + _UNCHANGED).items()
     )
     function = [
         f"define void @k_loop({parameters}, ptr %sums) alwaysinline {{",
@@ -52,7 +53,9 @@ def multiply_tile(
         arguments = (
             a.access_ptr("r"),
             b.access_ptr("r"),
-            *words,
+            words[0],
+            *(stream.access_ptr("r") for stream in streams),
+            *words[1:],
             ahead,
             sums.access_ptr("rw"),
         )
@@ -62,6 +65,8 @@ def multiply_tile(
 def _loop_for(path: Path) -> type[KLoop]:
     if path.architecture == "armv7":
         return Armv7Loop
+    if path.product == F32_S4:
+        return Int4Loop
     if path.twin:
         return TwinLoop
     return DirectLoop if path.direct else InPlaceLoop if path.in_place else PanelLoop
@@ -85,8 +90,12 @@ def _direct_body(loop: KLoop) -> list[str]:
     return _updating(vector, loop.rows, [*call, *adds])
 
 
+def _changed(loop: KLoop) -> tuple[str, ...]:
+    return ("a0", "b0", "steps", *loop.streams)
+
+
 def _typed(loop: KLoop, names: Sequence[str]) -> dict[str, str]:
-    return {name: "ptr" if name in ("a0", "b0", "ahead") else loop.word for name in names}
+    return {name: "ptr" if name in ("a0", "b0", "ahead", *loop.streams) else loop.word for name in names}
 
 
 def _updating(vector: str, count: int, lines: list[str]) -> list[str]:
@@ -103,7 +112,7 @@ def _call(loop: KLoop, vector: str, results: Sequence[int], *, continues: bool) 
     """Defines %out0... as the registers `results`. If it `continues`, they start as %in0..."""
     text = "\\0A".join(loop.assembly())
     used = dict.fromkeys(re.findall(r"{(\w+)}", text))
-    written = _typed(loop, [*_CHANGED, *(name for name in used if name not in _UNCHANGED)])
+    written = _typed(loop, [*_changed(loop), *(name for name in used if name not in _UNCHANGED)])
     read = _typed(loop, [name for name in _UNCHANGED if name in used])
     numbers = {name: f"${n}" for n, name in enumerate([*written, *read], start=len(results))}
 
@@ -111,13 +120,13 @@ def _call(loop: KLoop, vector: str, results: Sequence[int], *, continues: bool) 
         [f"=&{{{loop.bank}{n}}}" for n in results] + ["=&r"] * len(written) + ["r"] * len(read)
     )
     constraints += [
-        str(n) for n in range(0 if continues else len(results), len(results) + len(_CHANGED))
+        str(n) for n in range(0 if continues else len(results), len(results) + len(_changed(loop)))
     ]
     clobbered = [n for n in (*loop.operand_registers, *loop.sum_registers) if n not in results]
     constraints += [*(f"~{{{loop.bank}{n}}}" for n in clobbered), "~{cc}", "~{memory}"]
     arguments = [f"{kind} %{name}" for name, kind in read.items()]
     arguments += [f"{vector} %in{n}" for n in range(len(results)) if continues]
-    arguments += [f"{kind} %{name}" for name, kind in _typed(loop, _CHANGED).items()]
+    arguments += [f"{kind} %{name}" for name, kind in _typed(loop, _changed(loop)).items()]
     returned = "{" + ", ".join([vector] * len(results) + [*written.values()]) + "}"
     return [
         f'%all = call {returned} asm sideeffect "{text.format(**numbers)}",'

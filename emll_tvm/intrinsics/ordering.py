@@ -19,7 +19,7 @@ class Kind(Enum):
 
 
 LATENCY = {
-    Kind.MULTIPLY: 1,  # only later multiplies of the same sum wait, and they are a tile away
+    Kind.MULTIPLY: 4,  # for what reads its result; a later multiply of the same sum need not wait
     Kind.WIDEN: 3,
     Kind.WHOLE_LOAD: 4,
     Kind.HALF_LOAD: 3,

@@ -17,6 +17,7 @@ class Product:
     weights: str
     sums: str
     fused_result: str  # what the fused output stage stores
+    dynamic: bool = False  # a is float32, and each of its rows is quantized as it is packed
 
 
 F32 = Product("f32", "float32", "float32", "float32")
@@ -25,6 +26,10 @@ F16 = Product("f16", "float16", "float16", "float16")
 S8 = Product("s8", "int8", "int32", "int8")
 U8 = Product("u8", "uint8", "int32", "int8")
 S16_S8 = Product("s16_s8", "int8", "int32", "int8")
+F32_S8 = Product("f32_s8", "int8", "int32", "float32", dynamic=True)
+F32_S4 = Product("f32_s4", "uint8", "float32", "float32", dynamic=True)  # two weights in a byte
+
+INT4_BLOCK, INT4_COLUMNS = 32, 8  # as in kernel_table.h
 
 
 @dataclass(frozen=True)
@@ -64,7 +69,13 @@ class Path:
     def edge_columns(self) -> int:
         """Those of one vector of sums, if narrower tiles follow the last whole panel; else 0."""
         columns = 16 // size_of(self.product.sums)
-        return columns if self.architecture == "arm64" and not self.direct else 0
+        has_edges = self.architecture == "arm64" and not (self.direct or self.product.dynamic)
+        return columns if has_edges else 0
+
+    @property
+    def block_header(self) -> int:
+        """The bytes before each block of a group of rows, in which int4's loop finds their sums."""
+        return 16 if self.product == F32_S4 and self.multiply else 0
 
     @property
     def can_read_in_place(self) -> bool:
@@ -80,6 +91,8 @@ class Path:
     @property
     def input_types(self) -> tuple[str, ...]:
         """The types of a. An 8-bit one of the other signedness is converted while it is packed."""
+        if self.product.dynamic:
+            return ()
         if self.product == S16_S8:
             return ("int16",)
         return ("int8", "uint8") if self.product.sums == "int32" else (self.product.weights,)
@@ -143,7 +156,19 @@ def _direct(path: Path) -> Path:
     return replace(path, columns=4, depth=1, direct=True, multiply=multiply)
 
 
+def _int4(path: Path) -> Path:
+    """Without a dot product, a portable loop multiplies in 16 bits."""
+    path = replace(path, product=F32_S4, columns=INT4_COLUMNS)
+    if path.a_type == "int8":
+        return path
+    instruction = path.instruction.replace("smlal", "mla").replace("vmlal", "vmla")
+    return replace(path, instruction=instruction, depth=1, multiply=(), widen=None)
+
+
 _PANELS = [*_neon_paths(), *_x86_paths("avx2", 32, 16), *_x86_paths("avx512", 64, 64)]
 _DIRECT = [_direct(path) for path in _PANELS if path.row_group == 1]
+_STATIC = [*_PANELS, *_DIRECT, *_armv7_paths()]
+_INT8 = [path for path in _STATIC if path.product == S8 and not path.direct]
+_DYNAMIC = [*(replace(path, product=F32_S8) for path in _INT8), *map(_int4, _INT8)]
 # Of two paths for a product, the runtime prefers the later.
-PATHS = {path.name: path for path in (*_PANELS, *_DIRECT, *_armv7_paths())}
+PATHS = {path.name: path for path in (*_STATIC, *_DYNAMIC)}

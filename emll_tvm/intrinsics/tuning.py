@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from emll_tvm.intrinsics.paths import Path, size_of
+from emll_tvm.intrinsics.paths import F32_S4, INT4_BLOCK, Path, size_of
 
 MAX_ROWS = 8  # EMLL_MAX_ROWS in kernel_table.h
 IN_PLACE_ROWS = 4  # EMLL_IN_PLACE_ROWS in kernel_table.h
@@ -42,6 +42,8 @@ class Tuning:
 
     def steps_per_prefetch(self, path: Path) -> int:
         steps = self.unroll * (16 // size_of(path.a_type) if path.direct else 1)
+        if path.product == F32_S4:
+            steps = INT4_BLOCK // 2 // path.depth
         return steps // self.lookahead if self.lookahead else 0
 
     def validate(self, path: Path) -> None:
@@ -65,7 +67,9 @@ class Tuning:
             min(self.rows, 4), self.unroll, prefetch=self.prefetch
         ):
             raise ValueError("an ARMv7 path takes at most 4 rows, unroll and prefetch")
-        if path.direct or not path.multiply:
+        if path.product == F32_S4 and (self.rows > 4 or self.unroll > 1 or self.a_load == "half"):
+            raise ValueError("an int4 path takes at most 4 rows, an unroll of 1 and no half loads")
+        if path.direct or not path.multiply or path.product == F32_S4:
             return
         steps_in_load = LOAD_BYTES[self.a_load] // path.a_step_bytes
         if not steps_in_load or self.unroll % steps_in_load:

@@ -60,6 +60,34 @@ typedef void emll_gemm_kernel(const void *a, int64_t a_stride, const void *b, in
                               int64_t start_step, const void *limits, const void *multipliers,
                               const void *shifts, int64_t channel_step, void *ahead);
 
+/* The caller gives the range of a row and 0, and emll_quantize_kernel derives the rest. */
+typedef struct {
+  float low, high, scale, inverse;
+} emll_row_factors;
+
+/* Quantizes float rows of a into the path's layout. */
+typedef void emll_quantize_kernel(const void *source, int64_t source_stride, void *target,
+                                  int64_t target_stride, int64_t rows, int64_t columns,
+                                  void *factors, void *zero_points);
+
+/* c = clamp(a * b + bias) in floats, for quantized rows and the sections of emll_weights. The
+ * `steps` of int4 are blocks. */
+typedef void emll_dynamic_kernel(const void *a, int64_t a_stride, const void *b, int64_t b_stride,
+                                 int64_t steps, int64_t strips, int64_t panels, void *c,
+                                 int64_t c_stride, const void *row_factors, const void *row_zero_points,
+                                 const void *column_sums, const void *scales, const void *zero_points,
+                                 const void *bias, const void *limits, const void *zeros, void *ahead);
+
+/* Quantizes dense float weights [n, k]. */
+typedef void emll_weights_kernel(const void *source, int64_t n, int64_t k, void *values, void *scales, void *zero_points);
+
+/* From the form of MatMulNBits, whose blocks are `ratio` of ours, to dense bytes [n, stored depth]
+ * and three sections of emll_weights. A byte holds `per_byte` zero points; beyond two, they repeat
+ * the upper one. */
+typedef void emll_import_kernel(const void *source, int64_t n, int64_t k, const void *source_scales,
+                                const void *source_zeros, int64_t source_blocks, int64_t ratio,
+                                int64_t zeros_stride, int64_t per_byte, void *values, void *scales, void *zero_points, void *column_sums);
+
 typedef void emll_move_kernel(const void *source, int64_t source_stride, void *target,
                               int64_t target_stride, int64_t rows, int64_t columns);
 
@@ -109,6 +137,10 @@ typedef struct {
   int32_t a_size;       /* bytes in an element of a, as the kernels read it */
   emll_move_kernel *pack_weights[2];       /* by b's order */
   emll_move_kernel *pack_rows[EMLL_TYPES]; /* by a's type; NULL if it needs no change */
+  emll_quantize_kernel *quantize_rows; /* of a dynamic product */
+  /* Of int4, which may keep each block's sum in `block_header` bytes before it. */
+  int32_t block_header;
+  emll_move_kernel *sum_blocks;
 } emll_path;
 
 /* One recipe's kernels for a path. */
@@ -129,6 +161,7 @@ typedef struct {
   /* By rows - 1, or NULL. These read a row-major b where it lies, and are not fused. They prefetch
    * `ahead.pace` bytes beyond all that they read of it. */
   emll_gemm_kernel *in_place[EMLL_IN_PLACE_ROWS];
+  emll_dynamic_kernel *dynamic[EMLL_MAX_ROWS]; /* by rows - 1; a dynamic product has no others */
 } emll_variant;
 
 /* The tuner's choice for one layer on one kind of core. Its block is an upper limit. */
@@ -166,6 +199,9 @@ typedef struct {
   emll_outer_product_kernel *subtract_outer_product;
   emll_requantize_kernel *requantize[EMLL_ROUNDINGS][3]; /* by bytes in a result */
   emll_blend_kernel *blend[EMLL_TYPES][EMLL_TYPES];      /* [sums][result] */
+  emll_map_kernel *float_range;
+  emll_weights_kernel *quantize_int8, *quantize_int4;
+  emll_import_kernel *import_int4;
 } emll_table;
 
 #endif

@@ -83,13 +83,13 @@ def gemm(f: CFunction, path: Path, tuning: Tuning, rows: int, *, fused: bool) ->
     schedule = f.part((result, View(c, (rows * c_stride, c_stride, columns, 1))))
     shares_start = tuning.order != "plain" and not path.direct and rows > 1
     start_tile = register_start(product.sums, rows, columns) if shares_start else None
-    _schedule_tiles(schedule, intrinsic, start_tile)
+    schedule_tiles(schedule, intrinsic, start_tile)
     if rows <= 2 and path.edge_columns and not (path.in_place or path.edge_of):
         # The weights of so few rows stream through the caches, and push the bias out of them.
         prefetch(schedule, schedule.get_loops("result")[1], CACHE_LINE)
 
 
-def _schedule_tiles(schedule: s_tir.Schedule, intrinsic: str, start_tile: str | None) -> None:
+def schedule_tiles(schedule: s_tir.Schedule, intrinsic: str, start_tile: str | None) -> None:
     _, row, panel, column, *_ = schedule.get_loops("sums")
     schedule.reorder(panel, row, column)
     schedule.reverse_compute_at("result", panel, preserve_unit_loops=True)

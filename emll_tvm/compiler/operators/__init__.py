@@ -14,6 +14,8 @@ GEMMS = {
     "gemm_s8": ("s8",),
     "gemm_u8": ("u8",),
     "gemm_s16": ("s16_s8",),
+    "linear_int8": ("f32_s8",),
+    "linear_int4": ("f32_s4",),
 }
 OPERATORS = (*GEMMS, "quantize", "dequantize", "requantize", "bias", "sum", "clamp", "add_mul_add")
 
@@ -23,7 +25,7 @@ def chosen_operators(names: Sequence[str] | None) -> list[str]:
         return list(OPERATORS)
     wanted = {name.replace("-", "_") for name in names}
     if "gemm" in wanted:
-        wanted = wanted - {"gemm"} | GEMMS.keys()
+        wanted = wanted - {"gemm"} | {name for name in GEMMS if name.startswith("gemm_")}
     if unknown := sorted(wanted - set(OPERATORS)) or ([] if wanted else [""]):
         known = ", ".join(("gemm", *OPERATORS))
         raise BuildError(f"unknown operator {unknown[0]!r}; the operators are {known}")

@@ -20,3 +20,4 @@ MAPS = [
         ("range", "every_value", "int16", "requantize"),
     )
 ]
+FLOAT_RANGE = MAPS[0]

@@ -16,6 +16,13 @@ typedef struct {
   int64_t rows, columns;
 } held;
 
+/* Notes what is about to be packed, and tells whether it is new. */
+static inline bool replace(held *kept, const char *source, int64_t rows, int64_t columns) {
+  bool same = kept->source == source && kept->rows == rows && kept->columns == columns;
+  *kept = (held){source, rows, columns};
+  return !same;
+}
+
 typedef struct {
   const emll_problem *p;
   const emll_plan *plan;
@@ -34,6 +41,10 @@ typedef struct {
 void emll_multiply_block(const block *w, bool fused, region c, bool padded);
 
 /* `columns` is at least 1, and `size` is that of an element. */
+/* The same for a dynamic product, whose operands it fetches too. */
+void emll_run_dynamic_block(block *w);
+
+emll_lookahead emll_look_ahead(const block *w, int64_t tiles, int64_t steps_per_prefetch);
 void emll_copy_rows(region from, region to, int64_t rows, int64_t columns, int64_t size);
 
 #endif

@@ -10,12 +10,6 @@ typedef struct {
   _Atomic(int64_t) next;
 } job;
 
-static bool replace(held *kept, const char *source, int64_t rows, int64_t columns) {
-  bool same = kept->source == source && kept->rows == rows && kept->columns == columns;
-  *kept = (held){source, rows, columns};
-  return !same;
-}
-
 static region sums_of(const block *w) {
   return (region){w->scratch->sums, round_up(w->columns, w->path->columns)};
 }
@@ -190,6 +184,10 @@ static void run_block(block *w) {
   const emll_problem *p = w->p;
   w->rows = smaller(w->plan->rows, p->m - w->row);
   w->columns = smaller(w->plan->columns, p->n - w->column);
+  if (is_dynamic(w->path->product)) {
+    emll_run_dynamic_block(w);
+    return;
+  }
   start_sums(w);
   for (int64_t k = 0; k < p->k; k += w->plan->depth) {
     if (k) multiply_into_sums(w);
@@ -201,11 +199,13 @@ static void run_block(block *w) {
   finish(w);
 }
 
-/* Blocks are taken downwards first, so that a thread's next one often has the same weights. */
+/* Blocks are taken downwards first, so that a thread's next one often has the same weights.
+ * Dynamic ones are taken across, so that it has the same quantized rows. */
 static __attribute__((noinline)) void claim_blocks(job *shared, block *w) {
   const emll_plan *plan = w->plan;
   const emll_problem *p = w->p;
-  if (plan->threads == 1) {
+  bool dynamic = is_dynamic(w->path->product);
+  if (plan->threads == 1 && !dynamic) {
     w->variant = local_variant(shared->context, p);
     for (w->batch = 0; w->batch < p->batch; w->batch++)
       for (w->column = 0; w->column < p->n; w->column += plan->columns)
@@ -215,8 +215,8 @@ static __attribute__((noinline)) void claim_blocks(job *shared, block *w) {
   int64_t down = ceil_div(p->m, plan->rows), across = ceil_div(p->n, plan->columns), next;
   while ((next = atomic_fetch_add(&shared->next, 1)) < p->batch * down * across) {
     w->variant = local_variant(shared->context, p);
-    w->row = next % down * plan->rows;
-    w->column = next / down % across * plan->columns;
+    w->row = (dynamic ? next / across : next) % down * plan->rows;
+    w->column = (dynamic ? next : next / down) % across * plan->columns;
     w->batch = next / down / across;
     run_block(w);
   }

@@ -5,6 +5,7 @@
  *   plan.c     chooses block sizes and threads, within those of a tuned plan if there is one
  *   blocks.c   walks the blocks, and packs their operands
  *   tiles.c    covers each block with calls of the kernels
+ *   dynamic.c  does the last two for float inputs and quantized weights
  */
 #ifndef EMLL_GEMM_H
 #define EMLL_GEMM_H
@@ -65,6 +66,7 @@ typedef struct {
   char sums[512 << 10];
   char staged_c[256 << 10]; /* results on their way to a column-major c, or to c's last columns */
   int32_t column_sums[EMLL_BLOCK_SIDE], column_start[EMLL_BLOCK_SIDE], row_sums[EMLL_BLOCK_SIDE];
+  emll_row_factors row_factors[EMLL_BLOCK_SIDE];
   int32_t edge_start[EMLL_MAX_COLUMNS], edge_multipliers[EMLL_MAX_COLUMNS],
       edge_shifts[EMLL_MAX_COLUMNS];
 } emll_gemm_scratch;
@@ -72,6 +74,7 @@ _Static_assert(sizeof(emll_gemm_scratch) <= EMLL_USABLE_SCRATCH, "the scratch is
 
 emll_status emll_find_variant(const emll_context *context, emll_type a, emll_type weights,
                               emll_type sums, const emll_variant **variant);
+emll_status emll_variant_of(const emll_context *context, emll_product product, const emll_variant **variant);
 emll_status emll_read_problem(const emll_context *context, const emll_gemm_desc *gemm,
                               emll_problem *problem);
 /* Refuses what emll_gemm would, and runs nothing. */
@@ -133,6 +136,8 @@ static inline bool has_b_zero_point(const emll_problem *problem) {
  * of a tile in different sets of the cache. */
 static inline int64_t packed_a_stride(const emll_path *path, int64_t depth) {
   int64_t bytes = round_up(depth, path->depth) * path->row_group * path->a_size;
+  if (path->product == EMLL_PRODUCT_F32_S4)
+    bytes = units_for(depth, EMLL_INT4_BLOCK) * (EMLL_INT4_BLOCK * path->row_group * path->a_size + path->block_header);
   return in_units((units_for(bytes, EMLL_CACHE_LINE) | 1) * EMLL_CACHE_LINE, path->a_size);
 }
 
@@ -148,6 +153,24 @@ static inline emll_strips strips_of(const emll_variant *variant, int64_t rows) {
   if (rows <= variant->rows) return (emll_strips){1, 0, groups};
   uint32_t count = ((uint32_t)rows + (uint32_t)variant->rows - 1) / (uint32_t)variant->rows;
   return (emll_strips){count, (uint32_t)groups % count, (uint32_t)groups / count};
+}
+
+/* `count` strips of one height, from `row` on. */
+typedef struct {
+  int64_t row, height, count;
+  emll_strips left;
+} emll_strip_run;
+
+/* Moves on to the next run among `rows`, if there is one. */
+static inline bool next_run(emll_strip_run *run, const emll_path *path, int64_t rows) {
+  run->row += run->count * run->height;
+  if (run->row == rows) return false;
+  int64_t tall = run->left.tall;
+  run->height = smaller((run->left.groups + (tall > 0)) * path->row_group, rows - run->row);
+  run->count = tall ? tall : run->left.count;
+  if (run->row + run->count * run->height > rows) run->count--; /* the last has half a group */
+  run->left.count -= run->count, run->left.tall = 0;
+  return true;
 }
 
 #endif

@@ -2,6 +2,14 @@
 #include "status.h"
 #include "tuned_plans.h"
 
+__attribute__((noinline)) emll_status emll_variant_of(const emll_context *context, emll_product product, const emll_variant **variant) {
+  static const char operators[EMLL_PRODUCTS][12] = {"gemm_f32", "gemm_f16", "gemm_f16", "gemm_s8", "gemm_u8", "gemm_s16", "linear_int8", "linear_int4"};
+  if ((*variant = planning_variant(context, product))) return EMLL_OK;
+  EMLL_TRY(emll_require_operator(context, operators[product]));
+  return emll_fail(EMLL_UNSUPPORTED, "this pack has no kernel for %s%s that this CPU can run",
+                   strstr(operators[product], "_") + 1, product == EMLL_PRODUCT_F16 ? " with f16 sums" : "");
+}
+
 emll_status emll_find_variant(const emll_context *context, emll_type a, emll_type weights,
                               emll_type sums, const emll_variant **variant) {
   EMLL_REQUIRE(is_float(weights) || is_byte(weights), "b is %s; it can be f32, f16, s8 or u8",
@@ -13,14 +21,10 @@ emll_status emll_find_variant(const emll_context *context, emll_type a, emll_typ
                                                     [EMLL_F16] = EMLL_PRODUCT_F16_F32,
                                                     [EMLL_S8] = EMLL_PRODUCT_S8,
                                                     [EMLL_U8] = EMLL_PRODUCT_U8};
-  static const char *const operators[EMLL_PRODUCTS] = {"gemm_f32", "gemm_f16", "gemm_f16",
-                                                       "gemm_s8",  "gemm_u8",  "gemm_s16"};
   emll_product product = half_sums ? EMLL_PRODUCT_F16 : products[weights];
   if (a == EMLL_S16 && weights == EMLL_S8) product = EMLL_PRODUCT_S16_S8;
   if ((*variant = planning_variant(context, product))) return EMLL_OK;
-  EMLL_TRY(emll_require_operator(context, operators[product]));
-  return emll_fail(EMLL_UNSUPPORTED, "this pack has no kernel for %s%s that this CPU can run",
-                   name_of(weights), half_sums ? " with f16 sums" : "");
+  return emll_variant_of(context, product, variant);
 }
 
 static emll_status read_b(const emll_context *context, const emll_gemm_desc *gemm,
@@ -45,6 +49,18 @@ static emll_status read_b(const emll_context *context, const emll_gemm_desc *gem
   return EMLL_OK;
 }
 
+/* A dense vector has either order, so give it the one that needs no transposing. */
+static void prefer_order(emll_matrix *matrix, emll_order order, int64_t lines, int64_t length) {
+  if (matrix->order != order && lines == 1 && matrix->stride == 1)
+    matrix->order = order, matrix->stride = length;
+}
+
+static void prefer_orders(emll_problem *p) {
+  prefer_order(&p->a, EMLL_ROW_MAJOR, p->m, p->k);
+  prefer_order(&p->b, EMLL_COLUMN_MAJOR, p->n, p->k);
+  prefer_order(&p->c, EMLL_ROW_MAJOR, p->m, p->n);
+}
+
 static emll_status check_types(const emll_gemm_desc *gemm, const emll_problem *p) {
   emll_type a = p->a.type, b = p->b.type, c = p->c.type;
   bool wide = p->variant->path->product == EMLL_PRODUCT_S16_S8;
@@ -65,6 +81,18 @@ static emll_status check_types(const emll_gemm_desc *gemm, const emll_problem *p
                "c is %s, which takes no requantization and no zero point", name_of(c));
   EMLL_REQUIRE(is_byte(a) || !(p->a.zero_point || has_b_zero_point(p)),
                "a product of %s takes no zero points", is_float(a) ? "floats" : "s16");
+  return EMLL_OK;
+}
+
+static __attribute__((noinline)) emll_status check_dynamic(const emll_gemm_desc *gemm, emll_problem *p) {
+  const emll_requantization *r = &gemm->requantization;
+  prefer_orders(p);
+  EMLL_REQUIRE(p->a.type == EMLL_F32 && p->c.type == EMLL_F32 && (!gemm->sum_type || gemm->sum_type == EMLL_F32), "packed_b holds quantized weights, so a and c must be f32");
+  EMLL_REQUIRE(p->a.order == EMLL_ROW_MAJOR && p->c.order == EMLL_ROW_MAJOR, "packed_b holds quantized weights, so a and c must be row-major");
+  EMLL_REQUIRE(!p->reads_c && !p->a.zero_point && !p->c.zero_point && !has_b_zero_point(p) && !r->multiplier && !r->multipliers && r->scale == 0 && !r->scales,
+               "packed_b holds quantized weights, so the call takes no beta, zero point or requantization");
+  p->limits[0].real = (float)gemm->clamp_min, p->limits[1].real = (float)gemm->clamp_max;
+  p->stage = EMLL_STAGE_FUSED;
   return EMLL_OK;
 }
 
@@ -149,18 +177,6 @@ static void transpose(emll_problem *p) {
   p->m = p->n, p->n = m;
 }
 
-/* A dense vector has either order, so give it the one that needs no transposing. */
-static void prefer_order(emll_matrix *matrix, emll_order order, int64_t lines, int64_t length) {
-  if (matrix->order != order && lines == 1 && matrix->stride == 1)
-    matrix->order = order, matrix->stride = length;
-}
-
-static void prefer_orders(emll_problem *p) {
-  prefer_order(&p->a, EMLL_ROW_MAJOR, p->m, p->k);
-  prefer_order(&p->b, EMLL_COLUMN_MAJOR, p->n, p->k);
-  prefer_order(&p->c, EMLL_ROW_MAJOR, p->m, p->n);
-}
-
 /* A batch that shares its weights, and whose rows follow each other, is one taller product. */
 static void stack_batch(emll_problem *p) {
   bool stacked = p->a.order == EMLL_ROW_MAJOR && p->a.batch_stride == p->m * p->a.stride &&
@@ -231,9 +247,13 @@ __attribute__((flatten)) emll_status emll_read_problem(const emll_context *conte
   p->b_zero_points = gemm->b_zero_points;
   p->reads_c = gemm->beta != 0;
   p->channels.multipliers = p->channels.shifts = emll_zeros, p->channels.step = 0;
-  EMLL_TRY(check_types(gemm, p));
-  if (is_byte(p->a.type) && !(gemm->flags & EMLL_WRAP_AROUND)) EMLL_TRY(check_sums_fit(p));
-  EMLL_TRY(floats ? read_float_stage(gemm, p) : read_integer_stage(gemm, p));
+  if (is_dynamic(p->variant->path->product)) {
+    EMLL_TRY(check_dynamic(gemm, p));
+  } else {
+    EMLL_TRY(check_types(gemm, p));
+    if (is_byte(p->a.type) && !(gemm->flags & EMLL_WRAP_AROUND)) EMLL_TRY(check_sums_fit(p));
+    EMLL_TRY(floats ? read_float_stage(gemm, p) : read_integer_stage(gemm, p));
+  }
   if (gemm->alpha == 0) p->k = 0; /* as in BLAS, a and b are then not read */
   p->thread_limit = emll_thread_limit(&context->workers, gemm->execution);
   simplify(context, p);

@@ -38,7 +38,7 @@ void emll_copy_rows(region from, region to, int64_t rows, int64_t columns, int64
 /* Has the kernels prefetch what is read next of the operand that streams from memory, at a pace
  * that lasts as long as the span. That is a's next strip if there are few columns, and otherwise
  * the next block of weights; but a single strip has no time to spare, and stays a little ahead. */
-static emll_lookahead look_ahead(const block *w, int64_t tiles, int64_t steps_per_prefetch) {
+emll_lookahead emll_look_ahead(const block *w, int64_t tiles, int64_t steps_per_prefetch) {
   enum { LEAD_BYTES = 1024 };
   const emll_problem *p = w->p;
   const emll_path *path = w->path;
@@ -60,7 +60,7 @@ static emll_lookahead look_ahead(const block *w, int64_t tiles, int64_t steps_pe
   int64_t prefetches = tiles * larger(w->steps / steps_per_prefetch, 1);
   int64_t pace = ceil_div(bytes, prefetches);
   /* Part of the next block is better than none, but a short lead would be lost at once. */
-  if (pace > EMLL_CACHE_LINE) pace = lead < bytes ? 0 : EMLL_CACHE_LINE;
+  if (pace > EMLL_CACHE_LINE) pace = lead < bytes && pace > EMLL_CACHE_LINE * 5 / 4 ? 0 : EMLL_CACHE_LINE;
   return (emll_lookahead){(uintptr_t)operand + (uintptr_t)lead, (uintptr_t)pace};
 }
 
@@ -75,18 +75,11 @@ INLINE void run_strips(const block *w, span *s, emll_gemm_kernel *kernel, int64_
 }
 
 static void run_panels(const block *w, span *s, bool fused, bool looks_ahead) {
-  int64_t group = w->path->row_group;
   emll_strips strips = strips_of(w->variant, w->rows);
   if (looks_ahead)
-    s->ahead = look_ahead(w, strips.count * s->panels, w->variant->steps_per_prefetch);
-  for (int64_t row = 0, tall = strips.tall; row < w->rows; tall = 0) {
-    int64_t height = smaller((strips.groups + (tall > 0)) * group, w->rows - row);
-    int64_t count = tall ? tall : strips.count;
-    if (row + count * height > w->rows) count--; /* the last strip has half a group */
-    run_strips(w, s, w->variant->kernels[fused][height - 1], row, count);
-    strips.count -= count;
-    row += count * height;
-  }
+    s->ahead = emll_look_ahead(w, strips.count * s->panels, w->variant->steps_per_prefetch);
+  for (emll_strip_run run = {.left = strips}; next_run(&run, w->path, w->rows);)
+    run_strips(w, s, w->variant->kernels[fused][run.height - 1], run.row, run.count);
 }
 
 /* Leaves `s` with a packed copy of the columns beyond the whole panels. */
@@ -130,7 +123,7 @@ static void run_paired_tiles(const block *w, span s, emll_gemm_kernel *const *ke
 INLINE void run_edge_tiles(const block *w, span *s, bool fused, bool looks_ahead) {
   int64_t vectors = w->rows / EMLL_MAX_ROWS * larger(s->panels & -2, 1);
   if (looks_ahead && vectors)
-    s->ahead = look_ahead(w, vectors, w->variant->steps_per_edge_prefetch);
+    s->ahead = emll_look_ahead(w, vectors, w->variant->steps_per_edge_prefetch);
   for (int64_t row = 0; row < w->rows; s->ahead.pace = 0) {
     int log_height = 63 - __builtin_clzll((uint64_t)smaller(w->rows - row, EMLL_MAX_ROWS));
     int64_t strips = (w->rows - row) >> log_height;

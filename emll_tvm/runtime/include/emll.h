@@ -199,6 +199,32 @@ EMLL_API emll_status emll_pack_weights(emll_context *context, const emll_gemm_de
                                        emll_weights **weights);
 EMLL_API void emll_free_weights(emll_weights *weights);
 
+#define EMLL_MAX_QUANTIZED_K 65536
+
+/* Weights for a layer that takes and gives floats. Pass them to emll_gemm as `packed_b`, with a
+ * row-major f32 a and c and, if you like, a clamp. Each row of a is then quantized to 8 bits. */
+typedef struct emll_quantized_weights_desc {
+  uint32_t struct_size;
+  int32_t bits; /* 8, with a scale for each output; or 4, with one for each 32 weights */
+  int64_t n, k;
+  const float *weights; /* [n, k] */
+  const float *bias;    /* may be NULL */
+  /* In place of `weights`: the inputs of ONNX Runtime's MatMulNBits, which are not rounded again. */
+  const uint8_t *values;      /* [n, blocks, block_size / 2] */
+  const float *scales;        /* [n, blocks] */
+  const uint8_t *zero_points; /* [n, (blocks + 1) / 2], two to a byte; NULL if all are 8 */
+  int32_t block_size;         /* a multiple of 32 */
+  int32_t reserved;
+} emll_quantized_weights_desc;
+
+static inline void emll_quantized_weights_desc_init(emll_quantized_weights_desc *weights) {
+  memset(weights, 0, sizeof *weights);
+  weights->struct_size = sizeof *weights;
+  weights->bits = 8;
+}
+
+EMLL_API emll_status emll_pack_quantized_weights(emll_context *context, const emll_quantized_weights_desc *desc, emll_weights **weights);
+
 typedef struct emll_gemm_plan {
   uint32_t struct_size;
   int32_t threads;

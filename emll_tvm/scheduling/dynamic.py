@@ -1,0 +1,149 @@
+"""What a layer with float inputs and quantized weights runs in each call."""
+
+from tvm import te, tirx
+from tvm.ir import Expr
+
+from emll_tvm.compute import dynamic, output_stages
+from emll_tvm.compute.arithmetic import rounded, wide
+from emll_tvm.compute.gemm import multiply
+from emll_tvm.intrinsics.multiply import register_int4, register_multiply
+from emll_tvm.intrinsics.paths import F32_S4, INT4_BLOCK, Path
+from emll_tvm.intrinsics.tuning import Tuning
+from emll_tvm.scheduling.function import CFunction, Extent, Pointer, View
+from emll_tvm.scheduling.gemm import schedule_tiles
+
+CHUNK = 32  # values of a row that are quantized at a time; for int4, a block
+FACTORS = 4  # words in an emll_row_factors
+LOW, HIGH, SCALE, INVERSE = range(FACTORS)
+
+
+def gemm(f: CFunction, path: Path, tuning: Tuning, rows: int, *, fused: bool) -> None:
+    """emll_dynamic_kernel. There is none without its output stage."""
+    assert fused
+    int4, columns, depth, group = path.product == F32_S4, path.columns, path.depth, path.row_group
+    a, a_stride = f.pointer("a", path.a_type), f.integer("a_stride")
+    b, b_stride = f.pointer("b", path.product.weights), f.integer("b_stride")
+    steps, strips, panels = (f.integer(name) for name in ("steps", "strips", "panels"))
+    c, c_stride = f.pointer("c", "float32", written=True), f.integer("c_stride")
+    row_factors, row_zero_points = f.pointer("row_factors", "float32"), f.pointer("row_zero_points", "int32")
+    column_sums = f.pointer("column_sums", path.product.sums)
+    scales, zero_points = f.pointer("scales", "float32"), f.pointer("zero_points", "uint8")
+    bias, limits, zeros = f.pointer("bias", "float32"), f.pointer("limits", "float32"), f.pointer("zeros", "int32")
+    ahead = f.state("ahead")
+
+    def per_column(pointer: Pointer) -> te.Tensor:
+        return f.tensor((panels, columns), View(pointer, (columns, 1)))
+
+    groups, step = path.row_groups(rows), (group * depth, depth, 1)
+    if int4:
+        half, record = INT4_BLOCK // 2, _record(path)
+        read = (groups * a_stride, a_stride, record, half * group, *step)
+        left = f.tensor((strips, groups, steps, 2, half // depth, group, depth), View(a, read, path.block_header))
+        read_b = (b_stride, half * columns, columns * depth, depth, 1)
+        right = f.tensor((panels, steps, half // depth, columns, depth), View(b, read_b))
+        per_block = (
+            f.tensor((panels, steps, columns), View(pointer, (steps * columns, columns, 1)))
+            for pointer in (scales, zero_points)
+        )
+        sums = dynamic.multiply_int4(left, right, next(per_block), next(per_block), rows)
+        intrinsic = register_int4(path, tuning, rows, steps, ahead)
+    else:
+        left = f.tensor((strips, groups, steps, group, depth), View(a, (groups * a_stride, a_stride, *step)))
+        right = f.tensor((panels, steps, columns, depth), View(b, (b_stride, columns * depth, depth, 1)))
+        sums = multiply(left, right, f.tensor((strips, rows, panels, columns), View(zeros, (0, 0, 0, 1))))
+        column_scale = per_column(scales)
+        intrinsic = register_multiply(path, tuning, rows, steps, ahead)
+
+    row_scale = f.tensor((strips, rows), View(row_factors, (rows * FACTORS, FACTORS), SCALE))
+    row_zero_point = f.tensor((strips, rows), View(row_zero_points, (rows, 1)))
+    column_sum, added = per_column(column_sums), per_column(bias)
+    bounds = f.tensor((2,), View(limits, (1,)))
+
+    def finish(*at: Expr) -> Expr:
+        row, column = at[:2], at[2:]
+        total = sums(*at) - row_zero_point(*row).astype(sums.dtype) * column_sum(*column)
+        if not int4:
+            total = total.astype("float32") * column_scale(*column)
+        value = dynamic.dequantize(total, row_scale(*row), added(*column))
+        return output_stages.clamp(value, bounds(0), bounds(1))
+
+    result = te.compute(sums.shape, finish, "result")
+    schedule = f.part((result, View(c, (rows * c_stride, c_stride, columns, 1))))
+    schedule_tiles(schedule, intrinsic, None)
+
+
+def quantize_rows(f: CFunction, path: Path) -> None:
+    """emll_quantize_kernel: a [m, k] into groups of rows, `target_stride` apart."""
+    source, stride = f.pointer("source", "float32"), f.integer("source_stride")
+    target, group_stride = f.pointer("target", path.a_type, written=True), f.integer("target_stride")
+    m, k = f.integer("rows"), f.integer("columns")
+    factors = f.pointer("factors", "float32", written=True)
+    zero_points = f.pointer("zero_points", "int32", written=True)
+    group, run = path.row_group, path.depth if path.row_group > 1 else CHUNK
+    groups = (m - 1) // group + 1
+
+    def factor(which: int) -> te.Tensor:
+        return f.tensor((m,), View(factors, (FACTORS,), which))
+
+    low, high = factor(LOW), factor(HIGH)
+    scale = te.compute((m,), lambda row: dynamic.scale_for(low(row), high(row), 255), "scale")
+    inverse = te.compute((m,), lambda row: dynamic.inverse_of(scale(row)), "inverse")
+    ops = f.scalar_arithmetic
+    middle = te.compute((m,), lambda row: -128 - ops.round_to_even(rounded(low(row) * inverse(row))), "middle")
+    f.part(
+        (scale, View(factors, (FACTORS,), SCALE)),
+        (inverse, View(factors, (FACTORS,), INVERSE)),
+        (middle, View(zero_points, (1,))),
+    )
+
+    def chunks(first: Expr, count: Extent, steps: Extent, run: int, *, edge: bool) -> None:
+        """Beyond a's last row that row is repeated, and beyond its last column are zeros."""
+        a, inverse = f.tensor((m, k), View(source, (stride, 1))), factor(INVERSE)
+        zero_point = f.tensor((m,), View(zero_points, (1,)))
+
+        def element(outer: Expr, chunk: Expr, step: Expr, inner: Expr, within: Expr) -> Expr:
+            row = te.min(outer * group + inner, m - 1) if group > 1 else outer
+            column = (first + chunk) * CHUNK + step * run + within
+            ops = f.scalar_arithmetic if edge else f.arithmetic
+            x = dynamic.quantize(ops, a(row, column), inverse(row), zero_point(row)).astype(path.a_type)
+            return tirx.if_then_else(column < k, x, tirx.const(0, path.a_type)) if edge else x
+
+        shape = [wide(extent) for extent in (groups, count, steps, group, run)]
+        strides = (group_stride, _record(path), group * run, run, 1)
+        view = View(target, strides, first * _record(path) + path.block_header)
+        schedule = f.part((te.compute(shape, element, "quantized"), view))
+        if not edge:
+            *_, step, inner, within = schedule.get_loops("quantized")
+            schedule.unroll(step)
+            schedule.unroll(inner)
+            schedule.vectorize(within)
+
+    chunks(wide(0), k // CHUNK, CHUNK // run, run, edge=False)
+    padded = CHUNK if path.product == F32_S4 else path.depth
+    steps = ((k % CHUNK - 1) // padded + 1) * (padded // path.depth)
+    chunks(k // CHUNK, 1, steps, path.depth, edge=True)
+
+
+def sum_blocks(f: CFunction, path: Path) -> None:
+    """emll_move_kernel: writes each row's negated sum twice into the header of each block."""
+    source, stride = f.pointer("source", "int8"), f.integer("source_stride")
+    target, target_stride = f.pointer("target", "int16", written=True), f.integer("target_stride")
+    groups, blocks = f.integer("groups"), f.integer("blocks")
+    group, run = path.row_group, path.depth if path.row_group > 1 else CHUNK
+    view = View(source, (stride, _record(path), group * run, run, 1), path.block_header)
+    a = f.tensor((groups, blocks, CHUNK // run, group, run), view)
+    step, within = (te.reduce_axis((wide(0), wide(n)), "along") for n in (CHUNK // run, run))
+    sums = te.compute(
+        (groups, blocks, wide(group)),
+        lambda outer, block, inner: te.sum(a[outer, block, step, inner, within].astype("int16"), [step, within]),
+        "sums",
+    )
+    negated = te.compute((*sums.shape, wide(2)), lambda *at: -sums(*at[:3]), "negated")
+    schedule = f.part((negated, View(target, (target_stride, _record(path) // 2, 2, 1))))
+    schedule.compute_at("sums", schedule.get_loops("negated")[2], preserve_unit_loops=True)
+    schedule.decompose_reduction("sums", schedule.get_loops("sums")[-2])
+
+
+def _record(path: Path) -> int:
+    """Elements from a chunk of a group of rows to the next."""
+    return CHUNK * path.row_group + path.block_header
