@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
+from emll_tvm.api.dynamic import MatMulNBits
 from emll_tvm.api.pack import Linear, Pack, PackedWeights, load
 from emll_tvm.api.requantize import Requantize
 from emll_tvm.errors import BuildError, Error, PackError, PlaceError, UnsupportedError
@@ -13,6 +14,7 @@ __all__ = [
     "BuildError",
     "Error",
     "Linear",
+    "MatMulNBits",
     "Pack",
     "PackError",
     "PackedWeights",

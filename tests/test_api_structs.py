@@ -12,6 +12,7 @@ STRUCTS = {
     "emll_info": structs.Info,
     "emll_execution": structs.Execution,
     "emll_requantize_desc": structs.RequantizeDesc,
+    "emll_quantized_weights_desc": structs.QuantizedWeightsDesc,
     "emll_layout": structs.Layout,
     "emll_requantization": structs.Requantization,
     "emll_gemm_desc": structs.GemmDesc,
@@ -35,7 +36,7 @@ def claims():
         yield f"{c_type(dtype.name)} == {code}"
     for rounding, code in structs.ROUNDINGS.items():
         yield f"EMLL_ROUND_{rounding.upper()} == {code}"
-    for name in ("ROW_MAJOR", "COLUMN_MAJOR", "WRAP_AROUND"):
+    for name in ("ROW_MAJOR", "COLUMN_MAJOR", "WRAP_AROUND", "PACK_BIAS"):
         yield f"EMLL_{name} == {getattr(structs, name)}"
 
 

@@ -30,7 +30,9 @@ class MatMulNBits:
     block_size: int = 32
 
 
-def describe_weights(weight: "ArrayLike | MatMulNBits", bias: ArrayLike | None, weights: str | None) -> Descriptor:
+def describe_weights(
+    weight: "ArrayLike | MatMulNBits", bias: ArrayLike | None, weights: str | None
+) -> Descriptor:
     name = weights.lower() if isinstance(weights, str) else weights
     if isinstance(weight, MatMulNBits):
         if name not in (None, "int4"):
@@ -57,15 +59,21 @@ def describe_weights(weight: "ArrayLike | MatMulNBits", bias: ArrayLike | None, 
 def _imported(given: MatMulNBits) -> tuple[QuantizedWeightsDesc, dict[str, Array]]:
     k, size = whole_number("k", given.k), whole_number("block_size", given.block_size)
     if k < 1 or size < 1 or size % 32:
-        raise ValueError(f"k is {k} and block_size {size}; k must be at least 1, and block_size a multiple of 32")
+        raise ValueError(
+            f"k is {k} and block_size {size}; k must be at least 1, and block_size a multiple of 32"
+        )
     b, blocks = as_array("b", given.b, [U8]), -(-k // size)
     if b.ndim < 2 or b.shape[1:] not in ((blocks, size // 2), (blocks * size // 2,)):
-        raise ValueError(f"b has the shape {b.shape}; with this k and block_size it must be (N, {blocks}, {size // 2})")
+        raise ValueError(
+            f"b has the shape {b.shape}; with this k and block_size it must be (N, {blocks}, {size // 2})"
+        )
     n = len(b)
 
     def matrix(name: str, array: Array, columns: int) -> Array:
         if array.shape not in ((n, columns), (n * columns,)):
-            raise ValueError(f"{name} has the shape {array.shape}; it must be ({n}, {columns}), or flat")
+            raise ValueError(
+                f"{name} has the shape {array.shape}; it must be ({n}, {columns}), or flat"
+            )
         return array
 
     scales = as_array("scales", given.scales, (F32, F16)).astype(F32, copy=False)

@@ -46,6 +46,7 @@ class Weights:
     n: int
     a_types: tuple[np.dtype[Any], ...]
     handle: int = 0  # of emll_weights, if b is packed
+    dynamic: bool = False  # they are quantized, and a and c are floats that must be row-major
 
 
 def a_types_of(weights: np.dtype[Any]) -> tuple[np.dtype[Any], ...]:
@@ -184,6 +185,8 @@ class Product:
             gemm.m = rows  # and the template's strides of 0 mean dense
             gemm.a_layout.type, gemm.c_layout.type = TYPES[a.dtype], TYPES[out.dtype]
             self._session.run(self._prepared, gemm, a, out)
+        elif self._b.dynamic and rows <= MAX_EXTENT:
+            out[...] = self.run(np.require(a, requirements="CA"), None, None)
         else:
             self._run_strided(gemm, a, b, out)
         return out

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from emll_tvm.api.arrays import Array, Clamp, as_array, as_dtype, per_column, readable, whole_number
-from emll_tvm.api.gemm import S16, S32, WEIGHT_TYPES, Product, Weights, a_types_of, sum_type_of
+from emll_tvm.api.dynamic import MatMulNBits, describe_weights
+from emll_tvm.api.gemm import F32, S16, S32, WEIGHT_TYPES, Product, Weights, a_types_of, sum_type_of
 from emll_tvm.api.manifest import read_manifest
 from emll_tvm.api.requantize import Requantize
 from emll_tvm.api.session import Session
@@ -137,9 +138,10 @@ class Pack:
 
     def linear(
         self,
-        weight: ArrayLike,
+        weight: "ArrayLike | MatMulNBits",
         bias: ArrayLike | None = None,
         *,
+        weights: str | None = None,
         x_dtype: DTypeLike | None = None,
         x_zero_point: int = 0,
         weight_zero_point: ArrayLike = 0,
@@ -150,13 +152,22 @@ class Pack:
     ) -> "Linear":
         """The layer x @ weight.T + bias. `weight` is [N, K], as in PyTorch.
 
-        The layer keeps copies of its arguments. The options are those of `gemm`.
+        `weights="int8"` or `"int4"` quantizes a float weight, for a layer that takes and gives
+        float32; so does a `MatMulNBits` in place of the weight. The other options are those of
+        `gemm`. The layer keeps copies of its arguments.
         """
-        b, start = _weight_matrix("weight", weight).T, None
-        if bias is not None and b.dtype.kind != "f":
-            zero_point = whole_number("x_zero_point", x_zero_point)
-            bias, start = None, (per_column("bias", bias, S32, b.shape[1]), zero_point)
-        packed = PackedWeights(self, b, sums, ("x_dtype", x_dtype), start)
+        if weights is not None or isinstance(weight, MatMulNBits):
+            for name, given in (("x_dtype", x_dtype), ("sums", sums)):
+                if given is not None and as_dtype(name, given) != F32:
+                    raise TypeError(f"{name} is {np.dtype(given)}; quantized weights need float32")
+            packed: PackedWeights = QuantizedWeights(self, describe_weights(weight, bias, weights))
+            bias = None
+        else:
+            b, start = _weight_matrix("weight", weight).T, None
+            if bias is not None and b.dtype.kind != "f":
+                zero_point = whole_number("x_zero_point", x_zero_point)
+                bias, start = None, (per_column("bias", bias, S32, b.shape[1]), zero_point)
+            packed = PackedWeights(self, b, sums, ("x_dtype", x_dtype), start)
         product = Product(
             self._session,
             packed._weights,
@@ -261,6 +272,17 @@ class PackedWeights:
 
     def __reduce__(self) -> str:
         raise TypeError("packed weights belong to a loaded pack, and cannot be copied or pickled")
+
+
+class QuantizedWeights(PackedWeights):
+    """With their bias. To a product they are float32."""
+
+    def __init__(self, pack: Pack, descriptor: Descriptor) -> None:
+        function, desc = "emll_pack_quantized_weights", descriptor.struct
+        handle = pack._session.create(function, descriptor, "emll_free_weights")
+        weakref.finalize(self, pack._session.free, handle)
+        self._pack, self.shape, self.dtype = pack, (desc.k, desc.n), F32
+        self._weights = Weights(F32, F32, desc.k, desc.n, (F32,), handle, dynamic=True)
 
 
 class Linear:

@@ -8,6 +8,7 @@ import numpy as np
 
 from emll_tvm.api.arrays import Array
 from emll_tvm.api.pack import Pack
+from emll_tvm.reference.gemm import Expected
 
 COLUMNS = 2 * 64 + 32 + 16 + 5  # reaches each of a kernel's loops, whatever its lanes
 
@@ -39,3 +40,13 @@ def random_array(rng: np.random.Generator, dtype: Any, *shape: int) -> Array:
     return rng.integers(
         max(limits.min, -(2**15)), min(limits.max, 2**15), shape, dtype, endpoint=True
     )
+
+
+def first_mismatch(label: str, expected: Expected, found: Array, k: int) -> str | None:
+    """Of a product."""
+    wrong = np.argwhere(expected.mismatches(found))
+    if not len(wrong):
+        return None
+    at = tuple(map(int, wrong[0]))
+    shape = "x".join(map(str, (*found.shape, k)))
+    return f"{label}, {shape}: c{list(at)} is {found[at]}, not {expected.values[at]}"

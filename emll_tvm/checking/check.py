@@ -8,6 +8,7 @@ from emll_tvm.api.manifest import Manifest, Variant
 from emll_tvm.api.pack import Pack, load
 from emll_tvm.checking import acl_cases, emll_cases, meta_cases, onnx_cases
 from emll_tvm.checking.case import Case
+from emll_tvm.checking.dynamic_cases import WEIGHTS, DynamicCase, dynamic_cases
 from emll_tvm.checking.gemm_cases import GemmCase, gemm_cases, stage_cases
 from emll_tvm.checking.tuned_cases import tuned_cases, tuned_layers
 from emll_tvm.errors import UnsupportedError
@@ -34,11 +35,14 @@ def distinct_variants(manifest: Manifest) -> list[Variant]:
     return list({(v.path, v.tuning, v.rows): v for v in manifest.variants}.values())
 
 
-def products(manifest: Manifest) -> Iterator[tuple[str, Variant, Iterator[GemmCase], int]]:
+def products(
+    manifest: Manifest,
+) -> Iterator[tuple[str, Variant, Iterator[GemmCase | DynamicCase], int]]:
     """Each subject, with its cases and the threads that they need."""
     for variant in distinct_variants(manifest):
         subject = f"{variant.path} {variant.rows}x{variant.columns} {variant.tuning}"
-        yield subject, variant, gemm_cases(variant), 0
+        cases = dynamic_cases if variant.product in WEIGHTS else gemm_cases
+        yield subject, variant, cases(variant), 0
     for variant, workload in tuned_layers(manifest):
         subject = f"{workload}, tuned for {variant.recipe}"
         yield subject, variant, tuned_cases(workload), workload.threads

@@ -11,7 +11,7 @@ from emll_tvm.api.arrays import Array
 from emll_tvm.api.manifest import Variant
 from emll_tvm.api.pack import Pack
 from emll_tvm.api.requantize import Requantize
-from emll_tvm.checking.case import COLUMNS, Case, random_array
+from emll_tvm.checking.case import COLUMNS, Case, first_mismatch, random_array
 from emll_tvm.intrinsics.tuning import IN_PLACE_ROWS
 from emll_tvm.reference.gemm import gemm, output_stage
 
@@ -42,12 +42,7 @@ class GemmCase:
         packing = {"sums": self.options.get("sums"), "a_dtype": self.a.dtype}
         b = pack.pack_weights(self.b, **packing) if self.packed else self.b
         found = pack.gemm(self.a, b, **self.options)
-        wrong = np.argwhere(expected.mismatches(found))
-        if not len(wrong):
-            return None
-        at = tuple(map(int, wrong[0]))
-        shape = "x".join(map(str, (*found.shape, len(self.b))))
-        return f"{self.label}, {shape}: c{list(at)} is {found[at]}, not {expected.values[at]}"
+        return first_mismatch(self.label, expected, found, len(self.b))
 
 
 def gemm_cases(variant: Variant) -> Iterator[GemmCase]:

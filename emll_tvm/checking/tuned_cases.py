@@ -9,6 +9,7 @@ from emll_tvm.api.manifest import Manifest, Variant
 from emll_tvm.api.plans import KINDS
 from emll_tvm.api.requantize import Requantize
 from emll_tvm.checking.case import random_array
+from emll_tvm.checking.dynamic_cases import DynamicCase, dynamic_case
 from emll_tvm.checking.gemm_cases import GemmCase
 from emll_tvm.intrinsics.paths import PATHS
 from emll_tvm.timing.workloads import Workload
@@ -24,9 +25,12 @@ def tuned_layers(manifest: Manifest) -> Iterator[tuple[Variant, Workload]]:
             yield Variant(*names, *tile), record.workload
 
 
-def tuned_cases(workload: Workload) -> Iterator[GemmCase]:
+def tuned_cases(workload: Workload) -> Iterator[GemmCase | DynamicCase]:
     """With an output stage that is fused, if the type has one, and with one that is not."""
     kind, (_, m, n, k, _) = KINDS[workload.type], workload
+    if kind.dynamic:
+        yield dynamic_case(kind.weights, m, n, k)
+        return
     rng = np.random.default_rng(0)
     a, w = random_array(rng, kind.inputs, m, k), random_array(rng, kind.weights, n, k)
     stages: list[dict[str, Any]] = [{}]

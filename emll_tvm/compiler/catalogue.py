@@ -174,7 +174,15 @@ def _gemm_kernel(path: Path, tuning: Tuning, rows: int, fused: bool) -> Kernel:
 def _packing_kernels(path: Path) -> Iterator[tuple[str, Kernel]]:
     if path.product.dynamic:
         for function in ("quantize_rows", "sum_blocks")[: 1 + bool(path.block_header)]:
-            yield function, Kernel(f"emll_{function}_{path.name}", f"dynamic.{function}", {"path": path}, path.features)
+            yield (
+                function,
+                Kernel(
+                    f"emll_{function}_{path.name}",
+                    f"dynamic.{function}",
+                    {"path": path},
+                    path.features,
+                ),
+            )
     for order in () if path.direct else ("row", "column")[path.product.dynamic :]:
         name = f"emll_pack_weights_{path.name}_{order}_major"
         arguments = {"path": path, "k_contiguous": order == "column"}
@@ -195,7 +203,11 @@ def _packing_kernels(path: Path) -> Iterator[tuple[str, Kernel]]:
 def _shared_kernels(architecture: str) -> Iterator[tuple[set[str], str, Kernel]]:
     """Each after the operators that use it."""
     integer = {"gemm_s8", "gemm_u8", "gemm_s16"}
-    for size, users in ((1, integer), (2, integer | {"gemm_f16"}), (4, integer | {"gemm_f16", "gemm_f32"})):
+    for size, users in (
+        (1, integer),
+        (2, integer | {"gemm_f16"}),
+        (4, integer | {"gemm_f16", "gemm_f32"}),
+    ):
         name, dtype = f"emll_transpose_{8 * size}", f"uint{8 * size}"
         yield users, f"transpose[{size}]", Kernel(name, "packing.transpose", {"dtype": dtype})
     for function in ("sum_rows", "sum_columns"):

@@ -58,6 +58,8 @@ def multiply_int4(
     def element(strip: Expr, row: Expr, panel: Expr, column: Expr) -> Expr:
         left = a[strip, row // group, block, half, step, row % group, within]
         factors = zero_points[panel, block, column], scales[panel, block, column]
-        return te.sum(int4_term(left, b[panel, block, step, column, within], half.var, *factors), along)
+        return te.sum(
+            int4_term(left, b[panel, block, step, column, within], half.var, *factors), along
+        )
 
     return te.compute((strips, wide(rows), b.shape[0], b.shape[3]), element, "sums")

@@ -125,7 +125,9 @@ def load_vector(
     kind = Kind.WHOLE_LOAD if loaded == 16 else Kind.HALF_LOAD
     low, base = f"ldr {_REGISTER_OF_SIZE[loaded]}{register}", f"{{{pointer}}}"
     if offset is None:
-        lower = replace(load(kind, vector, f"{low}, [{base}], #{advance or size}"), advances=pointer)
+        lower = replace(
+            load(kind, vector, f"{low}, [{base}], #{advance or size}"), advances=pointer
+        )
         upper_address = f"[{base}, #8]"
     else:
         upper_address = f"[{base}, #{{offset}}]"

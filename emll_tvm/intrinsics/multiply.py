@@ -76,10 +76,15 @@ def register_int4(path: Path, tuning: Tuning, rows: int, blocks: Expr, ahead: Ex
             row, column, block, half, step, within = axes
             outer, inner = (row // wide(group), row % wide(group)) if rows > group else (zero, row)
             left, right = a[outer, block, half, step, inner, within], b[block, step, column, within]
-            factors, total = (zero_points[block, column], scales[block, column]), sums[row, zero, column]
+            factors, total = (
+                (zero_points[block, column], scales[block, column]),
+                sums[row, zero, column],
+            )
             T.reads(total, left, right, *factors)
             T.writes(total)
-            T.buffer_store(sums, total + int4_term(left, right, half, *factors), [row, zero, column])
+            T.buffer_store(
+                sums, total + int4_term(left, right, half, *factors), [row, zero, column]
+            )
 
     def implement(*buffers: tirx.Buffer) -> None:
         a, b, zero_points, scales, sums = buffers
@@ -89,7 +94,11 @@ def register_int4(path: Path, tuning: Tuning, rows: int, blocks: Expr, ahead: Ex
             int4_portable.multiply_tile(rows, blocks, a, b, sums, scales, zero_points)
 
     operands = [
-        Tile("a", (path.row_groups(rows), blocks, 2, steps, min(group, rows), path.depth), path.a_type),
+        Tile(
+            "a",
+            (path.row_groups(rows), blocks, 2, steps, min(group, rows), path.depth),
+            path.a_type,
+        ),
         Tile("b", (blocks, steps, path.columns, path.depth), "uint8"),
         Tile("zero_points", (blocks, path.columns), "uint8"),
         Tile("scales", (blocks, path.columns), "float32"),

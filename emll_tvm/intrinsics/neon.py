@@ -95,7 +95,9 @@ def _changed(loop: KLoop) -> tuple[str, ...]:
 
 
 def _typed(loop: KLoop, names: Sequence[str]) -> dict[str, str]:
-    return {name: "ptr" if name in ("a0", "b0", "ahead", *loop.streams) else loop.word for name in names}
+    return {
+        name: "ptr" if name in ("a0", "b0", "ahead", *loop.streams) else loop.word for name in names
+    }
 
 
 def _updating(vector: str, count: int, lines: list[str]) -> list[str]:

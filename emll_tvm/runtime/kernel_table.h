@@ -74,19 +74,22 @@ typedef void emll_quantize_kernel(const void *source, int64_t source_stride, voi
  * `steps` of int4 are blocks. */
 typedef void emll_dynamic_kernel(const void *a, int64_t a_stride, const void *b, int64_t b_stride,
                                  int64_t steps, int64_t strips, int64_t panels, void *c,
-                                 int64_t c_stride, const void *row_factors, const void *row_zero_points,
-                                 const void *column_sums, const void *scales, const void *zero_points,
-                                 const void *bias, const void *limits, const void *zeros, void *ahead);
+                                 int64_t c_stride, const void *row_factors,
+                                 const void *row_zero_points, const void *column_sums,
+                                 const void *scales, const void *zero_points, const void *bias,
+                                 const void *limits, const void *zeros, void *ahead);
 
 /* Quantizes dense float weights [n, k]. */
-typedef void emll_weights_kernel(const void *source, int64_t n, int64_t k, void *values, void *scales, void *zero_points);
+typedef void emll_weights_kernel(const void *source, int64_t n, int64_t k, void *values,
+                                 void *scales, void *zero_points);
 
 /* From the form of MatMulNBits, whose blocks are `ratio` of ours, to dense bytes [n, stored depth]
  * and three sections of emll_weights. A byte holds `per_byte` zero points; beyond two, they repeat
  * the upper one. */
 typedef void emll_import_kernel(const void *source, int64_t n, int64_t k, const void *source_scales,
                                 const void *source_zeros, int64_t source_blocks, int64_t ratio,
-                                int64_t zeros_stride, int64_t per_byte, void *values, void *scales, void *zero_points, void *column_sums);
+                                int64_t zeros_stride, int64_t per_byte, void *values, void *scales,
+                                void *zero_points, void *column_sums);
 
 typedef void emll_move_kernel(const void *source, int64_t source_stride, void *target,
                               int64_t target_stride, int64_t rows, int64_t columns);
@@ -137,7 +140,7 @@ typedef struct {
   int32_t a_size;       /* bytes in an element of a, as the kernels read it */
   emll_move_kernel *pack_weights[2];       /* by b's order */
   emll_move_kernel *pack_rows[EMLL_TYPES]; /* by a's type; NULL if it needs no change */
-  emll_quantize_kernel *quantize_rows; /* of a dynamic product */
+  emll_quantize_kernel *quantize_rows;     /* of a dynamic product */
   /* Of int4, which may keep each block's sum in `block_header` bytes before it. */
   int32_t block_header;
   emll_move_kernel *sum_blocks;

@@ -25,10 +25,17 @@ def gemm(f: CFunction, path: Path, tuning: Tuning, rows: int, *, fused: bool) ->
     b, b_stride = f.pointer("b", path.product.weights), f.integer("b_stride")
     steps, strips, panels = (f.integer(name) for name in ("steps", "strips", "panels"))
     c, c_stride = f.pointer("c", "float32", written=True), f.integer("c_stride")
-    row_factors, row_zero_points = f.pointer("row_factors", "float32"), f.pointer("row_zero_points", "int32")
+    row_factors, row_zero_points = (
+        f.pointer("row_factors", "float32"),
+        f.pointer("row_zero_points", "int32"),
+    )
     column_sums = f.pointer("column_sums", path.product.sums)
     scales, zero_points = f.pointer("scales", "float32"), f.pointer("zero_points", "uint8")
-    bias, limits, zeros = f.pointer("bias", "float32"), f.pointer("limits", "float32"), f.pointer("zeros", "int32")
+    bias, limits, zeros = (
+        f.pointer("bias", "float32"),
+        f.pointer("limits", "float32"),
+        f.pointer("zeros", "int32"),
+    )
     ahead = f.state("ahead")
 
     def per_column(pointer: Pointer) -> te.Tensor:
@@ -38,7 +45,10 @@ def gemm(f: CFunction, path: Path, tuning: Tuning, rows: int, *, fused: bool) ->
     if int4:
         half, record = INT4_BLOCK // 2, _record(path)
         read = (groups * a_stride, a_stride, record, half * group, *step)
-        left = f.tensor((strips, groups, steps, 2, half // depth, group, depth), View(a, read, path.block_header))
+        left = f.tensor(
+            (strips, groups, steps, 2, half // depth, group, depth),
+            View(a, read, path.block_header),
+        )
         read_b = (b_stride, half * columns, columns * depth, depth, 1)
         right = f.tensor((panels, steps, half // depth, columns, depth), View(b, read_b))
         per_block = (
@@ -48,9 +58,15 @@ def gemm(f: CFunction, path: Path, tuning: Tuning, rows: int, *, fused: bool) ->
         sums = dynamic.multiply_int4(left, right, next(per_block), next(per_block), rows)
         intrinsic = register_int4(path, tuning, rows, steps, ahead)
     else:
-        left = f.tensor((strips, groups, steps, group, depth), View(a, (groups * a_stride, a_stride, *step)))
-        right = f.tensor((panels, steps, columns, depth), View(b, (b_stride, columns * depth, depth, 1)))
-        sums = multiply(left, right, f.tensor((strips, rows, panels, columns), View(zeros, (0, 0, 0, 1))))
+        left = f.tensor(
+            (strips, groups, steps, group, depth), View(a, (groups * a_stride, a_stride, *step))
+        )
+        right = f.tensor(
+            (panels, steps, columns, depth), View(b, (b_stride, columns * depth, depth, 1))
+        )
+        sums = multiply(
+            left, right, f.tensor((strips, rows, panels, columns), View(zeros, (0, 0, 0, 1)))
+        )
         column_scale = per_column(scales)
         intrinsic = register_multiply(path, tuning, rows, steps, ahead)
 
@@ -75,7 +91,10 @@ def gemm(f: CFunction, path: Path, tuning: Tuning, rows: int, *, fused: bool) ->
 def quantize_rows(f: CFunction, path: Path) -> None:
     """emll_quantize_kernel: a [m, k] into groups of rows, `target_stride` apart."""
     source, stride = f.pointer("source", "float32"), f.integer("source_stride")
-    target, group_stride = f.pointer("target", path.a_type, written=True), f.integer("target_stride")
+    target, group_stride = (
+        f.pointer("target", path.a_type, written=True),
+        f.integer("target_stride"),
+    )
     m, k = f.integer("rows"), f.integer("columns")
     factors = f.pointer("factors", "float32", written=True)
     zero_points = f.pointer("zero_points", "int32", written=True)
@@ -89,7 +108,9 @@ def quantize_rows(f: CFunction, path: Path) -> None:
     scale = te.compute((m,), lambda row: dynamic.scale_for(low(row), high(row), 255), "scale")
     inverse = te.compute((m,), lambda row: dynamic.inverse_of(scale(row)), "inverse")
     ops = f.scalar_arithmetic
-    middle = te.compute((m,), lambda row: -128 - ops.round_to_even(rounded(low(row) * inverse(row))), "middle")
+    middle = te.compute(
+        (m,), lambda row: -128 - ops.round_to_even(rounded(low(row) * inverse(row))), "middle"
+    )
     f.part(
         (scale, View(factors, (FACTORS,), SCALE)),
         (inverse, View(factors, (FACTORS,), INVERSE)),
@@ -105,7 +126,9 @@ def quantize_rows(f: CFunction, path: Path) -> None:
             row = te.min(outer * group + inner, m - 1) if group > 1 else outer
             column = (first + chunk) * CHUNK + step * run + within
             ops = f.scalar_arithmetic if edge else f.arithmetic
-            x = dynamic.quantize(ops, a(row, column), inverse(row), zero_point(row)).astype(path.a_type)
+            x = dynamic.quantize(ops, a(row, column), inverse(row), zero_point(row)).astype(
+                path.a_type
+            )
             return tirx.if_then_else(column < k, x, tirx.const(0, path.a_type)) if edge else x
 
         shape = [wide(extent) for extent in (groups, count, steps, group, run)]
@@ -135,7 +158,9 @@ def sum_blocks(f: CFunction, path: Path) -> None:
     step, within = (te.reduce_axis((wide(0), wide(n)), "along") for n in (CHUNK // run, run))
     sums = te.compute(
         (groups, blocks, wide(group)),
-        lambda outer, block, inner: te.sum(a[outer, block, step, inner, within].astype("int16"), [step, within]),
+        lambda outer, block, inner: te.sum(
+            a[outer, block, step, inner, within].astype("int16"), [step, within]
+        ),
         "sums",
     )
     negated = te.compute((*sums.shape, wide(2)), lambda *at: -sums(*at[:3]), "negated")

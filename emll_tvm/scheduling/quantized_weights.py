@@ -35,7 +35,10 @@ def quantize_int4(f: CFunction) -> None:
     """emll_weights_kernel: into the form of MatMulNBits, but with a byte for each zero point."""
     source, n, k, values, scales, zero_points = _parameters(f, "uint8")
     blocks, ops = _blocks(k), f.scalar_arithmetic
-    w, along = f.tensor((n, k), View(source, (k, 1))), te.reduce_axis((wide(0), wide(INT4_BLOCK)), "along")
+    w, along = (
+        f.tensor((n, k), View(source, (k, 1))),
+        te.reduce_axis((wide(0), wide(INT4_BLOCK)), "along"),
+    )
 
     def weight(row: Expr, column: Expr) -> Expr:
         return w[row, te.min(column, k - 1)]
@@ -62,19 +65,27 @@ def quantize_int4(f: CFunction) -> None:
     schedule = f.part(
         (scale, View(scales, (blocks, 1))),
         (zero_point, View(zero_points, (blocks, 1))),
-        (te.compute((n, blocks, wide(HALF)), pair, "pairs"), View(values, (blocks * HALF, HALF, 1))),
+        (
+            te.compute((n, blocks, wide(HALF)), pair, "pairs"),
+            View(values, (blocks * HALF, HALF, 1)),
+        ),
     )
-    block = schedule.merge(*(schedule.get_loops(f"factors_v{n}")[1] for n in range(2)))
-    schedule.compute_at("extremes", block)
+    schedule.compute_at("extremes", schedule.get_loops("factors_v0")[1])
 
 
 def import_int4(f: CFunction) -> None:
     """emll_import_kernel. It moves every value, scale and zero point, and rounds none."""
     source, n, k = f.pointer("source", "uint8"), f.integer("n"), f.integer("k")
-    source_scales, source_zeros = f.pointer("source_scales", "float32"), f.pointer("source_zeros", "uint8")
+    source_scales, source_zeros = (
+        f.pointer("source_scales", "float32"),
+        f.pointer("source_zeros", "uint8"),
+    )
     source_blocks, ratio = f.integer("source_blocks"), f.integer("ratio")
     zeros_stride, per_byte = f.integer("zeros_stride"), f.integer("per_byte")
-    values, scales = f.pointer("values", "uint8", written=True), f.pointer("scales", "float32", written=True)
+    values, scales = (
+        f.pointer("values", "uint8", written=True),
+        f.pointer("scales", "float32", written=True),
+    )
     zero_points = f.pointer("zero_points", "uint8", written=True)
     column_sums = f.pointer("column_sums", "float32", written=True)
 
@@ -94,7 +105,9 @@ def import_int4(f: CFunction) -> None:
 
     def zero_point_of(row: Expr, block: Expr) -> Expr:
         number = tirx.truncdiv(block, ratio)
-        return dynamic.nibble(given_zeros[row, tirx.truncdiv(number, per_byte)], tirx.truncmod(number, per_byte))
+        return dynamic.nibble(
+            given_zeros[row, tirx.truncdiv(number, per_byte)], tirx.truncmod(number, per_byte)
+        )
 
     def in_panels(element: Callable[[Expr, Expr], Expr], name: str) -> te.Tensor:
         def at(panel: Expr, block: Expr, column: Expr) -> Expr:
@@ -105,13 +118,17 @@ def import_int4(f: CFunction) -> None:
     within, block = (te.reduce_axis((wide(0), wide(x)), "along") for x in (INT4_BLOCK, blocks))
 
     def block_sum(row: Expr, block: Expr) -> Expr:
-        steps = value(row, block, within).astype("int32") - zero_point_of(row, block).astype("int32")
+        steps = value(row, block, within).astype("int32") - zero_point_of(row, block).astype(
+            "int32"
+        )
         return te.sum(tirx.Select(block * INT4_BLOCK + within < k, steps, 0), within)
 
     block_sums = te.compute((n, blocks), block_sum, "block_sums")
     totals = te.compute(
         (n,),
-        lambda row: te.sum(rounded(block_sums[row, block].astype("float32") * scale_of(row, block)), block),
+        lambda row: te.sum(
+            rounded(block_sums[row, block].astype("float32") * scale_of(row, block)), block
+        ),
         "totals",
     )
     by_panel = (blocks * INT4_COLUMNS, INT4_COLUMNS, 1)

@@ -15,7 +15,7 @@ from emll_tvm.timing.stopwatch import Stopwatch, is_modelled, require_clock
 from emll_tvm.timing.workloads import Workload
 
 # One packed kind for each product, on a vector, a skinny matrix and a square one.
-_DEFAULT_TYPES = ("f32p", "f16p", "f16f32p", "q8p", "qu8p", "q16p")
+_DEFAULT_TYPES = ("f32p", "f16p", "f16f32p", "q8p", "qu8p", "q16p", "f32s8p", "f32s4p")
 _DEFAULT_SHAPES = ((1, 1024, 512), (7, 2048, 192), (128, 128, 128))
 # The key in a recipe's [peaks] for each product.
 _ARITHMETIC = {
@@ -25,6 +25,8 @@ _ARITHMETIC = {
     "s8": "int8",
     "u8": "int8",
     "s16_s8": "int16",
+    "f32_s8": "int8",
+    "f32_s4": "int8",
 }
 
 

@@ -11,6 +11,7 @@ from emll_tvm.api.requantize import Requantize
 from emll_tvm.api.structs import Execution, GemmDesc
 from emll_tvm.checking.case import random_array
 from emll_tvm.devices.place import Descriptor, Link
+from emll_tvm.reference import dynamic
 from emll_tvm.reference.gemm import Expected, gemm
 from emll_tvm.timing.workloads import Workload
 
@@ -26,7 +27,8 @@ class Job:
         self.workload, self.kind = workload, KINDS[workload.type]
         kind, (_, m, n, k, _) = self.kind, workload
         rng = np.random.default_rng(0)
-        self.a, self.w = random_array(rng, kind.inputs, m, k), random_array(rng, kind.weights, n, k)
+        self.a = random_array(rng, kind.inputs, m, k)
+        self.w = random_array(rng, kind.inputs if kind.dynamic else kind.weights, n, k)
         bias_type = "int32" if kind.sums == "int32" else kind.result
         self.bias = random_array(rng, bias_type, n) if kind.packed else None
         self._a_zero_point = self._w_zero_point = 0
@@ -50,7 +52,11 @@ class Job:
         layer.b_layout.zero_point = self._w_zero_point
         if self._requantize:
             self._requantize._describe(layer, n)
-        links = [] if self.bias is None else [Link(GemmDesc.bias.offset, self.bias)]
+        links = (
+            []
+            if self.bias is None or self.kind.dynamic
+            else [Link(GemmDesc.bias.offset, self.bias)]
+        )
         if output is not None:
             links += [Link(GemmDesc.a.offset, self.a), Link(GemmDesc.c.offset, output, True)]
             links += [] if packed_weights else [Link(GemmDesc.b.offset, self.w)]
@@ -65,6 +71,8 @@ class Job:
 
     @cached_property
     def _expected(self) -> Expected:
+        if self.kind.dynamic:
+            return dynamic.linear(self.a, self.w, self.bias, weights=self.kind.weights)
         return gemm(
             self.a,
             self.w.T,

@@ -10,6 +10,7 @@ import numpy as np
 from emll_tvm.api.arrays import Array
 from emll_tvm.api.manifest import Manifest
 from emll_tvm.api.pack import Pack, PackedWeights
+from emll_tvm.api.plans import pack_for
 from emll_tvm.api.session import Session
 from emll_tvm.api.structs import GemmPlan, fields
 from emll_tvm.devices.description import Cluster
@@ -122,9 +123,7 @@ class Stopwatch:
         if not job.kind.packed:
             return 0
         if job not in self._weights:
-            self._weights[job] = self._pack.pack_weights(
-                job.w.T, sums=job.kind.sums, a_dtype=job.kind.inputs
-            )
+            self._weights[job] = pack_for(self._pack, job.kind, job.w, job.bias)
         return self._weights[job]._weights.handle
 
     def close(self) -> None:

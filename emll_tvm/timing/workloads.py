@@ -131,7 +131,10 @@ def _workload(cells: dict[str, str], row: int, delimiter: str) -> Workload:
     kind = cells.get("type", "").lower()
     if kind not in KINDS:
         plain = ", ".join(name for name in KINDS if not KINDS[name].packed)
-        raise bad("type", f"the types are {plain}, each also with a final p for packed weights")
+        raise bad(
+            "type",
+            f"the types are {plain}, each also with a final p for packed weights, and f32s8p and f32s4p",
+        )
     m, n, k = (count(column, MAX_ELEMENTS) for column in "mnk")
     if max(m * k, n * k, m * n) > MAX_ELEMENTS:
         raise ValueError(f"row {row} is too large: a matrix may have at most 2**28 elements")

@@ -13,12 +13,15 @@ static void quantize_rows(const block *w, const char *source) {
     int64_t rows = smaller(ROWS_IN_HAND, w->rows - first);
     for (int64_t row = first; row < first + rows; row++) {
       factors[row].low = factors[row].high = 0;
-      w->table->float_range(1, k, NULL, &factors[row].low, 0, &factors[row].high, 0, (float *)source + row * stride, 0, NULL, 0, NULL, 0, NULL, 0);
+      w->table->float_range(1, k, NULL, &factors[row].low, 0, &factors[row].high, 0,
+                            (float *)source + row * stride, 0, NULL, 0, NULL, 0, NULL, 0);
     }
     char *target = w->a.data + in_units(first, path->row_group) * group_bytes;
-    path->quantize_rows((const float *)source + first * stride, stride, target, w->a.stride, rows, k, factors + first, w->scratch->row_sums + first);
+    path->quantize_rows((const float *)source + first * stride, stride, target, w->a.stride, rows,
+                        k, factors + first, w->scratch->row_sums + first);
     if (path->sum_blocks)
-      path->sum_blocks(target, group_bytes, target, group_bytes / 2, units_for(rows, path->row_group), units_for(k, EMLL_INT4_BLOCK));
+      path->sum_blocks(target, group_bytes, target, group_bytes / 2,
+                       units_for(rows, path->row_group), units_for(k, EMLL_INT4_BLOCK));
   }
 }
 
@@ -27,17 +30,20 @@ static const char *section_at(const block *w, emll_section section, int64_t byte
   return start ? start + bytes : NULL;
 }
 
-static void multiply(const block *w, int64_t column, int64_t panels, region c, emll_lookahead *ahead) {
+static void multiply(const block *w, int64_t column, int64_t panels, region c,
+                     emll_lookahead *ahead) {
   const emll_path *path = w->path;
   bool int4 = path->product == EMLL_PRODUCT_F32_S4;
   int64_t blocks = int4 ? units_for(w->p->k, EMLL_INT4_BLOCK) : 1;
   const char *b = section_at(w, EMLL_PANELS, in_units(column, path->columns) * w->b.stride);
-  for (emll_strip_run run = {.left = strips_of(w->variant, w->rows)}; next_run(&run, path, w->rows);)
+  for (emll_strip_run run = {.left = strips_of(w->variant, w->rows)};
+       next_run(&run, path, w->rows);)
     w->variant->dynamic[run.height - 1](
         w->a.data + in_units(run.row, path->row_group) * w->a.stride * path->a_size, w->a.stride, b,
-        w->b.stride, int4 ? blocks : w->steps, run.count, panels, (float *)c.data + run.row * c.stride, c.stride,
-        w->scratch->row_factors + run.row, w->scratch->row_sums + run.row,
-        section_at(w, EMLL_COLUMN_SUMS, 4 * column), section_at(w, EMLL_SCALES, 4 * column * blocks),
+        w->b.stride, int4 ? blocks : w->steps, run.count, panels,
+        (float *)c.data + run.row * c.stride, c.stride, w->scratch->row_factors + run.row,
+        w->scratch->row_sums + run.row, section_at(w, EMLL_COLUMN_SUMS, 4 * column),
+        section_at(w, EMLL_SCALES, 4 * column * blocks),
         section_at(w, EMLL_ZERO_POINTS, column * blocks), section_at(w, EMLL_START, 4 * column),
         w->p->limits, emll_zeros, ahead);
 }
@@ -55,7 +61,8 @@ void emll_run_dynamic_block(block *w) {
   w->steps = units_for(stored_depth(path->product, p->k), path->depth);
   emll_lookahead ahead = {(uintptr_t)w->b.data, 0};
   if (panels && w->plan->streams_b)
-    ahead = emll_look_ahead(w, strips_of(w->variant, w->rows).count * panels, w->variant->steps_per_prefetch);
+    ahead = emll_look_ahead(w, strips_of(w->variant, w->rows).count * panels,
+                            w->variant->steps_per_prefetch);
   region c = {element_at(&p->c, w->batch, w->row, w->column), p->c.stride};
   if (panels) multiply(w, w->column, panels, c, &ahead);
   if (whole == w->columns) return;

@@ -74,7 +74,8 @@ _Static_assert(sizeof(emll_gemm_scratch) <= EMLL_USABLE_SCRATCH, "the scratch is
 
 emll_status emll_find_variant(const emll_context *context, emll_type a, emll_type weights,
                               emll_type sums, const emll_variant **variant);
-emll_status emll_variant_of(const emll_context *context, emll_product product, const emll_variant **variant);
+emll_status emll_variant_of(const emll_context *context, emll_product product,
+                            const emll_variant **variant);
 emll_status emll_read_problem(const emll_context *context, const emll_gemm_desc *gemm,
                               emll_problem *problem);
 /* Refuses what emll_gemm would, and runs nothing. */
@@ -137,7 +138,8 @@ static inline bool has_b_zero_point(const emll_problem *problem) {
 static inline int64_t packed_a_stride(const emll_path *path, int64_t depth) {
   int64_t bytes = round_up(depth, path->depth) * path->row_group * path->a_size;
   if (path->product == EMLL_PRODUCT_F32_S4)
-    bytes = units_for(depth, EMLL_INT4_BLOCK) * (EMLL_INT4_BLOCK * path->row_group * path->a_size + path->block_header);
+    bytes = units_for(depth, EMLL_INT4_BLOCK) *
+            (EMLL_INT4_BLOCK * path->row_group * path->a_size + path->block_header);
   return in_units((units_for(bytes, EMLL_CACHE_LINE) | 1) * EMLL_CACHE_LINE, path->a_size);
 }
 

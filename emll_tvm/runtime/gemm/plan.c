@@ -85,7 +85,9 @@ static int64_t plan_depth(const emll_problem *p, bool streams_a) {
 static int64_t plan_columns(const emll_problem *p, int64_t depth, bool pack_a) {
   const emll_variant *variant = p->variant;
   int64_t unit = variant->path->columns, all = round_up(p->n, unit);
-  int64_t column_bytes = round_up(larger(stored_depth(variant->path->product, depth), 1), variant->path->depth) * size_of(p->b.type);
+  int64_t column_bytes =
+      round_up(larger(stored_depth(variant->path->product, depth), 1), variant->path->depth) *
+      size_of(p->b.type);
   int64_t budget = variant->weights_bytes;
   if (streams_weights(p) && p->m > variant->rows && depth == p->k)
     budget = variant->tile_bytes * (p->weights ? 8 : 3) / 4;

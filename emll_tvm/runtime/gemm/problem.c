@@ -2,12 +2,17 @@
 #include "status.h"
 #include "tuned_plans.h"
 
-__attribute__((noinline)) emll_status emll_variant_of(const emll_context *context, emll_product product, const emll_variant **variant) {
-  static const char operators[EMLL_PRODUCTS][12] = {"gemm_f32", "gemm_f16", "gemm_f16", "gemm_s8", "gemm_u8", "gemm_s16", "linear_int8", "linear_int4"};
+__attribute__((noinline)) emll_status emll_variant_of(const emll_context *context,
+                                                      emll_product product,
+                                                      const emll_variant **variant) {
+  static const char operators[EMLL_PRODUCTS][12] = {"gemm_f32",    "gemm_f16",   "gemm_f16",
+                                                    "gemm_s8",     "gemm_u8",    "gemm_s16",
+                                                    "linear_int8", "linear_int4"};
   if ((*variant = planning_variant(context, product))) return EMLL_OK;
   EMLL_TRY(emll_require_operator(context, operators[product]));
   return emll_fail(EMLL_UNSUPPORTED, "this pack has no kernel for %s%s that this CPU can run",
-                   strstr(operators[product], "_") + 1, product == EMLL_PRODUCT_F16 ? " with f16 sums" : "");
+                   strstr(operators[product], "_") + 1,
+                   product == EMLL_PRODUCT_F16 ? " with f16 sums" : "");
 }
 
 emll_status emll_find_variant(const emll_context *context, emll_type a, emll_type weights,
@@ -84,13 +89,19 @@ static emll_status check_types(const emll_gemm_desc *gemm, const emll_problem *p
   return EMLL_OK;
 }
 
-static __attribute__((noinline)) emll_status check_dynamic(const emll_gemm_desc *gemm, emll_problem *p) {
+static __attribute__((noinline)) emll_status check_dynamic(const emll_gemm_desc *gemm,
+                                                           emll_problem *p) {
   const emll_requantization *r = &gemm->requantization;
   prefer_orders(p);
-  EMLL_REQUIRE(p->a.type == EMLL_F32 && p->c.type == EMLL_F32 && (!gemm->sum_type || gemm->sum_type == EMLL_F32), "packed_b holds quantized weights, so a and c must be f32");
-  EMLL_REQUIRE(p->a.order == EMLL_ROW_MAJOR && p->c.order == EMLL_ROW_MAJOR, "packed_b holds quantized weights, so a and c must be row-major");
-  EMLL_REQUIRE(!p->reads_c && !p->a.zero_point && !p->c.zero_point && !has_b_zero_point(p) && !r->multiplier && !r->multipliers && r->scale == 0 && !r->scales,
-               "packed_b holds quantized weights, so the call takes no beta, zero point or requantization");
+  EMLL_REQUIRE(p->a.type == EMLL_F32 && p->c.type == EMLL_F32 &&
+                   (!gemm->sum_type || gemm->sum_type == EMLL_F32),
+               "packed_b holds quantized weights, so a and c must be f32");
+  EMLL_REQUIRE(p->a.order == EMLL_ROW_MAJOR && p->c.order == EMLL_ROW_MAJOR,
+               "packed_b holds quantized weights, so a and c must be row-major");
+  EMLL_REQUIRE(
+      !p->reads_c && !p->a.zero_point && !p->c.zero_point && !has_b_zero_point(p) &&
+          !r->multiplier && !r->multipliers && r->scale == 0 && !r->scales,
+      "packed_b holds quantized weights, so the call takes no beta, zero point or requantization");
   p->limits[0].real = (float)gemm->clamp_min, p->limits[1].real = (float)gemm->clamp_max;
   p->stage = EMLL_STAGE_FUSED;
   return EMLL_OK;

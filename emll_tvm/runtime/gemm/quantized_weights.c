@@ -8,65 +8,88 @@ static emll_status check(const emll_quantized_weights_desc *d) {
   EMLL_TRY(emll_check_struct("weights", d, sizeof *d));
   EMLL_REQUIRE(d->bits == 8 || d->bits == 4, "bits is %d; it can be 8 or 4", d->bits);
   EMLL_TRY(emll_check_extent("n", d->n));
-  EMLL_REQUIRE(d->k >= 0 && d->k <= EMLL_MAX_QUANTIZED_K, "k is %lld; with quantized weights it can be 0 to %d", (long long)d->k, EMLL_MAX_QUANTIZED_K);
-  EMLL_REQUIRE(d->n * (d->k + 1) <= PTRDIFF_MAX / 16, "the weights are larger than the address space");
-  EMLL_REQUIRE(!(((uintptr_t)d->weights | (uintptr_t)d->scales | (uintptr_t)d->bias) & 3), "weights, scales or bias is not aligned for f32");
+  EMLL_REQUIRE(d->k >= 0 && d->k <= EMLL_MAX_QUANTIZED_K,
+               "k is %lld; with quantized weights it can be 0 to %d", (long long)d->k,
+               EMLL_MAX_QUANTIZED_K);
+  EMLL_REQUIRE(d->n * (d->k + 1) <= PTRDIFF_MAX / 16,
+               "the weights are larger than the address space");
+  EMLL_REQUIRE(!(((uintptr_t)d->weights | (uintptr_t)d->scales | (uintptr_t)d->bias) & 3),
+               "weights, scales or bias is not aligned for f32");
   if (!d->values) {
     EMLL_REQUIRE(d->weights || !d->n || !d->k, "weights and values are both NULL");
-    EMLL_REQUIRE(!d->scales && !d->zero_points && !d->block_size, "scales, zero_points and block_size go only with values");
+    EMLL_REQUIRE(!d->scales && !d->zero_points && !d->block_size,
+                 "scales, zero_points and block_size go only with values");
     return EMLL_OK;
   }
-  EMLL_REQUIRE(!d->weights && d->bits == 4 && d->scales, "values need scales and 4 bits, and weights must then be NULL");
-  EMLL_REQUIRE(d->block_size > 0 && d->block_size <= EMLL_MAX_QUANTIZED_K && d->block_size % EMLL_INT4_BLOCK == 0, "block_size is %d; it must be a multiple of %d", d->block_size, EMLL_INT4_BLOCK);
+  EMLL_REQUIRE(!d->weights && d->bits == 4 && d->scales,
+               "values need scales and 4 bits, and weights must then be NULL");
+  EMLL_REQUIRE(d->block_size > 0 && d->block_size <= EMLL_MAX_QUANTIZED_K &&
+                   d->block_size % EMLL_INT4_BLOCK == 0,
+               "block_size is %d; it must be a multiple of %d", d->block_size, EMLL_INT4_BLOCK);
   return EMLL_OK;
 }
 
-static void quantize_int8(const emll_table *table, const emll_quantized_weights_desc *d, emll_weights *w, char *dense) {
+static void quantize_int8(const emll_table *table, const emll_quantized_weights_desc *d,
+                          emll_weights *w, char *dense) {
   table->quantize_int8(d->weights, d->n, d->k, dense, w->sections[EMLL_SCALES], NULL);
   table->sum_rows[EMLL_S8](dense, d->k, w->sections[EMLL_COLUMN_SUMS], d->n, d->k, 0);
 }
 
 /* `room` takes the quantized floats, in the form of MatMulNBits. */
-static void make_int4(const emll_table *table, const emll_quantized_weights_desc *d, emll_weights *w, char *dense, char *room) {
+static void make_int4(const emll_table *table, const emll_quantized_weights_desc *d,
+                      emll_weights *w, char *dense, char *room) {
   static const uint8_t middles = 0x88;
   int64_t ratio = d->values ? d->block_size / EMLL_INT4_BLOCK : 1;
   int64_t blocks = ceil_div(d->k, ratio * EMLL_INT4_BLOCK);
-  const void *values = d->values, *scales = d->scales, *zeros = d->zero_points ? d->zero_points : &middles;
-  int64_t zeros_stride = d->zero_points ? units_for(blocks, 2) : 0, per_byte = d->zero_points ? 2 : blocks;
+  const void *values = d->values, *scales = d->scales,
+             *zeros = d->zero_points ? d->zero_points : &middles;
+  int64_t zeros_stride = d->zero_points ? units_for(blocks, 2) : 0,
+          per_byte = d->zero_points ? 2 : blocks;
   if (!values) {
-    char *made_scales = room + d->n * blocks * EMLL_INT4_BLOCK / 2, *made_zeros = made_scales + d->n * blocks * 4;
+    char *made_scales = room + d->n * blocks * EMLL_INT4_BLOCK / 2,
+         *made_zeros = made_scales + d->n * blocks * 4;
     table->quantize_int4(d->weights, d->n, d->k, room, made_scales, made_zeros);
     values = room, scales = made_scales, zeros = made_zeros, zeros_stride = blocks, per_byte = 1;
   }
-  table->import_int4(values, d->n, d->k, scales, zeros, blocks, ratio, zeros_stride, per_byte, dense, w->sections[EMLL_SCALES], w->sections[EMLL_ZERO_POINTS], w->sections[EMLL_COLUMN_SUMS]);
+  table->import_int4(values, d->n, d->k, scales, zeros, blocks, ratio, zeros_stride, per_byte,
+                     dense, w->sections[EMLL_SCALES], w->sections[EMLL_ZERO_POINTS],
+                     w->sections[EMLL_COLUMN_SUMS]);
 }
 
 static bool scales_are_finite(const emll_table *table, const emll_weights *w) {
   float low = 0, high = 0;
-  table->float_range(1, (int64_t)(emll_section_bytes(w, EMLL_SCALES) / sizeof(float)), NULL, &low, 0, &high, 0, w->sections[EMLL_SCALES], 0, NULL, 0, NULL, 0, NULL, 0);
+  table->float_range(1, (int64_t)(emll_section_bytes(w, EMLL_SCALES) / sizeof(float)), NULL, &low,
+                     0, &high, 0, w->sections[EMLL_SCALES], 0, NULL, 0, NULL, 0, NULL, 0);
   return low >= -FLT_MAX && high <= FLT_MAX;
 }
 
-static emll_status fill(const emll_table *table, const emll_path *path, const emll_quantized_weights_desc *d, emll_weights *w) {
+static emll_status fill(const emll_table *table, const emll_path *path,
+                        const emll_quantized_weights_desc *d, emll_weights *w) {
   if (d->bias && d->n) memcpy(w->sections[EMLL_START], d->bias, (size_t)d->n * sizeof(float));
   if (!d->n || !d->k) return EMLL_OK;
   int64_t depth = stored_depth(path->product, d->k), bytes = d->n * depth;
   /* Its own scales and zero points take 5 bytes for each 16 of values. */
-  char *dense = emll_allocate((size_t)(d->bits == 4 && !d->values ? 2 * bytes + bytes / 16 * 5 : bytes));
+  char *dense =
+      emll_allocate((size_t)(d->bits == 4 && !d->values ? 2 * bytes + bytes / 16 * 5 : bytes));
   if (!dense) return emll_fail(EMLL_OUT_OF_RESOURCES, "out of memory for quantizing the weights");
   if (d->bits == 8) quantize_int8(table, d, w, dense);
   else make_int4(table, d, w, dense, dense + bytes);
-  path->pack_weights[EMLL_COLUMN_MAJOR](dense, depth, w->sections[EMLL_PANELS], w->panel_stride, depth, d->n);
+  path->pack_weights[EMLL_COLUMN_MAJOR](dense, depth, w->sections[EMLL_PANELS], w->panel_stride,
+                                        depth, d->n);
   free(dense);
-  EMLL_REQUIRE(scales_are_finite(table, w), "a %s is infinite or not a number", d->values ? "scale" : "weight");
+  EMLL_REQUIRE(scales_are_finite(table, w), "a %s is infinite or not a number",
+               d->values ? "scale" : "weight");
   return EMLL_OK;
 }
 
-emll_status emll_pack_quantized_weights(emll_context *context, const emll_quantized_weights_desc *desc, emll_weights **packed) {
+emll_status emll_pack_quantized_weights(emll_context *context,
+                                        const emll_quantized_weights_desc *desc,
+                                        emll_weights **packed) {
   EMLL_REQUIRE(context && packed, "context or weights is NULL");
   EMLL_TRY(check(desc));
   const emll_variant *variant;
-  EMLL_TRY(emll_variant_of(context, desc->bits == 8 ? EMLL_PRODUCT_F32_S8 : EMLL_PRODUCT_F32_S4, &variant));
+  EMLL_TRY(emll_variant_of(context, desc->bits == 8 ? EMLL_PRODUCT_F32_S8 : EMLL_PRODUCT_F32_S4,
+                           &variant));
   emll_weights described = emll_describe_weights(variant->path, desc->k, desc->n, true), *weights;
   EMLL_TRY(emll_new_weights(&described, &weights));
   emll_status status = fill(context->kernels.table, variant->path, desc, weights);

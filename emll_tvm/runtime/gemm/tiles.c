@@ -60,7 +60,8 @@ emll_lookahead emll_look_ahead(const block *w, int64_t tiles, int64_t steps_per_
   int64_t prefetches = tiles * larger(w->steps / steps_per_prefetch, 1);
   int64_t pace = ceil_div(bytes, prefetches);
   /* Part of the next block is better than none, but a short lead would be lost at once. */
-  if (pace > EMLL_CACHE_LINE) pace = lead < bytes && pace > EMLL_CACHE_LINE * 5 / 4 ? 0 : EMLL_CACHE_LINE;
+  if (pace > EMLL_CACHE_LINE)
+    pace = lead < bytes && pace > EMLL_CACHE_LINE * 5 / 4 ? 0 : EMLL_CACHE_LINE;
   return (emll_lookahead){(uintptr_t)operand + (uintptr_t)lead, (uintptr_t)pace};
 }
 

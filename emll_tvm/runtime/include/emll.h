@@ -209,7 +209,8 @@ typedef struct emll_quantized_weights_desc {
   int64_t n, k;
   const float *weights; /* [n, k] */
   const float *bias;    /* may be NULL */
-  /* In place of `weights`: the inputs of ONNX Runtime's MatMulNBits, which are not rounded again. */
+  /* In place of `weights`: the inputs of ONNX Runtime's MatMulNBits, which are not rounded again.
+   */
   const uint8_t *values;      /* [n, blocks, block_size / 2] */
   const float *scales;        /* [n, blocks] */
   const uint8_t *zero_points; /* [n, (blocks + 1) / 2], two to a byte; NULL if all are 8 */
@@ -223,7 +224,9 @@ static inline void emll_quantized_weights_desc_init(emll_quantized_weights_desc 
   weights->bits = 8;
 }
 
-EMLL_API emll_status emll_pack_quantized_weights(emll_context *context, const emll_quantized_weights_desc *desc, emll_weights **weights);
+EMLL_API emll_status emll_pack_quantized_weights(emll_context *context,
+                                                 const emll_quantized_weights_desc *desc,
+                                                 emll_weights **weights);
 
 typedef struct emll_gemm_plan {
   uint32_t struct_size;
