@@ -50,7 +50,9 @@ def describe_weights(
         halves = getattr(bias, "dtype", None) == F16
         arrays["bias"] = per_column("bias", np.asarray(bias, F32) if halves else bias, F32, desc.n)
     links = [
-        Link(getattr(QuantizedWeightsDesc, field).offset, np.require(array, requirements="CA"))
+        Link(
+            getattr(QuantizedWeightsDesc, field).offset, np.require(array, requirements=("C", "A"))
+        )
         for field, array in arrays.items()
     ]
     return Descriptor(desc, links)
@@ -65,7 +67,8 @@ def _imported(given: MatMulNBits) -> tuple[QuantizedWeightsDesc, dict[str, Array
     b, blocks = as_array("b", given.b, [U8]), -(-k // size)
     if b.ndim < 2 or b.shape[1:] not in ((blocks, size // 2), (blocks * size // 2,)):
         raise ValueError(
-            f"b has the shape {b.shape}; with this k and block_size it must be (N, {blocks}, {size // 2})"
+            f"b has the shape {b.shape}; with this k and block_size "
+            f"it must be (N, {blocks}, {size // 2})"
         )
     n = len(b)
 

@@ -186,7 +186,7 @@ class Product:
             gemm.a_layout.type, gemm.c_layout.type = TYPES[a.dtype], TYPES[out.dtype]
             self._session.run(self._prepared, gemm, a, out)
         elif self._b.dynamic and rows <= MAX_EXTENT:
-            out[...] = self.run(np.require(a, requirements="CA"), None, None)
+            out[...] = self.run(np.require(a, requirements=("C", "A")), None, None)
         else:
             self._run_strided(gemm, a, b, out)
         return out

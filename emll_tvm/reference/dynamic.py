@@ -21,7 +21,7 @@ def linear(
 ) -> Expected:
     """With int8 weights the result is exact; with int4, blocks are summed in floats."""
     low, high = clamp or (None, None)
-    limits = -np.inf if low is None else low, np.inf if high is None else high
+    limits = F32(-np.inf if low is None else low), F32(np.inf if high is None else high)
     added = np.asarray(0 if bias is None else bias, F32)
     steps, zero_points, scales = quantize_rows(x)
     with np.errstate(invalid="ignore", over="ignore"):
@@ -29,12 +29,12 @@ def linear(
             values, column_scales = quantize_int8(np.asarray(weight))
             totals = (steps - zero_points) @ values.T
             result = totals.astype(F32) * column_scales * scales + added
-            return Expected(np.clip(result, *map(F32, limits)).astype(np.float64), 0)
+            return Expected(np.clip(result, *limits).astype(np.float64), 0)
         w = dequantized(weight, "int4")
         exact = (steps - zero_points) @ w.T * scales + added
         magnitude = (np.abs(steps) + np.abs(zero_points)) @ np.abs(w.T) * scales + np.abs(added)
     bound = error_bound(magnitude, w.shape[1] // BLOCK + 4, F32)
-    return Expected(np.clip(exact, *map(F32, limits)), bound)
+    return Expected(np.clip(exact, *limits), bound)
 
 
 def input_error(x: Array, weight: Array | MatMulNBits, weights: str | None = None) -> Array:

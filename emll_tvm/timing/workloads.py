@@ -133,7 +133,8 @@ def _workload(cells: dict[str, str], row: int, delimiter: str) -> Workload:
         plain = ", ".join(name for name in KINDS if not KINDS[name].packed)
         raise bad(
             "type",
-            f"the types are {plain}, each also with a final p for packed weights, and f32s8p and f32s4p",
+            f"the types are {plain}, each also with a final p for packed weights, "
+            "and f32s8p and f32s4p",
         )
     m, n, k = (count(column, MAX_ELEMENTS) for column in "mnk")
     if max(m * k, n * k, m * n) > MAX_ELEMENTS:
