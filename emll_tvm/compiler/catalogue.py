@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from emll_tvm.api.plans import KINDS
 from emll_tvm.compiler.maps import Map
 from emll_tvm.compiler.operators import GEMMS, MAPS, OPERATORS
-from emll_tvm.compiler.operators.ranges import FLOAT_RANGE
 from emll_tvm.compiler.recipes import Recipe
 from emll_tvm.compiler.tuned_plans import tile_heights
 from emll_tvm.intrinsics.paths import PATHS, Path, size_of
@@ -217,7 +216,6 @@ def _shared_kernels(architecture: str) -> Iterator[tuple[set[str], str, Kernel]]
             )
             users = {"sum", "linear_int8"} if (function, dtype) == ("sum_rows", "int8") else {"sum"}
             yield integer | users, f"{function}[{c_type(dtype)}]", kernel
-    yield {"linear_int8", "linear_int4"}, "float_range", _map_kernel(FLOAT_RANGE)
     for function in ("quantize_int8", "quantize_int4", "import_int4"):
         kernel = Kernel(f"emll_{function}", f"quantized_weights.{function}")
         yield {f"linear_{function[-4:]}"}, function, kernel

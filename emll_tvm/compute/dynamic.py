@@ -4,6 +4,7 @@ import numpy as np
 from tvm import te, tirx
 from tvm.ir import Expr
 
+from emll_tvm.compute import ranges
 from emll_tvm.compute.arithmetic import Arithmetic, rounded, saturate, wide
 
 _SMALLEST = float(np.finfo(np.float32).tiny)
@@ -11,6 +12,11 @@ _SMALLEST = float(np.finfo(np.float32).tiny)
 
 def real(value: float) -> Expr:
     return tirx.const(value, "float32")
+
+
+def extremes(x: Expr, along: Expr) -> tuple[Expr, Expr]:
+    """The lowest and the highest of x and 0. NaN passes through."""
+    return tuple(te.comm_reducer(ranges.widen, lambda *_: (real(0), real(0)))((x, x), along))
 
 
 def scale_for(low: Expr, high: Expr, steps: int) -> Expr:

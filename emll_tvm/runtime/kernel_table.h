@@ -60,21 +60,16 @@ typedef void emll_gemm_kernel(const void *a, int64_t a_stride, const void *b, in
                               int64_t start_step, const void *limits, const void *multipliers,
                               const void *shifts, int64_t channel_step, void *ahead);
 
-/* The caller gives the range of a row and 0, and emll_quantize_kernel derives the rest. */
-typedef struct {
-  float low, high, scale, inverse;
-} emll_row_factors;
-
-/* Quantizes float rows of a into the path's layout. */
+/* Quantizes float rows of a into the path's layout, and gives each one's factors. */
 typedef void emll_quantize_kernel(const void *source, int64_t source_stride, void *target,
                                   int64_t target_stride, int64_t rows, int64_t columns,
-                                  void *factors, void *zero_points);
+                                  void *scales, void *inverses, void *zero_points);
 
 /* c = clamp(a * b + bias) in floats, for quantized rows and the sections of emll_weights. The
  * `steps` of int4 are blocks. */
 typedef void emll_dynamic_kernel(const void *a, int64_t a_stride, const void *b, int64_t b_stride,
                                  int64_t steps, int64_t strips, int64_t panels, void *c,
-                                 int64_t c_stride, const void *row_factors,
+                                 int64_t c_stride, const void *row_scales,
                                  const void *row_zero_points, const void *column_sums,
                                  const void *scales, const void *zero_points, const void *bias,
                                  const void *limits, const void *zeros, void *ahead);
@@ -202,7 +197,6 @@ typedef struct {
   emll_outer_product_kernel *subtract_outer_product;
   emll_requantize_kernel *requantize[EMLL_ROUNDINGS][3]; /* by bytes in a result */
   emll_blend_kernel *blend[EMLL_TYPES][EMLL_TYPES];      /* [sums][result] */
-  emll_map_kernel *float_range;
   emll_weights_kernel *quantize_int8, *quantize_int4;
   emll_import_kernel *import_int4;
 } emll_table;

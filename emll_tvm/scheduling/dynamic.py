@@ -13,8 +13,7 @@ from emll_tvm.scheduling.function import CFunction, Extent, Pointer, View
 from emll_tvm.scheduling.gemm import schedule_tiles
 
 CHUNK = 32  # values of a row that are quantized at a time; for int4, a block
-FACTORS = 4  # words in an emll_row_factors
-LOW, HIGH, SCALE, INVERSE = range(FACTORS)
+SHORT_RUN = 8
 
 
 def gemm(f: CFunction, path: Path, tuning: Tuning, rows: int, *, fused: bool) -> None:
@@ -25,10 +24,8 @@ def gemm(f: CFunction, path: Path, tuning: Tuning, rows: int, *, fused: bool) ->
     b, b_stride = f.pointer("b", path.product.weights), f.integer("b_stride")
     steps, strips, panels = (f.integer(name) for name in ("steps", "strips", "panels"))
     c, c_stride = f.pointer("c", "float32", written=True), f.integer("c_stride")
-    row_factors, row_zero_points = (
-        f.pointer("row_factors", "float32"),
-        f.pointer("row_zero_points", "int32"),
-    )
+    row_scales = f.pointer("row_scales", "float32")
+    row_zero_points = f.pointer("row_zero_points", "int32")
     column_sums = f.pointer("column_sums", path.product.sums)
     scales, zero_points = f.pointer("scales", "float32"), f.pointer("zero_points", "uint8")
     bias, limits, zeros = (
@@ -70,7 +67,7 @@ def gemm(f: CFunction, path: Path, tuning: Tuning, rows: int, *, fused: bool) ->
         column_scale = per_column(scales)
         intrinsic = register_multiply(path, tuning, rows, steps, ahead)
 
-    row_scale = f.tensor((strips, rows), View(row_factors, (rows * FACTORS, FACTORS), SCALE))
+    row_scale = f.tensor((strips, rows), View(row_scales, (rows, 1)))
     row_zero_point = f.tensor((strips, rows), View(row_zero_points, (rows, 1)))
     column_sum, added = per_column(column_sums), per_column(bias)
     bounds = f.tensor((2,), View(limits, (1,)))
@@ -96,55 +93,59 @@ def quantize_rows(f: CFunction, path: Path) -> None:
         f.integer("target_stride"),
     )
     m, k = f.integer("rows"), f.integer("columns")
-    factors = f.pointer("factors", "float32", written=True)
+    scales, inverses = (f.pointer(name, "float32", written=True) for name in ("scales", "inverses"))
     zero_points = f.pointer("zero_points", "int32", written=True)
-    group, run = path.row_group, path.depth if path.row_group > 1 else CHUNK
-    groups = (m - 1) // group + 1
+    group, record = path.row_group, _record(path)
+    _find_factors(f, f.tensor((m, k), View(source, (stride, 1))), scales, inverses, zero_points)
 
-    def factor(which: int) -> te.Tensor:
-        return f.tensor((m,), View(factors, (FACTORS,), which))
-
-    low, high = factor(LOW), factor(HIGH)
-    scale = te.compute((m,), lambda row: dynamic.scale_for(low(row), high(row), 255), "scale")
-    inverse = te.compute((m,), lambda row: dynamic.inverse_of(scale(row)), "inverse")
-    ops = f.scalar_arithmetic
-    middle = te.compute(
-        (m,), lambda row: -128 - ops.round_to_even(rounded(low(row) * inverse(row))), "middle"
-    )
-    f.part(
-        (scale, View(factors, (FACTORS,), SCALE)),
-        (inverse, View(factors, (FACTORS,), INVERSE)),
-        (middle, View(zero_points, (1,))),
-    )
-
-    def chunks(first: Expr, count: Extent, steps: Extent, run: int, *, edge: bool) -> None:
+    def store(first: Expr, count: Extent, steps: Extent, run: int, *, edge: bool) -> None:
         """Beyond a's last row that row is repeated, and beyond its last column are zeros."""
-        a, inverse = f.tensor((m, k), View(source, (stride, 1))), factor(INVERSE)
-        zero_point = f.tensor((m,), View(zero_points, (1,)))
+        a = f.tensor((m, k), View(source, (stride, 1)))
+        inverse, zero_point = (f.tensor((m,), View(x, (1,))) for x in (inverses, zero_points))
 
         def element(outer: Expr, chunk: Expr, step: Expr, inner: Expr, within: Expr) -> Expr:
             row = te.min(outer * group + inner, m - 1) if group > 1 else outer
-            column = (first + chunk) * CHUNK + step * run + within
+            column = first + chunk * CHUNK + step * run + within
             ops = f.scalar_arithmetic if edge else f.arithmetic
             x = dynamic.quantize(ops, a(row, column), inverse(row), zero_point(row)).astype(
                 path.a_type
             )
             return tirx.if_then_else(column < k, x, tirx.const(0, path.a_type)) if edge else x
 
-        shape = [wide(extent) for extent in (groups, count, steps, group, run)]
-        strides = (group_stride, _record(path), group * run, run, 1)
-        view = View(target, strides, first * _record(path) + path.block_header)
+        shape = [wide(extent) for extent in ((m - 1) // group + 1, count, steps, group, run)]
+        offset = first // CHUNK * record + path.block_header + first % CHUNK * group
+        view = View(target, (group_stride, record, group * run, run, 1), offset)
         schedule = f.part((te.compute(shape, element, "quantized"), view))
         if not edge:
             *_, step, inner, within = schedule.get_loops("quantized")
-            schedule.unroll(step)
-            schedule.unroll(inner)
+            for loop in (step, inner) if isinstance(steps, int) else (inner,):
+                schedule.unroll(loop)
             schedule.vectorize(within)
 
-    chunks(wide(0), k // CHUNK, CHUNK // run, run, edge=False)
+    run = path.depth if group > 1 else CHUNK
+    store(wide(0), k // CHUNK, CHUNK // run, run, edge=False)
+    store(k // CHUNK * CHUNK, 1, k % CHUNK // SHORT_RUN, SHORT_RUN, edge=False)
     padded = CHUNK if path.product == F32_S4 else path.depth
-    steps = ((k % CHUNK - 1) // padded + 1) * (padded // path.depth)
-    chunks(k // CHUNK, 1, steps, path.depth, edge=True)
+    done, end = k // SHORT_RUN * SHORT_RUN, ((k - 1) // padded + 1) * padded
+    store(done, 1, (end - done) // path.depth, path.depth, edge=True)
+
+
+def _find_factors(
+    f: CFunction, a: te.Tensor, scales: Pointer, inverses: Pointer, zero_points: Pointer
+) -> None:
+    """The order of minima and maxima makes no difference, so LLVM vectorizes their loop itself."""
+    rows, along = a.shape[:1], te.reduce_axis((wide(0), a.shape[1]), "along")
+    low, high = te.compute(rows, lambda row: dynamic.extremes(a[row, along], along), "extremes")
+
+    def factors(row: Expr) -> tuple[Expr, Expr, Expr]:
+        scale = dynamic.scale_for(low(row), high(row), 255)
+        inverse = dynamic.inverse_of(scale)
+        return scale, inverse, -128 - f.scalar_arithmetic.round_to_even(rounded(low(row) * inverse))
+
+    views = (View(pointer, (1,)) for pointer in (scales, inverses, zero_points))
+    schedule = f.part(*zip(te.compute(rows, factors, "factors"), views, strict=True))
+    schedule.compute_at("extremes", schedule.get_loops("factors_v0")[0])
+    schedule.decompose_reduction("extremes", schedule.get_loops("extremes")[-1])
 
 
 def sum_blocks(f: CFunction, path: Path) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from tvm import te, tirx
 from tvm.ir import Expr
 
-from emll_tvm.compute import dynamic, ranges
+from emll_tvm.compute import dynamic
 from emll_tvm.compute.arithmetic import maximum, rounded, wide
 from emll_tvm.compute.dynamic import real
 from emll_tvm.intrinsics.paths import INT4_BLOCK, INT4_COLUMNS
@@ -43,9 +43,8 @@ def quantize_int4(f: CFunction) -> None:
     def weight(row: Expr, column: Expr) -> Expr:
         return w[row, te.min(column, k - 1)]
 
-    def extremes(row: Expr, block: Expr) -> Expr:
-        x = weight(row, block * INT4_BLOCK + along)
-        return te.comm_reducer(ranges.widen, lambda *_: (real(0), real(0)))((x, x), along)
+    def extremes(row: Expr, block: Expr) -> tuple[Expr, Expr]:
+        return dynamic.extremes(weight(row, block * INT4_BLOCK + along), along)
 
     def steps(x: Expr, scale: Expr, start: Expr) -> Expr:
         moved = ops.round_to_even(rounded(x * dynamic.inverse_of(scale))) + start.astype("int32")

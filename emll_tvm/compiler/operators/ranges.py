@@ -20,4 +20,3 @@ MAPS = [
         ("range", "every_value", "int16", "requantize"),
     )
 ]
-FLOAT_RANGE = MAPS[0]

@@ -8,17 +8,13 @@ enum { ROWS_IN_HAND = 8 }; /* they are read twice, and should still be in L1 the
 static void quantize_rows(const block *w, const char *source) {
   const emll_path *path = w->path;
   int64_t k = w->p->k, stride = w->p->a.stride, group_bytes = w->a.stride * path->a_size;
-  emll_row_factors *factors = w->scratch->row_factors;
+  float inverses[ROWS_IN_HAND];
   for (int64_t first = 0; first < w->rows; first += ROWS_IN_HAND) {
     int64_t rows = smaller(ROWS_IN_HAND, w->rows - first);
-    for (int64_t row = first; row < first + rows; row++) {
-      factors[row].low = factors[row].high = 0;
-      w->table->float_range(1, k, NULL, &factors[row].low, 0, &factors[row].high, 0,
-                            (float *)source + row * stride, 0, NULL, 0, NULL, 0, NULL, 0);
-    }
     char *target = w->a.data + in_units(first, path->row_group) * group_bytes;
     path->quantize_rows((const float *)source + first * stride, stride, target, w->a.stride, rows,
-                        k, factors + first, w->scratch->row_sums + first);
+                        k, w->scratch->row_scales + first, inverses,
+                        w->scratch->row_zero_points + first);
     if (path->sum_blocks)
       path->sum_blocks(target, group_bytes, target, group_bytes / 2,
                        units_for(rows, path->row_group), units_for(k, EMLL_INT4_BLOCK));
@@ -41,8 +37,8 @@ static void multiply(const block *w, int64_t column, int64_t panels, region c,
     w->variant->dynamic[run.height - 1](
         w->a.data + in_units(run.row, path->row_group) * w->a.stride * path->a_size, w->a.stride, b,
         w->b.stride, int4 ? blocks : w->steps, run.count, panels,
-        (float *)c.data + run.row * c.stride, c.stride, w->scratch->row_factors + run.row,
-        w->scratch->row_sums + run.row, section_at(w, EMLL_COLUMN_SUMS, 4 * column),
+        (float *)c.data + run.row * c.stride, c.stride, w->scratch->row_scales + run.row,
+        w->scratch->row_zero_points + run.row, section_at(w, EMLL_COLUMN_SUMS, 4 * column),
         section_at(w, EMLL_SCALES, 4 * column * blocks),
         section_at(w, EMLL_ZERO_POINTS, column * blocks), section_at(w, EMLL_START, 4 * column),
         w->p->limits, emll_zeros, ahead);

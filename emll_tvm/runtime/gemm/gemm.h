@@ -66,7 +66,8 @@ typedef struct {
   char sums[512 << 10];
   char staged_c[256 << 10]; /* results on their way to a column-major c, or to c's last columns */
   int32_t column_sums[EMLL_BLOCK_SIDE], column_start[EMLL_BLOCK_SIDE], row_sums[EMLL_BLOCK_SIDE];
-  emll_row_factors row_factors[EMLL_BLOCK_SIDE];
+  float row_scales[EMLL_BLOCK_SIDE]; /* of a dynamic product, with these */
+  int32_t row_zero_points[EMLL_BLOCK_SIDE];
   int32_t edge_start[EMLL_MAX_COLUMNS], edge_multipliers[EMLL_MAX_COLUMNS],
       edge_shifts[EMLL_MAX_COLUMNS];
 } emll_gemm_scratch;

@@ -56,11 +56,11 @@ static void make_int4(const emll_table *table, const emll_quantized_weights_desc
                      w->sections[EMLL_COLUMN_SUMS]);
 }
 
-static bool scales_are_finite(const emll_table *table, const emll_weights *w) {
-  float low = 0, high = 0;
-  table->float_range(1, (int64_t)(emll_section_bytes(w, EMLL_SCALES) / sizeof(float)), NULL, &low,
-                     0, &high, 0, w->sections[EMLL_SCALES], 0, NULL, 0, NULL, 0, NULL, 0);
-  return low >= -FLT_MAX && high <= FLT_MAX;
+static bool scales_are_finite(const emll_weights *w) {
+  const float *scales = (const float *)w->sections[EMLL_SCALES];
+  for (uint64_t n = emll_section_bytes(w, EMLL_SCALES) / sizeof *scales; n--;)
+    if (!(__builtin_fabsf(scales[n]) <= FLT_MAX)) return false;
+  return true;
 }
 
 static emll_status fill(const emll_table *table, const emll_path *path,
@@ -77,7 +77,7 @@ static emll_status fill(const emll_table *table, const emll_path *path,
   path->pack_weights[EMLL_COLUMN_MAJOR](dense, depth, w->sections[EMLL_PANELS], w->panel_stride,
                                         depth, d->n);
   free(dense);
-  EMLL_REQUIRE(scales_are_finite(table, w), "a %s is infinite or not a number",
+  EMLL_REQUIRE(scales_are_finite(w), "a %s is infinite or not a number",
                d->values ? "scale" : "weight");
   return EMLL_OK;
 }
