@@ -24,6 +24,7 @@ LANES = {"float16": ".8h", "float32": ".4s", "int32": ".4s"}
 
 def each_variant(condition=lambda _: True):
     variants = [v for each in CATALOGUES.values() for v in each.variants if condition(v)]
+    variants = [v for v in variants if v.path.multiply]  # the others are LLVM's own loops
     assert variants
     return pytest.mark.parametrize(
         "variant", variants, ids=lambda v: f"{v.recipe.name}-{v.path.name}"

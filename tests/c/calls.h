@@ -64,6 +64,21 @@ static emll_status packed_gemm(arguments x) {
   return status;
 }
 
+static emll_status quantized_layer(arguments x, int32_t bits) {
+  DESCRIBE(emll_quantized_weights_desc);
+  d.bits = bits, d.n = d.k = x.columns, d.weights = d.bias = x.in;
+  emll_gemm_desc layer = product(x);
+  emll_weights *weights = NULL;
+  emll_status status = emll_pack_quantized_weights(x.context, &d, &weights);
+  layer.b = NULL, layer.packed_b = weights;
+  if (status == EMLL_OK) status = emll_gemm(x.context, &layer);
+  emll_free_weights(weights);
+  return status;
+}
+
+static emll_status int8_layer(arguments x) { return quantized_layer(x, 8); }
+static emll_status int4_layer(arguments x) { return quantized_layer(x, 4); }
+
 static emll_status requantize(arguments x) {
   DESCRIBE(emll_requantize_desc);
   d.rows = x.rows, d.columns = x.columns, d.sums = x.in, d.c = x.out, d.c_layout.type = EMLL_S8;
@@ -247,6 +262,8 @@ static const call calls[] = {
     CALL(gemm, 4),
     CALL(plan_gemm, 4),
     PACKING(packed_gemm, 4),
+    PACKING(int8_layer, 4),
+    PACKING(int4_layer, 4),
     CALL(requantize, 4),
     PACKING(tflite_gemm, 4),
     CALL(acl_validate, 1),

@@ -142,6 +142,32 @@ static void weights_outlive_their_context(emll_context *context) {
   emll_free_weights(weights);
 }
 
+/* The rows of a lie apart, in a batch of two. */
+static void quantized_weights(emll_context *context) {
+  static const float w[2 * 3] = {7, 9, 11, 8, 10, 12}, apart[] = {1, 2, 3, -1, -1, 4, 5, 6};
+  emll_quantized_weights_desc desc;
+  emll_quantized_weights_desc_init(&desc);
+  desc.n = 2, desc.k = 3;
+  emll_weights *weights = NULL;
+  FAILS(emll_pack_quantized_weights(context, &desc, &weights), EMLL_INVALID_ARGUMENT, "both NULL");
+  desc.weights = w, desc.bits = 2;
+  FAILS(emll_pack_quantized_weights(context, &desc, &weights), EMLL_INVALID_ARGUMENT, "bits is 2");
+  for (desc.bits = 4; desc.bits <= 8; desc.bits += 4) {
+    EXPECT(emll_pack_quantized_weights(context, &desc, &weights) == EMLL_OK);
+    emll_gemm_desc layer = good_gemm();
+    layer.a = apart, layer.b = NULL, layer.packed_b = weights;
+    layer.m = 1, layer.batch = 2, layer.a_layout.batch_stride = 5, layer.c_layout.batch_stride = 2;
+    EXPECT(emll_gemm(context, &layer) == EMLL_OK);
+    for (int n = 0; n < 4; n++) EXPECT(c[n] > 0.96f * product[n] && c[n] < 1.04f * product[n]);
+#define WITH_WEIGHTS(change) (gemm.b = NULL, gemm.packed_b = weights, change)
+    REFUSED(WITH_WEIGHTS(gemm.a_layout.type = EMLL_S8), "must be f32");
+    REFUSED(WITH_WEIGHTS(gemm.c_layout.order = EMLL_COLUMN_MAJOR), "row-major");
+    REFUSED(WITH_WEIGHTS(gemm.beta = 1), "no beta");
+    REFUSED(WITH_WEIGHTS(gemm.bias = w), "holds a bias");
+    emll_free_weights(weights);
+  }
+}
+
 static void bad_options(void) {
   emll_context *context = NULL;
   emll_options options;
@@ -190,6 +216,7 @@ int main(void) {
   descriptor_of_a_later_release(context);
   empty_products_need_no_pointers(context);
   weights_outlive_their_context(context);
+  quantized_weights(context);
   bad_options();
   multipliers();
   emll_destroy(context);

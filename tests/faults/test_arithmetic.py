@@ -17,6 +17,7 @@ PATHS = [
     (device, path)
     for device in ("arm64", "armv7", "host")
     for path in Catalogue(recipes_for([device])).paths
+    if not path.product.dynamic  # test_quantized_layers.py has their extremes
 ]
 FLOATS, BYTES = ("f32", "f16_f32", "f16"), ("s8", "u8")
 

@@ -19,6 +19,7 @@ from support.elf import Binary
 from emll_tvm import PlaceError
 from emll_tvm.api.structs import PACK_BIAS, TYPES, GemmDesc, Layout
 from emll_tvm.checking.check import ELEMENTWISE, check_elementwise, distinct_variants, products
+from emll_tvm.checking.dynamic_cases import WEIGHTS, dynamic_case
 from emll_tvm.checking.gemm_cases import DEPTHS, gemm_cases
 from emll_tvm.devices.place import Descriptor, Link
 
@@ -70,6 +71,13 @@ def test_no_product_strays_from_operands_that_end_beside_a_tile(agent, flush_at)
     """Each variant meets each height, width, depth and kind of call, in random company."""
     rng = np.random.default_rng(list(flush_at.encode()))
     for variant in distinct_variants(agent.manifest):
+        if variant.product in WEIGHTS:
+            sizes = around(variant.rows), around(variant.columns), around(4, 8, 16, 32, 64)
+            shapes = zip(*map(cycle, sizes[:2]), sizes[2], strict=False)
+            with agent.load_variant(variant, flush_at) as pack:
+                cases = (dynamic_case(WEIGHTS[variant.product], *shape) for shape in shapes)
+                assert failures(pack, cases) == [], variant
+            continue
         kinds = [case for case in gemm_cases(variant) if len(case.a) >= variant.rows]
         kinds = [case for case in kinds if len(case.b) >= max(DEPTHS)]
         axes = [kinds, around(variant.rows), around(variant.columns), around(4, 8, 16, 32, 64)]
