@@ -10,6 +10,7 @@ import sys
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from functools import cache
+from itertools import cycle
 
 import numpy as np
 import pytest
