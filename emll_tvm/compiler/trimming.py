@@ -10,9 +10,6 @@ from emll_tvm.errors import BuildError
 from emll_tvm.intrinsics.paths import PATHS, Path
 from emll_tvm.tuning.records import Choice
 
-# Each of these serves one type, so there is nothing in it to leave out.
-_OWN_OPERATORS = {"f32s8p": "linear_int8", "f32s4p": "linear_int4"}
-
 
 def trimmed_catalogue(
     recipes: list[Recipe], types: Collection[str], named: Sequence[str], choices: Sequence[Choice]
@@ -20,7 +17,7 @@ def trimmed_catalogue(
     """What the types need for any shape, and the whole of the `named` operators."""
     types = sorted(set(types))
     operators = chosen_operators([*named, *map(_operator_for, types)])
-    parted = {_operator_for(name) for name in types if name not in _OWN_OPERATORS} - set(named)
+    parted = set(operators).intersection(GEMMS) - set(named)
     left_out = {
         path.name
         for operator in parted
@@ -35,7 +32,7 @@ def trimmed_catalogue(
     ]
     catalogue = Catalogue(recipes, operators, wanted, left_out)
     for name in types:
-        if name not in _OWN_OPERATORS and not any(_runs_on(name, p) for p in catalogue.paths):
+        if not any(_runs_on(name, path) for path in catalogue.paths):
             cores = " or ".join(recipe.name for recipe in recipes)
             hint = "; f16f32 has fp32 sums, and runs there" if KINDS[name].sums == "float16" else ""
             raise BuildError(f"no kernel for {cores} computes the type {name}{hint}")
@@ -43,8 +40,6 @@ def trimmed_catalogue(
 
 
 def _operator_for(type_name: str) -> str:
-    if type_name in _OWN_OPERATORS:
-        return _OWN_OPERATORS[type_name]
     return next(name for name in GEMMS if KINDS[type_name].product in GEMMS[name])
 
 
