@@ -73,6 +73,15 @@ def test_any_program_still_links_with_it(trimmed):
     assert declared and declared <= Binary(trimmed / "lib/libemll.so").symbols.keys()
 
 
+@pytest.mark.parametrize("core", ["cortex-a55", "cortex-a7"])
+def test_a_core_s_pack_for_int8_layers_is_under_100_kb(tmp_path, core):
+    (tmp_path / "layers.csv").write_text("type,m,n,k\nf32s8p,7,64,32\n")
+    pack = emll_tvm.build(core, tmp_path / "pack", workloads=tmp_path / "layers.csv")
+    libraries = (pack / "lib/libemll.so", pack / "lib/libemll_kernels.so")
+    assert sum(library.stat().st_size for library in libraries) < 100_000
+    assert "match the reference" in output_of("check", pack, "--on", f"qemu:{core}")
+
+
 def test_every_view_is_listed():
     assert {source.stem.partition("_")[0] for source in RUNTIME.glob("views/*.c")} == set(VIEWS)
 

@@ -29,6 +29,7 @@ C_FLAGS = (
 # A trimmed pack favours size, except in what every call runs.
 TRIMMED_FLAGS = ("-fno-unwind-tables", "-fno-asynchronous-unwind-tables", "-fdata-sections")
 HOT_SOURCES = ("gemm/*.c", "map.c", "matrix.c", "requantization.c", "thread_pool.c", "workers.c")
+COLD_SOURCES = ("gemm/quantized_weights.c", "gemm/weights_*.c")  # they run once for a layer
 # Android 15 has pages of 16 KiB.
 LINK_FLAGS = ("-Wl,--gc-sections", "-Wl,-z,max-page-size=16384", "-Wl,-z,noexecstack")
 # zig's own option would drop the functions' names too.
@@ -114,7 +115,8 @@ class Linker:
         if not self._trimmed_to:
             return ()
         flags = (*TRIMMED_FLAGS, *(self._target.small_zig_flags if self._uses_zig else ()))
-        return flags if any(map(source.match, HOT_SOURCES)) else (*flags, "-Os")
+        hot = any(map(source.match, HOT_SOURCES)) and not any(map(source.match, COLD_SOURCES))
+        return flags if hot else (*flags, "-Os")
 
     def _compile(self, sources: Iterable[Path]) -> list[Path]:
         objects = {source: self._folder / _object_name(source) for source in sources}

@@ -52,6 +52,7 @@ _X86_64 = Target(
     tuple(FEATURES["avx2"]),
     "x86_64-linux-gnu.2.17",
     "x86_64-linux-gnu.2.17",
+    small_zig_flags=("-Os",),  # its kernels are twice the size of Arm's
     static_agent=False,  # it needs no emulator, and zig takes a minute or two to build each musl
 )
 TARGETS = (
