@@ -3,7 +3,7 @@
 import ctypes
 import subprocess
 
-from emll_tvm.api import structs
+from emll_tvm.api import structs, weights_file
 from emll_tvm.api.views import emll_structs
 from emll_tvm.compiler.catalogue import c_type
 
@@ -17,6 +17,10 @@ STRUCTS = {
     "emll_requantization": structs.Requantization,
     "emll_gemm_desc": structs.GemmDesc,
     "emll_gemm_plan": structs.GemmPlan,
+    "emll_named_layer": weights_file.NamedLayer,
+    "emll_save_desc": weights_file.SaveDesc,
+    "emll_open_desc": weights_file.OpenDesc,
+    "emll_layer_info": weights_file.LayerInfo,
     "emll_layers_product_desc": emll_structs.ProductDesc,
     "emll_layers_bias_desc": emll_structs.BiasDesc,
     "emll_layers_sum_desc": emll_structs.SumDesc,
@@ -41,7 +45,7 @@ def claims():
 
 
 def test_sizes_offsets_and_constants_agree_with_the_header(host_pack):
-    lines = ["#include <stddef.h>", '#include "emll_layers.h"']
+    lines = ["#include <stddef.h>", '#include "emll_layers.h"', '#include "emll_weights_file.h"']
     lines += [f'_Static_assert({claim}, "{claim}");' for claim in claims()]
     command = ["gcc", "-fsyntax-only", f"-I{host_pack}/include", "-xc", "-"]
     compiled = subprocess.run(command, input="\n".join(lines), capture_output=True, text=True)

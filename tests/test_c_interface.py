@@ -9,7 +9,7 @@ from emll_tvm.devices.qemu import qemu_command
 
 SOURCES = Path(__file__).parent / "c"
 WRONG_CPU = 5
-each_program = pytest.mark.parametrize("name", ["statuses", "bounds"])
+each_program = pytest.mark.parametrize("name", ["statuses", "bounds", "weights_file"])
 
 
 def compiled(name, pack, folder, *, compiler="gcc", shared=False):

@@ -38,7 +38,7 @@ def names(library, *, defined):
 def test_the_runtime_needs_libc_alone_and_cannot_print_or_abort(folder):
     runtime = Binary(folder / "lib/libemll.so")
     assert runtime.needed_libraries() <= LIBC
-    forbidden = r"abort|_?exit|__assert_fail|std(out|err)|perror|f?puts|f?write|(__)?v?f?printf.*"
+    forbidden = r"abort|_?exit|__assert_fail|std(out|err)|perror|f?puts|write|(__)?v?f?printf.*"
     assert [name for name in names(runtime, defined=False) if re.fullmatch(forbidden, name)] == []
 
 

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pytest
 from stress_cases import mismatch
+from support.saved_layers import check_layers
 from test_c_interface import SOURCES, outcome
 from test_emll_compat import RECORDS, statement
+from test_weights_file import VERSION_1
 
 import emll_tvm
 from emll_tvm.api.manifest import read_manifest
@@ -22,6 +24,7 @@ LAUNCHER = ("setarch", "-R")
 PROGRAMS = {
     "statuses": ((), ()),
     "bounds": ((), ()),
+    "weights_file": ((), ()),
     "acl": ((), ()),
     "meta_onnx": ((), ()),
     "tflite": ((), ("-Wl,--wrap=emll_gemm,--wrap=emll_pack_weights",)),
@@ -91,6 +94,7 @@ def run_cases(runtime, monkeypatch):
     seeds, large_share = SLICES[runtime.name]
     with emll_tvm.load(runtime.pack, threads=2) as pack:
         assert list(filter(None, (mismatch(seed, pack, large_share) for seed in seeds))) == []
+        check_layers(pack.load_layers(VERSION_1))  # which are repacked
 
 
 @pytest.mark.parametrize("sanitizer", SANITIZERS)

@@ -110,6 +110,32 @@ class Product:
         self._prepared = session.prepare("emll_gemm", shared, GemmDesc.a.offset, GemmDesc.c.offset)
         self._lent = {} if copied else {name: link.array for name, link in self._parameters.items()}
 
+    def stored(self) -> Descriptor:
+        """What a weights file keeps of it. A type that each call chooses stays unset."""
+        gemm = GemmDesc.from_buffer_copy(self._template)
+        for layout, types in (gemm.a_layout, self._b.a_types), (gemm.c_layout, self._result_types):
+            layout.type = TYPES[types[0]] if len(types) == 1 else 0
+        return Descriptor(gemm, list(self._parameters.values()))
+
+    @classmethod
+    def from_stored(cls, session: Session, gemm: GemmDesc) -> "Product":
+        """`gemm` comes from emll_find_layer, so its pointers are addresses at the place."""
+        dtypes = {code: dtype for dtype, code in TYPES.items()}
+        # Dynamic weights leave these two unset, and act as float32.
+        dtype, sum_type = (dtypes.get(code, F32) for code in (gemm.b_layout.type, gemm.sum_type))
+        a_types = (dtypes[gemm.a_layout.type],) if gemm.a_layout.type else a_types_of(dtype)
+        dynamic = not gemm.b_layout.type
+        weights = Weights(dtype, sum_type, gemm.k, gemm.n, a_types, gemm.packed_b, dynamic)
+        product = cls(session, weights, names=("x", "weight"), copied=True)
+        product._template = gemm
+        product._a_zero_point = gemm.a_layout.zero_point
+        product._c_zero_point = gemm.c_layout.zero_point
+        if gemm.c_layout.type:
+            product._result_types = [dtypes[gemm.c_layout.type]]
+        elif any(bytes(gemm.requantization)):
+            product._result_types = list(RESULT_TYPES)
+        return product
+
     def _zero_points(self, name: str, value: object) -> Array:
         array = whole_numbers(name, value)
         if not self._integer and array.any():

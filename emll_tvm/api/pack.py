@@ -3,7 +3,7 @@
 import operator
 import os
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -24,6 +24,7 @@ from emll_tvm.api.views.emll import Emll
 from emll_tvm.api.views.meta import Meta
 from emll_tvm.api.views.onnx import Onnx
 from emll_tvm.api.views.tflite import Tflite
+from emll_tvm.api.weights_file import WeightsFile, save
 from emll_tvm.devices.place import Descriptor, Link
 from emll_tvm.devices.places import open_place
 
@@ -182,6 +183,22 @@ class Pack:
         )
         return Linear(packed, product)
 
+    def save_layers(self, path: str | os.PathLike[str], layers: Mapping[str, "Linear"]) -> None:
+        """Writes a weights file on this computer, in the layout of the pack's place."""
+        if not isinstance(layers, Mapping):
+            raise TypeError(f"layers must map names to layers, not be {type(layers).__name__}")
+        for name, layer in layers.items():
+            if not isinstance(layer, Linear):
+                raise TypeError(f"{name!r} is {type(layer).__name__}, not a layer from pack.linear")
+            if layer._product._session is not self._session:
+                raise ValueError(f"{name!r} was made by another pack")
+        save(self._session, Path(path), {name: layer._product for name, layer in layers.items()})
+
+    def load_layers(self, path: str | os.PathLike[str]) -> dict[str, "Linear"]:
+        """Maps a weights file. Layers that were saved in another layout are repacked."""
+        file = WeightsFile(self._session, Path(path), self)
+        return {name: Linear(file, product, repacked) for name, product, repacked in file.layers()}
+
     def requantize(
         self,
         sums: ArrayLike,
@@ -286,9 +303,11 @@ class QuantizedWeights(PackedWeights):
 
 
 class Linear:
-    """Made by `Pack.linear`."""
+    """Made by `Pack.linear` and `Pack.load_layers`."""
 
-    def __init__(self, weights: PackedWeights, product: Product) -> None:
+    def __init__(self, weights: object, product: Product, repacked: bool = False) -> None:
+        self.shape: tuple[int, int] = (product._b.n, product._b.k)
+        self.repacked = repacked
         self._weights, self._product = weights, product  # the weights keep their handle alive
 
     def __call__(

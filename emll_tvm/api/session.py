@@ -8,6 +8,7 @@ from ctypes import c_void_p
 import numpy as np
 
 from emll_tvm.api.structs import Options
+from emll_tvm.devices.local import Local
 from emll_tvm.devices.place import Argument, Descriptor, Link, Place, Prepared
 from emll_tvm.errors import PlaceError
 
@@ -33,6 +34,7 @@ class Session:
             place.close()
             raise
         self._place, self._context = place, context.value or 0
+        self.is_local = isinstance(place, Local)
         self._lock = threading.RLock()  # the garbage collector may call `free` from inside it
         self._calls: list[None] = []  # an item for each that is running: a count without a lock
         self._closed = False
@@ -42,6 +44,10 @@ class Session:
     def call(self, function: str, *arguments: Argument) -> None:
         """Passes the context first."""
         self.run(self._place.call, function, self._context, *arguments)
+
+    def call_plain(self, function: str, *arguments: Argument) -> None:
+        """For a function that takes no context."""
+        self.run(self._place.call, function, *arguments)
 
     def prepare(self, function: str, descriptor: Descriptor, source: int, target: int) -> Prepared:
         """See `Place.prepare`. Call the result through `run`."""

@@ -11,7 +11,8 @@ to link. Each is in bionic at API_LEVEL, takes no float, and agrees with musl's 
     pthread_key_t, _once_t       4 / 4     4 / 4
 
 Add nothing that involves time_t, off_t, struct stat, struct sigaction, pthread_attr_t, errno or
-sysconf's names, since those differ. loader_shared.c allows for RTLD_NOW and dlsym.
+sysconf's names, since those differ. loader_shared.c allows for RTLD_NOW and dlsym, and
+gemm/weights_open.c for mmap's offset.
 """
 
 API_LEVEL = 23
@@ -22,6 +23,7 @@ LIBRARIES = {
         atol strcasestr strchr strcmp strcspn strerror strlen strncasecmp strncmp strrchr strspn
         strstr snprintf sscanf vsnprintf
         access fclose fgets fopen fread fscanf fseek ftell realpath
+        ferror fflush fileno fsync fwrite mmap munmap rename unlink
         getauxval getenv getpid sched_getaffinity sched_getcpu sched_setaffinity sched_yield usleep
         pthread_cond_broadcast pthread_cond_destroy pthread_cond_init pthread_cond_signal
         pthread_cond_wait pthread_mutex_destroy pthread_mutex_init pthread_mutex_lock

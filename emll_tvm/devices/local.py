@@ -21,6 +21,7 @@ from emll_tvm.errors import PackError, UnsupportedError
 
 _POINTER_BYTES = ctypes.sizeof(c_void_p)
 _DATA_OFFSET = object.__basicsize__  # PyArrayObject's first field after PyObject_HEAD
+_VOID_FUNCTIONS = ("emll_destroy", "emll_free", "emll_close")
 _word_at = c_size_t.from_address
 _store_pointer = Struct("P").pack_into
 _loaded_files: dict[Path, list[int]] = {}
@@ -77,7 +78,7 @@ class Local:
 
     def call(self, function: str, *arguments: Argument) -> None:
         status = self._function(function)(*map(_pointer, arguments))
-        if status and not function.startswith(("emll_destroy", "emll_free")):  # which are void
+        if status and not function.startswith(_VOID_FUNCTIONS):
             raise failure(status, self._library.emll_last_error())
 
     def prepare(

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from emll_tvm.errors import PackError, UnsupportedError
 
-_EXCEPTIONS = {1: ValueError, 2: UnsupportedError, 3: MemoryError, 4: PackError, 5: PackError}
+_EXCEPTIONS = {1: ValueError, 2: UnsupportedError, 3: MemoryError, 6: ValueError}  # or PackError
 
 
 class Link(NamedTuple):

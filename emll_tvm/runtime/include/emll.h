@@ -23,7 +23,8 @@ typedef enum emll_status {
   EMLL_UNSUPPORTED = 2,      /* the pack, or this CPU, has no kernel for the call */
   EMLL_OUT_OF_RESOURCES = 3, /* memory or threads */
   EMLL_BAD_PACK = 4,         /* the kernels are missing, damaged or of another version */
-  EMLL_WRONG_CPU = 5
+  EMLL_WRONG_CPU = 5,
+  EMLL_BAD_FILE = 6 /* a weights file cannot be read or written */
 } emll_status;
 
 /* Why the calling thread's last failed call failed. Valid until its next failure. */

@@ -1,0 +1,210 @@
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "weights_file.h"
+
+/* On 32 bits, mmap's offset is one word to Android and glibc, and an aligned pair to musl. Three
+ * words of 0 are an offset of 0 to all of them. */
+void *map_file(void *at, size_t size, int protection, int flags, int descriptor, long, long,
+               long) __asm__("mmap");
+
+typedef struct {
+  emll_layer layer;
+  emll_record record; /* a copy, so that what has been checked cannot change */
+  emll_weights *repacked;
+} entry;
+
+struct emll_weights_file {
+  const char *data;
+  size_t size;
+  void *mapping, *copy; /* `data`, if it is ours to release */
+  entry *entries;
+  int32_t count;
+};
+
+EMLL_SMALL static emll_status out_of_memory(void) {
+  return emll_fail(EMLL_OUT_OF_RESOURCES, "out of memory for a weights file");
+}
+
+EMLL_SMALL static emll_status map_path(emll_weights_file *file, const char *path) {
+  FILE *stream = fopen(path, "rbe");
+  EMLL_REQUIRE_OF_FILE(stream, "%s %s", path,
+                       access(path, F_OK) ? "does not exist" : "cannot be read");
+  long size = fseek(stream, 0, SEEK_END) ? -1 : ftell(stream);
+  void *mapping =
+      size ? map_file(NULL, (size_t)size, PROT_READ, MAP_PRIVATE, fileno(stream), 0, 0, 0) : NULL;
+  fclose(stream);
+  EMLL_REQUIRE_OF_FILE(mapping != MAP_FAILED, "cannot map %s: it is no plain file, or too large",
+                       path);
+  file->data = file->mapping = mapping, file->size = (size_t)size;
+  return EMLL_OK;
+}
+
+EMLL_SMALL static emll_status take_memory(emll_weights_file *file, const emll_open_desc *source) {
+  EMLL_REQUIRE(source->size <= PTRDIFF_MAX, "size exceeds the address space");
+  file->data = source->memory, file->size = (size_t)source->size;
+  if (source->flags & EMLL_COPY_MEMORY && file->size) {
+    if (!(file->copy = emll_allocate(file->size))) return out_of_memory();
+    file->data = memcpy(file->copy, source->memory, file->size);
+  }
+  EMLL_REQUIRE(!((uintptr_t)file->data & 3), "memory is not aligned to 4 bytes");
+  return EMLL_OK;
+}
+
+/* Gathers a few columns at a time into a dense matrix, for the path's own kernel to pack. */
+static emll_status repack(entry *e, const emll_path *path) {
+  const emll_weights *old = &e->layer.weights;
+  emll_weights described = emll_describe_weights(path, old->k, old->n, old->has_start);
+  described.a_zero_point = old->a_zero_point;
+  EMLL_TRY(emll_new_weights(&described, &e->repacked));
+  e->layer.gemm.packed_b = e->repacked;
+  char **sections = e->repacked->sections;
+  for (emll_section n = EMLL_PANELS + 1; n < EMLL_SECTIONS; n++)
+    if (sections[n]) memcpy(sections[n], old->sections[n], (size_t)emll_section_bytes(old, n));
+  if (!sections[EMLL_PANELS]) return EMLL_OK;
+
+  /* The old panels are in memory and hold all that is counted here, so nothing overflows. */
+  size_t size = (size_t)size_of(old->type), n = (size_t)old->n, width = (size_t)old->columns;
+  int64_t length = in_units(old->panel_stride, old->columns);
+  size_t run = (size_t)old->depth * size, column_bytes = (size_t)length * size;
+  char *dense = malloc((n < EMLL_MAX_COLUMNS ? n : EMLL_MAX_COLUMNS) * column_bytes);
+  if (!dense) return out_of_memory();
+  for (size_t first = 0, count; first < n; first += count) {
+    for (count = 0; count < EMLL_MAX_COLUMNS && first + count < n; count++) {
+      size_t within = count & (width - 1), panel = (first + count - within) * column_bytes;
+      const char *column = old->sections[EMLL_PANELS] + panel + within * run;
+      for (size_t at = 0; at < column_bytes; at += run)
+        memcpy(dense + count * column_bytes + at, column + at * width, run);
+    }
+    size_t done = first * (size_t)in_units(described.panel_stride, path->columns) * size;
+    path->pack_weights[EMLL_COLUMN_MAJOR](dense, length, sections[EMLL_PANELS] + done,
+                                          described.panel_stride,
+                                          stored_depth(old->product, old->k), (int64_t)count);
+  }
+  free(dense);
+  return EMLL_OK;
+}
+
+/* emll_gemm checks these values, as it does any caller's. */
+EMLL_SMALL static void describe(emll_layer *layer, const emll_record *r) {
+  emll_weights *weights = &layer->weights;
+  emll_path path = {"of a file", (emll_product)r->product, 0, (int32_t)r->columns,
+                    (int32_t)r->depth};
+  *weights = emll_describe_weights(&path, r->k, r->n, r->has_start);
+  weights->a_zero_point = r->packed_zero_point;
+
+  emll_gemm_desc *gemm = &layer->gemm;
+  gemm->flags = r->flags, gemm->n = r->n, gemm->k = r->k, gemm->batch = 1;
+  gemm->packed_b = weights;
+  if (!is_dynamic(path.product))
+    gemm->b_layout.type = weights->type, gemm->sum_type = sum_type_of(path.product);
+  gemm->a_layout.type = r->a_type, gemm->a_layout.zero_point = r->a_zero_point;
+  gemm->b_layout.zero_point = r->b_zero_point;
+  gemm->c_layout.type = r->c_type, gemm->c_layout.zero_point = r->c_zero_point;
+  gemm->alpha = r->alpha, gemm->beta = r->beta;
+  gemm->clamp_min = r->clamp_min, gemm->clamp_max = r->clamp_max;
+  gemm->requantization.rounding = (emll_rounding)r->rounding;
+  gemm->requantization.multiplier = r->multiplier, gemm->requantization.shift = r->shift;
+  gemm->requantization.scale = r->scale, gemm->requantization.offset = r->offset;
+}
+
+EMLL_SMALL static emll_status read_layer(const emll_weights_file *file, int index, size_t *at) {
+  entry *e = &file->entries[index];
+  emll_record *record = &e->record;
+  EMLL_REQUIRE_OF_FILE(file->size - *at >= sizeof *record,
+                       "the weights file is damaged: it ends within layer %d", index);
+  memcpy(record, file->data + *at, sizeof *record);
+  *at += sizeof *record;
+  const char *fault =
+      record->checksum == emll_record_checksum(record) ? emll_record_fault(record) : "checksum";
+  EMLL_REQUIRE_OF_FILE(!fault, "the weights file is damaged: layer %d has an invalid %s", index,
+                       fault);
+  describe(&e->layer, record);
+  for (int n = 0; n < EMLL_ARRAYS; n++) {
+    int64_t bytes = (int64_t)emll_array_bytes(record, &e->layer.weights, n);
+    uint64_t room = (uint64_t)round_up(bytes, EMLL_FILE_ALIGNMENT);
+    EMLL_REQUIRE_OF_FILE(file->size - *at >= room,
+                         "the weights file is damaged: it ends within layer %d", index);
+    const char *array = room ? file->data + *at : NULL;
+    memcpy(emll_array_pointer(&e->layer, n), &array, sizeof array);
+    *at += (size_t)room;
+  }
+  return EMLL_OK;
+}
+
+EMLL_SMALL static emll_status read_layers(emll_weights_file *file) {
+  emll_file_header header = {0};
+  size_t size = file->size, at = size < sizeof header ? size : sizeof header;
+  EMLL_REQUIRE_OF_FILE(size, "the weights file is empty");
+  memcpy(&header, file->data, at);
+  EMLL_REQUIRE_OF_FILE(!memcmp(header.magic, EMLL_FILE_MAGIC, at < 8 ? at : 8),
+                       "this is not a file of packed weights");
+  EMLL_REQUIRE_OF_FILE(at < sizeof header || header.version == EMLL_FILE_VERSION,
+                       "the weights file has version %u, but this pack reads version %d",
+                       header.version, EMLL_FILE_VERSION);
+  EMLL_REQUIRE_OF_FILE(at == sizeof header && size >= header.size,
+                       "the weights file is cut short, at %zu bytes", size);
+  EMLL_REQUIRE_OF_FILE(header.count - 1 < EMLL_MAX_LAYERS,
+                       "the weights file is damaged: it claims %u layers", header.count);
+  if (!(file->entries = calloc(header.count, sizeof(entry)))) return out_of_memory();
+  while (file->count < (int32_t)header.count) EMLL_TRY(read_layer(file, file->count++, &at));
+  EMLL_REQUIRE_OF_FILE(at == size && size == header.size,
+                       "the weights file is damaged: it goes on after its last layer");
+  return EMLL_OK;
+}
+
+EMLL_SMALL static emll_status suit_context(const emll_context *context, entry *e) {
+  const emll_weights *weights = &e->layer.weights;
+  const emll_variant *variant;
+  EMLL_TRY(emll_variant_of(context, weights->product, &variant));
+  const emll_path *path = variant->path;
+  bool suits = path->columns == weights->columns && path->depth == weights->depth;
+  return suits ? EMLL_OK : repack(e, path);
+}
+
+EMLL_SMALL emll_status emll_open_weights_file(emll_context *context, const emll_open_desc *source,
+                                              emll_weights_file **opened) {
+  EMLL_REQUIRE(context && opened, "context or file is NULL");
+  EMLL_TRY(emll_check_struct("source", source, sizeof *source));
+  EMLL_REQUIRE(source->flags <= EMLL_COPY_MEMORY, "flags has an unknown bit set");
+  EMLL_REQUIRE(!source->path != !source->memory, "set either path or memory");
+  emll_weights_file *file = calloc(1, sizeof *file);
+  if (!file) return out_of_memory();
+  emll_status status = source->path ? map_path(file, source->path) : take_memory(file, source);
+  if (status == EMLL_OK) status = read_layers(file);
+  for (int n = 0; status == EMLL_OK && n < file->count; n++)
+    status = suit_context(context, &file->entries[n]);
+  if (status == EMLL_OK) *opened = file;
+  else emll_close_weights_file(file);
+  return status;
+}
+
+EMLL_SMALL void emll_close_weights_file(emll_weights_file *file) {
+  if (!file) return;
+  for (int n = 0; n < file->count; n++) free(file->entries[n].repacked);
+  if (file->mapping) munmap(file->mapping, file->size);
+  free(file->copy);
+  free(file->entries);
+  free(file);
+}
+
+EMLL_SMALL emll_status emll_find_layer(const emll_weights_file *file, const char *name,
+                                       emll_gemm_desc *gemm) {
+  EMLL_REQUIRE(file && name, "file or name is NULL");
+  for (const entry *e = file->entries; e < file->entries + file->count; e++)
+    if (!strcmp(e->record.name, name))
+      return emll_write_struct("gemm", gemm, &e->layer.gemm, sizeof *gemm);
+  return emll_fail(EMLL_INVALID_ARGUMENT, "the weights file has no layer named %s", name);
+}
+
+EMLL_SMALL emll_status emll_get_layer_info(const emll_weights_file *file, emll_layer_info *info) {
+  EMLL_REQUIRE(file && info, "file or info is NULL");
+  EMLL_REQUIRE(info->index >= 0 && info->index < file->count, "the weights file has no layer %d",
+               info->index);
+  const entry *e = &file->entries[info->index];
+  emll_layer_info found = {0, info->index, file->count, e->repacked != NULL};
+  memcpy(found.name, e->record.name, sizeof found.name);
+  return emll_write_struct("info", info, &found, sizeof found);
+}
