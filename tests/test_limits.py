@@ -41,7 +41,9 @@ def test_the_c_programs_call_every_function_that_takes_a_descriptor(host_pack):
     headers = "".join(header.read_text() for header in (host_pack / "include").glob("*.h"))
     functions = set(re.findall(r"EMLL_API emll_status (\w+)\([^)]*_desc \*", headers))
     assert "emll_gemm" in functions
-    assert functions - set(re.findall(r"\w+", (SOURCES / "calls.h").read_text())) == set()
+    # The descriptors of weights files have no extents, which calls.h varies.
+    programs = "".join((SOURCES / name).read_text() for name in ("calls.h", "weights_file.c"))
+    assert functions - set(re.findall(r"\w+", programs)) == set()
 
 
 def test_sizes_that_overflow_64_bits_are_refused(host_pack, tmp_path):
