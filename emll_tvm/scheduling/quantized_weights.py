@@ -100,12 +100,13 @@ def import_int4(f: CFunction) -> None:
         return value(row, block, byte) | value(row, block, byte + HALF) << tirx.const(4, "uint8")
 
     def scale_of(row: Expr, block: Expr) -> Expr:
-        return given_scales[row, tirx.truncdiv(block, ratio)]
+        return given_scales[row, _quotient(block, ratio)]
 
     def zero_point_of(row: Expr, block: Expr) -> Expr:
-        number = tirx.truncdiv(block, ratio)
+        number = _quotient(block, ratio)
         return dynamic.nibble(
-            given_zeros[row, tirx.truncdiv(number, per_byte)], tirx.truncmod(number, per_byte)
+            given_zeros[row, _quotient(number, per_byte)],
+            number - _quotient(number, per_byte) * per_byte,
         )
 
     def in_panels(element: Callable[[Expr, Expr], Expr], name: str) -> te.Tensor:
@@ -153,3 +154,9 @@ def _parameters(f: CFunction, dtype: str) -> tuple[Pointer, Expr, Expr, Pointer,
 
 def _blocks(k: Expr) -> Expr:
     return (k - 1) // INT4_BLOCK + 1
+
+
+def _quotient(a: Expr, b: Expr) -> Expr:
+    """Of small numbers. ARMv7 has no integer division, and a kernel cannot call a library's."""
+    top, bottom = (x.astype("int32").astype("float32") for x in (a, b))
+    return ((top + real(0.5)) / bottom).astype("int32").astype("int64")
