@@ -16,6 +16,7 @@ class Tile(NamedTuple):
     name: str
     shape: tuple[int | Expr, ...]
     dtype: str
+    scope: str = "global"
 
 
 def register(
@@ -51,6 +52,7 @@ def _match(tile: Tile) -> tirx.Buffer:
         strides=[te.var(f"{tile.name}_stride{n}", "int64") for n in range(len(tile.shape))],
         offset_factor=1,
         align=1,
+        scope=tile.scope,
     )
 
 

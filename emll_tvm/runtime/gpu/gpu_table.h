@@ -1,0 +1,28 @@
+/* The OpenCL kernels of a pack. It is part of the kernel table, and has that table's version. */
+#ifndef EMLL_GPU_TABLE_H
+#define EMLL_GPU_TABLE_H
+
+#include <stdint.h>
+
+/* The first two sources, as in gpu/table.py. */
+enum { EMLL_GPU_RESHAPE, EMLL_GPU_SUM_LINES };
+
+typedef struct {
+  const char *name, *text;
+} emll_gpu_source;
+
+typedef struct {
+  int32_t source;
+  int32_t result_size;
+  int32_t dot;           /* whether it needs cl_arm_integer_dot_product_int8 */
+  int32_t rows, columns; /* of a work item's tile */
+  int32_t group_rows, group_columns;
+} emll_gpu_plan;
+
+typedef struct emll_gpu_table {
+  int32_t source_count, plan_count;
+  const emll_gpu_source *sources;
+  const emll_gpu_plan *plans;
+} emll_gpu_table;
+
+#endif

@@ -1,0 +1,76 @@
+#include "opencl.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "loader.h"
+#include "status.h"
+
+#if UINTPTR_MAX > UINT32_MAX
+#define LIB "lib64"
+#else
+#define LIB "lib"
+#endif
+
+/* Android has no standard place for it, and some Mali phones keep OpenCL inside the GLES driver. */
+static const char *const places[] = {
+    "libOpenCL.so.1",
+    "libOpenCL.so",
+    "/vendor/" LIB "/libOpenCL.so",
+    "/system/vendor/" LIB "/libOpenCL.so",
+    "/vendor/" LIB "/egl/libGLES_mali.so",
+    "/system/vendor/" LIB "/egl/libGLES_mali.so",
+    "libmali.so",
+};
+
+static emll_status open_library(void **library) {
+  const char *named = getenv("EMLL_OPENCL_LIBRARY");
+  if (named && *named) {
+    if ((*library = dlopen(named, RTLD_LAZY | RTLD_LOCAL))) return EMLL_OK;
+    return emll_fail(EMLL_UNSUPPORTED, "no OpenCL driver at EMLL_OPENCL_LIBRARY: %s", dlerror());
+  }
+  /* A library that exists but will not load has the more useful reason. */
+  char reason[256] = "";
+  for (size_t n = 0; n < sizeof places / sizeof *places; n++) {
+    if ((*library = dlopen(places[n], RTLD_LAZY | RTLD_LOCAL))) return EMLL_OK;
+    const char *error = dlerror();
+    if (!n || !(strstr(error, "No such file") || strstr(error, "not found")))
+      snprintf(reason, sizeof reason, "%s", error);
+  }
+  return emll_fail(EMLL_UNSUPPORTED, "no OpenCL driver was found (%s): install one, or name it in EMLL_OPENCL_LIBRARY", reason);
+}
+
+emll_status emll_load_opencl(emll_opencl *cl) {
+  void *library;
+  EMLL_TRY(open_library(&library));
+#define FIND(result, name, ...) \
+  if (!(cl->name = (result(*)(__VA_ARGS__))emll_find_symbol(library, "cl" #name))) \
+    return emll_fail(EMLL_UNSUPPORTED, "the OpenCL driver has no %s", "cl" #name);
+  EMLL_OPENCL_FUNCTIONS(FIND)
+  return EMLL_OK;
+}
+
+const char *emll_opencl_error_name(int32_t error) {
+  switch (error) {
+    case -1: return "CL_DEVICE_NOT_FOUND";
+    case -2: return "CL_DEVICE_NOT_AVAILABLE";
+    case -3: return "CL_COMPILER_NOT_AVAILABLE";
+    case -4: return "CL_MEM_OBJECT_ALLOCATION_FAILURE";
+    case -5: return "CL_OUT_OF_RESOURCES";
+    case -6: return "CL_OUT_OF_HOST_MEMORY";
+    case -11: return "CL_BUILD_PROGRAM_FAILURE";
+    case -12: return "CL_MAP_FAILURE";
+    case -54: return "CL_INVALID_WORK_GROUP_SIZE";
+    case -55: return "CL_INVALID_WORK_ITEM_SIZE";
+    case -61: return "CL_INVALID_BUFFER_SIZE";
+    case -1001: return "CL_PLATFORM_NOT_FOUND_KHR";
+    default: return "an error";
+  }
+}
+
+emll_status emll_opencl_status(int32_t error, const char *action) {
+  if (!error) return EMLL_OK;
+  return emll_fail(error <= -4 && error >= -6 ? EMLL_OUT_OF_RESOURCES : EMLL_UNSUPPORTED,
+                   "OpenCL could not %s: %s (%d)", action, emll_opencl_error_name(error), error);
+}
