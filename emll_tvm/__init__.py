@@ -33,6 +33,7 @@ def build(
     os: str | None = None,
     ops: str | Sequence[str] | None = None,
     workloads: str | PathLike[str] | None = None,
+    gpu: str | None = None,
     cc: str | None = None,
     log: str | PathLike[str] | Sequence[str | PathLike[str]] = (),
 ) -> Path:
@@ -41,6 +42,7 @@ def build(
     `os` is "linux" or "android"; left out, the phone's for the device "adb", and otherwise "linux".
     `ops` names the operators to hold, if not all.
     `workloads` is a CSV file or a model: the pack holds only what its types need, and `ops`.
+    `gpu="opencl"` adds kernels for 8-bit products on the GPU.
     `cc` is a C compiler for the device, with any options, to use in place of zig.
     `log` is a tuning log, or several, whose plans the pack holds beside those that ship with us.
     """
@@ -55,4 +57,6 @@ def build(
     if workloads is not None:
         read = model_workloads if is_model(workloads) else read_workloads
         types = [layer.type for layer in read(workloads)]
-    return build_pack(device, out, ops, cc, os=os, logs=[Path(file) for file in logs], types=types)
+    return build_pack(
+        device, out, ops, cc, os=os, logs=[Path(file) for file in logs], types=types, gpu=gpu
+    )

@@ -1,7 +1,7 @@
 """Reads a pack's manifest.json, which compiler/build.py writes."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,7 @@ class Manifest:
     kernels: list[str]
     files: list[str]  # that the build wrote, and so may replace
     os: str = "linux"
+    gpu_kernels: list[str] = field(default_factory=list)
 
     def file(self, name: str) -> Path:
         path = self.folder / name

@@ -18,7 +18,7 @@ from emll_tvm.api.manifest import read_manifest
 from emll_tvm.api.requantize import Requantize
 from emll_tvm.api.session import Session
 from emll_tvm.api.stage import run_stage
-from emll_tvm.api.structs import CORES, PACK_BIAS, TYPES, GemmDesc, Info
+from emll_tvm.api.structs import CORES, GPUS, PACK_BIAS, TYPES, GemmDesc, Info
 from emll_tvm.api.views.acl import Acl
 from emll_tvm.api.views.emll import Emll
 from emll_tvm.api.views.meta import Meta
@@ -37,6 +37,7 @@ def load(
     threads: int | None = None,
     cores: str = "all",
     on: str = "local",
+    gpu: str | None = None,
     recipe: str | None = None,
     disable: str | Iterable[str] = (),
 ) -> "Pack":
@@ -45,6 +46,7 @@ def load(
     threads: the most that one call uses; left out, every CPU that this process may use.
     cores:   "big" keeps calls off the slowest kind of core, where there are several kinds.
     on:      "local", or another place, such as "qemu:CPU", "adb" or "ssh://HOST".
+    gpu:     "opencl" runs 8-bit products on the GPU; such a pack refuses every other call.
     recipe:  use this recipe of the pack on every core, instead of identifying the cores.
     disable: CPU features to leave unused, such as "dotprod".
     """
@@ -59,11 +61,12 @@ def load(
             raise TypeError(f"{name} must be a string, not {type(text).__name__}")
     if not isinstance(cores, str) or cores.lower() not in CORES:
         raise ValueError(f"cores is {cores!r}; it can be {' or '.join(CORES)}")
+    if gpu is not None and (not isinstance(gpu, str) or gpu.lower() not in GPUS):
+        raise ValueError(f"gpu is {gpu!r}; it can be {' or '.join(map(repr, GPUS))}, or None")
     features = [disable] if isinstance(disable, str) else list(disable or ())
     place = open_place(read_manifest(Path(path)), "local" if on is None else on)
-    return Pack(
-        Session(place, operator.index(threads or 0), CORES[cores.lower()], recipe, features)
-    )
+    options = operator.index(threads or 0), CORES[cores.lower()], recipe, features
+    return Pack(Session(place, *options, GPUS[gpu.lower()] if gpu else 0))
 
 
 class Pack:
@@ -77,6 +80,7 @@ class Pack:
         self.threads: int = info.threads
         self.features: tuple[str, ...] = tuple(filter(None, info.features.decode().split(",")))
         self.recipes: tuple[str, ...] = tuple(info.recipes.decode().split(","))
+        self.gpu: str | None = info.gpu.decode(errors="replace") or None  # the device's name
 
     def gemm(
         self,

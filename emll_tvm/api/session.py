@@ -15,7 +15,13 @@ from emll_tvm.errors import PlaceError
 
 class Session:
     def __init__(
-        self, place: Place, threads: int, cores: int, recipe: str | None, disable: Iterable[str]
+        self,
+        place: Place,
+        threads: int,
+        cores: int,
+        recipe: str | None,
+        disable: Iterable[str],
+        gpu: int = 0,
     ) -> None:
         texts = {
             Options.kernels: place.kernels,
@@ -28,7 +34,9 @@ class Session:
         context = c_void_p()
         try:
             place.call(
-                "emll_create", Descriptor(Options(threads=threads, cores=cores), links), context
+                "emll_create",
+                Descriptor(Options(threads=threads, cores=cores, gpu=gpu), links),
+                context,
             )
         except BaseException:
             place.close()

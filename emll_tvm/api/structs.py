@@ -27,6 +27,7 @@ ROUNDINGS = {"single": 0, "double": 1, "float": 2, "floor": 3, "float_away": 4}
 WRAP_AROUND, PACK_BIAS = 1, 2
 MAX_EXTENT = 2**31 - 1
 CORES = {"all": 0, "big": 1}
+GPUS = {"opencl": 1}
 
 
 def fields(kind: Any, names: str) -> list[tuple[str, Any]]:
@@ -43,7 +44,7 @@ class Options(Sized):
         ("struct_size", c_uint32),
         ("threads", c_int32),
         *fields(c_void_p, "kernels recipe disable"),
-        *fields(c_int32, "cores reserved"),
+        *fields(c_int32, "cores gpu"),
     )
 
 
@@ -53,6 +54,7 @@ class Info(Sized):
         ("threads", c_int32),
         ("features", c_char * 64),
         ("recipes", c_char * 128),
+        ("gpu", c_char * 64),
     )
 
 

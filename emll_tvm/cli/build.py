@@ -5,6 +5,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from emll_tvm.api.manifest import read_manifest
+from emll_tvm.api.structs import GPUS
 from emll_tvm.cli.workloads import ModelOptions, model_options
 from emll_tvm.compiler.build import build_pack
 from emll_tvm.compiler.operators import OPERATORS
@@ -37,6 +38,11 @@ from emll_tvm.tuning.logs import why_unused
     type=click.Path(path_type=Path),
     help="A CSV file of layers, or a model. Hold only what their types need, and any --ops.",
 )
+@click.option(
+    "--gpu",
+    type=click.Choice(list(GPUS), case_sensitive=False),
+    help="Add kernels for 8-bit products on the GPU.",
+)
 @click.option("--cc", metavar="COMPILER", help="A C compiler for the device, in place of zig.")
 @click.option(
     "--log",
@@ -53,6 +59,7 @@ def build(
     os: str | None,
     ops: str | None,
     workloads: Path | None,
+    gpu: str | None,
     cc: str | None,
     logs: tuple[Path, ...],
     reader: ModelOptions,
@@ -66,8 +73,9 @@ def build(
         def report(activity: str, done: int, total: int) -> None:
             bar.update(task, description=activity, completed=done, total=total)
 
-        manifest = read_manifest(build_pack(device, out, ops, cc, report, os, logs, types))
+        manifest = read_manifest(build_pack(device, out, ops, cc, report, os, logs, types, gpu))
     plans = f", {len(manifest.plans)} tuned plans" if manifest.plans else ""
+    plans += f", {len(manifest.gpu_kernels)} for OpenCL" if manifest.gpu_kernels else ""
     click.echo(f"Built {out} for {manifest.device}: {len(manifest.kernels)} kernels{plans}")
     for log in logs:
         if reason := why_unused(log, list(manifest.recipes), manifest.plans):

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from emll_tvm import __version__
 from emll_tvm.api.manifest import FORMAT, FORMAT_VERSION
+from emll_tvm.api.structs import GPUS
 from emll_tvm.compiler.build_files import write_build_files
-from emll_tvm.compiler.catalogue import Catalogue
+from emll_tvm.compiler.catalogue import Catalogue, GpuKernels
 from emll_tvm.compiler.linking import RUNTIME, Linker
 from emll_tvm.compiler.objects import compile_kernels
 from emll_tvm.compiler.operators import chosen_operators
@@ -41,6 +42,7 @@ def build_pack(
     os: str | None = None,
     logs: Sequence[Path] = (),
     types: Collection[str] = (),
+    gpu: str | None = None,
 ) -> Path:
     """With the `types` of some workloads, the pack is trimmed to them and to `ops`."""
     devices, phone_os = resolve_phones(_names(device) or [""])
@@ -51,6 +53,8 @@ def build_pack(
         catalogue = trimmed_catalogue(recipes, types, [] if ops is None else operators, choices)
     else:
         catalogue = Catalogue(recipes, operators, choices)
+    if gpu is not None:
+        catalogue.gpu = _gpu_kernels(gpu, catalogue)
     target = target_for(catalogue.architecture, os or phone_os or "linux")
     pack = Path(out).resolve()
     try:
@@ -59,12 +63,23 @@ def build_pack(
         # Beside the destination, so that the finished pack arrives by a rename.
         with tempfile.TemporaryDirectory(prefix=f".{pack.name}.", dir=pack.parent) as folder:
             staged = Path(folder, "pack")
-            linker = Linker(target, cc or None, staged.parent, catalogue.operators if types else ())
+            trimmed_to = catalogue.operators if types else ()
+            linker = Linker(target, cc or None, staged.parent, trimmed_to, gpu=gpu is not None)
             _assemble(catalogue, ",".join(devices), target, linker, staged, progress)
             replace(pack, staged)
     except OSError as error:
         raise BuildError(f"cannot write the pack {pack}: {error.strerror}") from error
     return pack
+
+
+def _gpu_kernels(gpu: str, catalogue: Catalogue) -> GpuKernels:
+    if not isinstance(gpu, str) or gpu.lower() not in GPUS:
+        raise BuildError(f"gpu is {gpu!r}; it can be {' or '.join(GPUS)}")
+    if not {"gemm_s8", "gemm_u8"} & set(catalogue.operators):
+        raise BuildError("the GPU multiplies 8-bit matrices, so --gpu needs gemm_s8 or gemm_u8")
+    from emll_tvm.gpu.table import gpu_kernels  # which loads TVM
+
+    return gpu_kernels()
 
 
 def _names(given: str | Sequence[str]) -> list[str]:
@@ -132,6 +147,7 @@ def write_manifest(catalogue: Catalogue, device: str, target: Target, pack: Path
             to_json(choice.record) | {"origin": choice.origin} for choice, _ in catalogue.tuned
         ],
         "kernels": list(catalogue.kernels),
+        "gpu_kernels": list(catalogue.gpu.sources) if catalogue.gpu else [],
         "files": files_in(pack),
     }
     (pack / "manifest.json").write_text(json.dumps(manifest, indent=1) + "\n")

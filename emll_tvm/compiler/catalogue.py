@@ -48,7 +48,15 @@ class Variant:
         return self.recipe.tunings[self.path.name]
 
 
+@dataclass(frozen=True)
+class GpuKernels:
+    sources: dict[str, str]  # the OpenCL C of each, by name
+    table: str  # C that defines `gpu_table`
+
+
 class Catalogue:
+    gpu: GpuKernels | None = None
+
     def __init__(
         self,
         recipes: list[Recipe],

@@ -43,10 +43,17 @@ class Linker:
     """
 
     def __init__(
-        self, target: Target, cc: str | None, folder: Path, trimmed_to: Collection[str] = ()
+        self,
+        target: Target,
+        cc: str | None,
+        folder: Path,
+        trimmed_to: Collection[str] = (),
+        *,
+        gpu: bool = False,
     ) -> None:
         self._target, self._folder, self._trimmed_to = target, folder, trimmed_to
-        self._c_flags = (*C_FLAGS, *target.c_flags)
+        self._gpu = gpu
+        self._c_flags = (*C_FLAGS, *target.c_flags, f"-DEMLL_OPENCL={gpu:d}")
         self._uses_zig = cc is None
         self._compiled: set[Path] = set()
         if cc is None:
@@ -106,6 +113,7 @@ class Linker:
         unused = unused_views(self._trimmed_to) if self._trimmed_to else []
         views = [s for s in RUNTIME.glob("views/*.c") if s.stem.partition("_")[0] not in unused]
         found = sorted([*RUNTIME.glob("*.c"), *RUNTIME.glob("gemm/*.c"), *views])
+        found += sorted(RUNTIME.glob("gpu/*.c")) if self._gpu else []
         sources = [source for source in found if not source.name.startswith("loader_")]
         if unused:
             sources.append(self._write("refusals.c", refusals_source(unused, RUNTIME / "include")))

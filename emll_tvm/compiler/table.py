@@ -20,7 +20,7 @@ def table_source(catalogue: Catalogue, device: str, signatures: Mapping[str, str
         (
             _struct(
                 slots,
-                name=_text(path.name),
+                name=c_string(path.name),
                 product=f"EMLL_PRODUCT_{path.product.name.upper()}",
                 features=_features(path.features),
                 columns=path.columns,
@@ -39,7 +39,7 @@ def table_source(catalogue: Catalogue, device: str, signatures: Mapping[str, str
         lines += _array(f"uint32_t parts{number}", parts)
     lines += _array(
         "emll_recipe recipes",
-        (_struct({}, name=_text(r.name), parts=f"parts{n}") for n, r in enumerate(recipes)),
+        (_struct({}, name=c_string(r.name), parts=f"parts{n}") for n, r in enumerate(recipes)),
     )
     variants = list(catalogue.variants)
     for _, variant in catalogue.tuned:
@@ -53,11 +53,13 @@ def table_source(catalogue: Catalogue, device: str, signatures: Mapping[str, str
     for key in keys:
         maps = (_map(spec, kernel) for spec, kernel in catalogue.maps if spec.key == key)
         lines += _array(f"emll_map {key}_maps", maps)
+    lines.append(catalogue.gpu.table if catalogue.gpu else "")
     table = _struct(
         catalogue.shared,
+        gpu="&gpu_table" if catalogue.gpu else 0,
         version="EMLL_TABLE_VERSION",
         features=_features(catalogue.required_features),
-        device=_text(device),
+        device=c_string(device),
         path_count=len(paths),
         recipe_count=len(recipes),
         variant_count=len(catalogue.variants),
@@ -67,7 +69,7 @@ def table_source(catalogue: Catalogue, device: str, signatures: Mapping[str, str
         recipes="recipes",
         variants="variants",
         **{f"maps[{c_type(key)}]": f"{key}_maps" for key in keys},
-        operators=_text(",".join(catalogue.whole_operators)),
+        operators=c_string(",".join(catalogue.whole_operators)),
     )
     lines.append(f'_Static_assert({len(recipes)} <= EMLL_MAX_RECIPES, "too many recipes");')
     return "\n".join([*lines, f"EMLL_API const emll_table emll_kernel_table = {table};", ""])
@@ -77,8 +79,8 @@ def _variant(variant: Variant, catalogue: Catalogue) -> str:
     return _struct(
         variant.slots,
         path=f"&paths[{list(catalogue.paths).index(variant.path)}]",
-        tuning=_text(variant.tuning.name),
-        in_place_tuning=_text(variant.usual_tuning.in_place.name),
+        tuning=c_string(variant.tuning.name),
+        in_place_tuning=c_string(variant.usual_tuning.in_place.name),
         recipe=catalogue.recipes.index(variant.recipe),
         rows=variant.tuning.rows,
         up_to=variant.tuning.up_to,
@@ -109,7 +111,7 @@ def _tuned_plan(choice: Choice, variant: int, catalogue: Catalogue) -> str:
         depth=plan.block_depth,
         threads=plan.threads,
         variant=f"&variants[{variant}]",
-        origin=_text(choice.origin),
+        origin=c_string(choice.origin),
     )
 
 
@@ -117,7 +119,7 @@ def _map(spec: Map, kernel: Kernel) -> str:
     types = [*spec.outputs, *spec.inputs.values(), *spec.per_row.values()]
     return _struct(
         {"kernel": kernel},
-        name=_text(spec.name),
+        name=c_string(spec.name),
         features=_features(spec.features),
         reduces=int(bool(spec.combine)),
         outputs=len(spec.outputs),
@@ -141,7 +143,7 @@ def _features(names: Iterable[str]) -> str:
     return " | ".join(f"EMLL_FEATURE_{name.upper()}" for name in names) or "0"
 
 
-def _text(text: str) -> str:
+def c_string(text: str) -> str:
     """A C string. A log's name may hold anything."""
     data = text.encode(errors="replace")
     return '"' + "".join(chr(n) if bytes([n]).isalnum() else f"\\{n:03o}" for n in data) + '"'

@@ -23,10 +23,16 @@ def register_step(plan: GpuPlan) -> str:
 
     def describe(start: tirx.Buffer, a: tirx.Buffer, b: tirx.Buffer, sums: tirx.Buffer) -> None:
         with described_block("SSR", (rows, columns, STEP)) as (row, column, within):
-            total, left, right = sums[row, zero, column], a[row, zero, zero, within], b[column, within]
+            total, left, right = (
+                sums[row, zero, column],
+                a[row, zero, zero, within],
+                b[column, within],
+            )
             T.reads(total, start[row, zero, column], left, right)
             T.writes(total)
-            T.buffer_store(sums, total + left.astype("int32") * right.astype("int32"), [row, zero, column])
+            T.buffer_store(
+                sums, total + left.astype("int32") * right.astype("int32"), [row, zero, column]
+            )
 
     def implement(start: tirx.Buffer, a: tirx.Buffer, b: tirx.Buffer, sums: tirx.Buffer) -> None:
         vector = f"int8x{QUAD * STEP}"
@@ -47,14 +53,19 @@ def register_step(plan: GpuPlan) -> str:
 def _dot_products(left: list[Expr], right: list[Expr]) -> list[Expr]:
     rows, columns = ([_vector("char", line) for line in _lines(quads)] for quads in (left, right))
     return [
-        _vector("int", [tirx.call_pure_extern("int32", "arm_dot", row, column) for column in columns])
+        _vector(
+            "int", [tirx.call_pure_extern("int32", "arm_dot", row, column) for column in columns]
+        )
         for row in rows
     ]
 
 
 def _multiplies(left: list[Expr], right: list[Expr]) -> list[Expr]:
     """A value of a times the same value of K in every column."""
-    weights = [_vector("int", [x.astype("int32") for x in values]) for values in zip(*_lines(right), strict=True)]
+    weights = [
+        _vector("int", [x.astype("int32") for x in values])
+        for values in zip(*_lines(right), strict=True)
+    ]
     terms = []
     for row in _lines(left):
         inputs = (tirx.Broadcast(x.astype("int32"), QUAD * len(right)) for x in row)

@@ -13,17 +13,20 @@ from emll_tvm.gpu.source import spread
 from emll_tvm.scheduling.function import CFunction, Pointer, View
 
 
-
 def reshape(f: CFunction) -> None:
     """Rows of a, or columns of b, into [lines / PADDING, step, line, STEP] of signed bytes."""
     source, target = f.pointer("source", "uint8"), f.pointer("target", "int8", written=True)
-    lines, k, line_stride, k_stride, flip = map(f.integer, ("lines", "k", "line_stride", "k_stride", "flip"))
+    lines, k, line_stride, k_stride, flip = map(
+        f.integer, ("lines", "k", "line_stride", "k_stride", "flip")
+    )
     panels, steps = f.integer("panels"), f.integer("steps")
     matrix = f.tensor((lines, k), View(source, (line_stride, k_stride)))
 
     def element(panel: Expr, step: Expr, inner: Expr, within: Expr) -> Expr:
         line, along = panel * PADDING + inner, step * STEP + within
-        value = tirx.reinterpret("int8", matrix[line, along] ^ flip.astype("uint8"))
+        value = tirx.reinterpret(
+            "int8", (matrix[line, along].astype("int64") ^ flip).astype("uint8")
+        )
         return tirx.if_then_else(tirx.all(line < lines, along < k), value, tirx.const(0, "int8"))
 
     reshaped = te.compute((panels, steps, wide(PADDING), wide(STEP)), element, "reshaped")
@@ -41,7 +44,9 @@ def sum_lines(f: CFunction) -> None:
     step, within = (te.reduce_axis((wide(0), wide(n)), "along") for n in (steps, STEP))
     sums = te.compute(
         (panels, wide(PADDING)),
-        lambda panel, inner: te.sum(reshaped[panel, step, inner, within].astype("int32"), [step, within]),
+        lambda panel, inner: te.sum(
+            reshaped[panel, step, inner, within].astype("int32"), [step, within]
+        ),
         "sums",
     )
     schedule = f.part((sums, View(target, (PADDING, 1))))
@@ -63,9 +68,12 @@ def gemm(f: CFunction, plan: GpuPlan | None, dtype: str) -> None:
     row_sums, column_sums = f.pointer("row_sums", "int32"), f.pointer("column_sums", "int32")
     columns, c = f.pointer("columns", "int32"), f.pointer("c", dtype, written=True)
     strips, panels, steps = map(f.integer, ("strips", "panels", "steps"))
-    row_stride, column_stride, k, rounding = map(f.integer, ("row_stride", "column_stride", "k", "rounding"))
+    row_stride, column_stride, k, rounding = map(
+        f.integer, ("row_stride", "column_stride", "k", "rounding")
+    )
     a_zero_point, low, high, c_zero_point, offset = (
-        f.integer(name).astype("int32") for name in ("a_zero_point", "low", "high", "c_zero_point", "offset")
+        f.integer(name).astype("int32")
+        for name in ("a_zero_point", "low", "high", "c_zero_point", "offset")
     )
 
     tile = (strips, PADDING, panels, PADDING)
@@ -77,7 +85,8 @@ def gemm(f: CFunction, plan: GpuPlan | None, dtype: str) -> None:
     row_sum = f.tensor((strips, PADDING), View(row_sums, by_column))
     column_sum = f.tensor((panels, PADDING), View(column_sums, by_column))
     b_zero_point, multiplier, shift = (
-        f.tensor((panels, PADDING), View(columns, by_column, n * panels * PADDING)) for n in (1, 2, 3)
+        f.tensor((panels, PADDING), View(columns, by_column, n * panels * PADDING))
+        for n in (1, 2, 3)
     )
 
     def total(*at: Expr) -> Expr:

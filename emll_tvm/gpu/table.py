@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
+from emll_tvm.compiler.catalogue import GpuKernels
 from emll_tvm.compiler.table import c_string
 from emll_tvm.gpu import schedules
 from emll_tvm.gpu.plans import RESULT_TYPES, GpuPlan, kernel_name
@@ -13,16 +14,16 @@ DEFAULT_PLANS = (GpuPlan(), GpuPlan(dot=True))
 HELPERS = {"emll_cl_reshape": schedules.reshape, "emll_cl_sum_lines": schedules.sum_lines}
 
 
-def gpu_sources() -> dict[str, str]:
-    """The OpenCL C of each kernel, by name."""
+def gpu_kernels() -> GpuKernels:
     gemms = {
         kernel_name(plan, dtype): partial(schedules.gemm, plan=plan, dtype=dtype)
         for plan, dtype in _entries()
     }
-    return {name: opencl_source(name, schedule) for name, schedule in (HELPERS | gemms).items()}
+    sources = {name: opencl_source(name, schedule) for name, schedule in (HELPERS | gemms).items()}
+    return GpuKernels(sources, _table_source(sources))
 
 
-def gpu_table_source(sources: dict[str, str]) -> str:
+def _table_source(sources: dict[str, str]) -> str:
     numbers = {name: number for number, name in enumerate(sources)}
     kernels = [f"{{{c_string(name)}, {c_string(text)}}}," for name, text in sources.items()]
     plans = [

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "gemm/tuned_plans.h"
+#include "gpu/gpu.h"
 #include "status.h"
 #include "types.h"
 
@@ -82,7 +83,11 @@ static emll_status set_up(emll_context *context, const emll_options *options) {
   choose_variants(context);
   choose_cpus(context, &cpu, options);
   emll_restrict_plans(context, EMLL_ALL_PLANS);
-  return EMLL_OK;
+  if (!options->gpu) return EMLL_OK;
+  EMLL_REQUIRE(options->gpu == EMLL_GPU_OPENCL, "gpu is %d, which names none", options->gpu);
+  if (EMLL_OPENCL && context->kernels.table->gpu)
+    return emll_open_gpu(context->kernels.table, !(disabled & EMLL_FEATURE_DOTPROD), &context->gpu);
+  return emll_fail(EMLL_UNSUPPORTED, "this pack has no GPU kernels: build it with --gpu opencl");
 }
 
 emll_status emll_create(const emll_options *options, emll_context **created) {
@@ -115,6 +120,7 @@ void emll_destroy(emll_context *context) {
   if (!context) return;
   emll_stop_workers(&context->workers);
   emll_clear_cache(&context->weight_cache, NULL);
+  if (on_gpu(context)) emll_close_gpu(context->gpu);
   emll_close_kernels(&context->kernels);
   free(context);
 }
@@ -127,6 +133,12 @@ emll_status emll_require_operator(const emll_context *context, const char *name)
   return emll_fail(EMLL_UNSUPPORTED, "this pack was built without %s: add it to --ops", name);
 }
 
+emll_status emll_require_cpu(const emll_context *context, const char *name) {
+  if (!on_gpu(context)) return EMLL_OK;
+  return emll_fail(EMLL_UNSUPPORTED,
+                   "this context runs on the GPU, which has no %s: use another for it", name);
+}
+
 emll_status emll_get_info(emll_context *context, emll_info *target) {
   EMLL_REQUIRE(context, "context is NULL");
   emll_info info = {.threads = context->workers.threads};
@@ -137,5 +149,6 @@ emll_status emll_get_info(emll_context *context, emll_info *target) {
     emll_append_name(info.recipes, sizeof info.recipes,
                      known ? context->kernels.table->recipes[recipe].name : "generic");
   }
+  if (on_gpu(context)) emll_describe_gpu(context->gpu, &info);
   return emll_write_struct("info", target, &info, sizeof info);
 }

@@ -9,8 +9,11 @@
 #include "loader.h"
 #include "workers.h"
 
+typedef struct emll_gpu emll_gpu;
+
 struct emll_context {
   emll_kernels kernels;
+  emll_gpu *gpu; /* or NULL */
   emll_workers workers;
   emll_weight_cache weight_cache;
   uint32_t features;
@@ -27,6 +30,9 @@ struct emll_context {
 
 /* Fails, naming the operator, if `build --ops` left it out. */
 emll_status emll_require_operator(const emll_context *context, const char *name);
+
+/* Fails if the context runs on a GPU, where nothing falls back to the CPU. */
+emll_status emll_require_cpu(const emll_context *context, const char *name);
 
 /* Blocks follow the first CPU in use: on a phone the smallest, whose blocks fit every cache. */
 static inline const emll_variant *planning_variant(const emll_context *context,

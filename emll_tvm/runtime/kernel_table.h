@@ -199,6 +199,7 @@ typedef struct {
   emll_blend_kernel *blend[EMLL_TYPES][EMLL_TYPES];      /* [sums][result] */
   emll_weights_kernel *quantize_int8, *quantize_int4;
   emll_import_kernel *import_int4;
+  const struct emll_gpu_table *gpu; /* NULL unless the pack was built with --gpu */
 } emll_table;
 
 #endif

@@ -19,9 +19,6 @@ enum { OUR_MACHINE = EM_X86_64 };
 
 static const char kernels_name[] = "libemll_kernels.so";
 
-/* On 32 bits, musl's header would rename it __dlsym_time64, which Android lacks. */
-void *find_symbol(void *library, const char *name) __asm__("dlsym");
-
 static char default_path[PATH_MAX];
 
 static bool kernels_beside(const char *name, char *path) {
@@ -76,7 +73,7 @@ emll_status emll_open_kernels(const char *path, emll_kernels *kernels) {
   /* Others' RTLD_NOW is RTLD_GLOBAL to 32-bit Android. The kernels import nothing to bind. */
   void *library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
   if (!library) return emll_fail(EMLL_BAD_PACK, "cannot load the kernels: %s", dlerror());
-  const emll_table *table = find_symbol(library, "emll_kernel_table");
+  const emll_table *table = emll_find_symbol(library, "emll_kernel_table");
   emll_status status = EMLL_OK;
   if (!table) status = emll_fail(EMLL_BAD_PACK, "%s is not the kernel library of a pack", path);
   else if (table->version != EMLL_TABLE_VERSION)

@@ -16,6 +16,7 @@ typedef struct {
 static emll_status find_map(const emll_context *context, const emll_map_call *call,
                             const emll_map **found) {
   EMLL_REQUIRE(context, "context is NULL");
+  if (context->gpu) return emll_require_cpu(context, call->operator_name);
   const emll_map *map = is_type(call->key) ? context->kernels.table->maps[call->key] : NULL;
   for (; map && map->name; map++) {
     if (memcmp(map->name, call->name, 2) || strcmp(map->name, call->name) ||

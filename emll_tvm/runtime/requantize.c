@@ -8,6 +8,7 @@ emll_status emll_requantize(emll_context *context, const emll_requantize_desc *s
   EMLL_REQUIRE(context, "context is NULL");
   EMLL_TRY(emll_check_struct("stage", stage, sizeof *stage));
   EMLL_TRY(emll_require_operator(context, "requantize"));
+  EMLL_TRY(emll_require_cpu(context, "separate output stage"));
   int64_t rows = stage->rows, columns = stage->columns;
   EMLL_TRY(emll_check_extent("rows", rows));
   EMLL_TRY(emll_check_extent("columns", columns));

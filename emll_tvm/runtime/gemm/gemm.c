@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "gpu/gpu.h"
 #include "status.h"
 
 static inline emll_status check_operands(const emll_gemm_desc *gemm, const emll_problem *p) {
@@ -27,6 +28,7 @@ emll_status emll_gemm(emll_context *context, const emll_gemm_desc *gemm) {
   EMLL_TRY(emll_read_problem(context, gemm, &problem));
   EMLL_TRY(check_operands(gemm, &problem));
   if (!problem.m || !problem.n || !problem.batch) return EMLL_OK;
+  if (on_gpu(context)) return emll_run_gpu_gemm(context->gpu, &problem);
   emll_plan plan = emll_make_plan(&problem);
   return emll_run_blocks(context, &problem, &plan, gemm->execution);
 }
@@ -36,6 +38,11 @@ emll_status emll_plan_gemm(emll_context *context, const emll_gemm_desc *gemm,
   emll_problem problem;
   EMLL_TRY(emll_read_problem(context, gemm, &problem));
   EMLL_REQUIRE(problem.m && problem.n && problem.batch, "an empty result needs no plan");
+  if (on_gpu(context)) {
+    emll_gemm_plan report;
+    emll_plan_gpu_gemm(context->gpu, &problem, &report);
+    return emll_write_struct("plan", target, &report, sizeof report);
+  }
   emll_plan plan = emll_make_plan(&problem);
   emll_gemm_plan report = {
       .threads = plan.threads,

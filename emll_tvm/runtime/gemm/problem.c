@@ -1,4 +1,5 @@
 #include "gemm.h"
+#include "gpu/gpu.h"
 #include "status.h"
 #include "tuned_plans.h"
 
@@ -40,6 +41,9 @@ static emll_status read_b(const emll_context *context, const emll_gemm_desc *gem
     return emll_find_variant(context, p->a.type, p->b.type, gemm->sum_type, &p->variant);
   }
   EMLL_REQUIRE(!gemm->b, "both b and packed_b are set");
+  EMLL_REQUIRE(
+      !EMLL_OPENCL || weights->gpu == context->gpu,
+      "packed_b is of another context, and weights cannot move to or from a GPU: pack it again");
   EMLL_REQUIRE(!weights->has_start || (!gemm->bias && gemm->alpha == 1),
                "packed_b holds a bias, so the call takes no bias and no alpha");
   EMLL_REQUIRE(weights->k == p->k && weights->n == p->n,
@@ -223,6 +227,7 @@ static void simplify(const emll_context *context, emll_problem *p) {
   const emll_variant *direct = direct_variant(context, p->variant->path->product);
   prefer_orders(p);
   stack_batch(p);
+  if (on_gpu(context)) return;
   p->tuned = context->tuned_count ? emll_find_tuned_plan(context, p) : NULL;
   emll_route route = route_of(p, direct);
   if ((p->transposed = route.transposed)) {
@@ -265,6 +270,7 @@ __attribute__((flatten)) emll_status emll_read_problem(const emll_context *conte
     if (is_byte(p->a.type) && !(gemm->flags & EMLL_WRAP_AROUND)) EMLL_TRY(check_sums_fit(p));
     EMLL_TRY(floats ? read_float_stage(gemm, p) : read_integer_stage(gemm, p));
   }
+  if (on_gpu(context)) EMLL_TRY(emll_check_gpu_gemm(gemm, p));
   if (gemm->alpha == 0) p->k = 0; /* as in BLAS, a and b are then not read */
   p->thread_limit = emll_thread_limit(&context->workers, gemm->execution);
   simplify(context, p);

@@ -87,6 +87,7 @@ emll_status emll_pack_quantized_weights(emll_context *context,
                                         emll_weights **packed) {
   EMLL_REQUIRE(context && packed, "context or weights is NULL");
   EMLL_TRY(check(desc));
+  EMLL_TRY(emll_require_cpu(context, "layers with float inputs"));
   const emll_variant *variant;
   EMLL_TRY(emll_variant_of(context, desc->bits == 8 ? EMLL_PRODUCT_F32_S8 : EMLL_PRODUCT_F32_S4,
                            &variant));

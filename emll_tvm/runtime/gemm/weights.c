@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "gemm.h"
+#include "gpu/gpu.h"
 #include "status.h"
 
 emll_weights emll_describe_weights(const emll_path *path, int64_t k, int64_t n, bool has_start) {
@@ -114,6 +115,9 @@ emll_status emll_pack_weights(emll_context *context, const emll_gemm_desc *gemm,
   bool with_bias = gemm->flags & EMLL_PACK_BIAS;
   if (with_bias) EMLL_TRY(check_bias(gemm, b.type, sum_type_of(path->product)));
   emll_weights described = emll_describe_weights(path, k, n, with_bias), *weights;
+  if (on_gpu(context))
+    return emll_pack_gpu_weights(context->gpu, described, &b, with_bias ? gemm->bias : NULL,
+                                 packed);
   EMLL_TRY(emll_new_weights(&described, &weights));
   if (k && n)
     path->pack_weights[b.order](b.data, b.stride, weights->sections[EMLL_PANELS],
@@ -126,4 +130,7 @@ emll_status emll_pack_weights(emll_context *context, const emll_gemm_desc *gemm,
   return EMLL_OK;
 }
 
-void emll_free_weights(emll_weights *weights) { free(weights); }
+void emll_free_weights(emll_weights *weights) {
+  if (weights && on_gpu(weights)) emll_free_gpu_weights(weights);
+  else free(weights);
+}

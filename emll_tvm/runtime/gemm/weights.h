@@ -26,6 +26,9 @@ struct emll_weights {
   bool has_start;
   uint32_t a_zero_point;         /* as the kernels see it */
   char *sections[EMLL_SECTIONS]; /* each on a cache line; NULL if it has no bytes */
+  /* Weights on a GPU have no section but a plain int32 bias as their start. */
+  emll_gpu *gpu;
+  struct emll_gpu_operand *operand;
 };
 
 /* The elements in a column of the panels, before padding to whole steps. */

@@ -50,6 +50,7 @@ EMLL_SMALL static emll_status put_layer(sink *to, const char *name, const emll_g
   EMLL_TRY(emll_check_struct("gemm", gemm, sizeof *gemm));
   EMLL_TRY(check_flags(gemm));
   const emll_weights *weights = gemm->packed_b;
+  EMLL_REQUIRE(!weights || !weights->gpu, "weights on a GPU cannot be saved");
   EMLL_REQUIRE(weights && weights->n == gemm->n && weights->k == gemm->k,
                "layer %s needs a packed_b of its n and k", name);
   emll_layer layer = {*weights, *gemm};

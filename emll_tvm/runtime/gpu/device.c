@@ -17,13 +17,15 @@ static emll_status find_device(emll_gpu *gpu) {
     if (!error) return EMLL_OK;
   }
   error = error ? error : -1;
-  return emll_fail(EMLL_UNSUPPORTED, "no OpenCL device was found: %s (%d)", emll_opencl_error_name(error), error);
+  return emll_fail(EMLL_UNSUPPORTED, "no OpenCL device was found: %s (%d)",
+                   emll_opencl_error_name(error), error);
 }
 
 /* The caller frees `text`. */
 static emll_status read_text(emll_gpu *gpu, uint32_t what, char **text) {
   size_t size = 0;
-  EMLL_TRY(emll_opencl_status(gpu->cl.GetDeviceInfo(gpu->device, what, 0, NULL, &size), "describe the device"));
+  EMLL_TRY(emll_opencl_status(gpu->cl.GetDeviceInfo(gpu->device, what, 0, NULL, &size),
+                              "describe the device"));
   if (!(*text = calloc(size + 1, 1))) return emll_fail(EMLL_OUT_OF_RESOURCES, "out of memory");
   gpu->cl.GetDeviceInfo(gpu->device, what, size, *text, NULL);
   return EMLL_OK;
@@ -40,7 +42,8 @@ static emll_status start(emll_gpu *gpu, bool may_use_dot) {
   EMLL_TRY(read_text(gpu, CL_DEVICE_EXTENSIONS, &text));
   gpu->has_dot = may_use_dot && strstr(text, "cl_arm_integer_dot_product_int8");
   free(text);
-  int32_t error = cl->GetDeviceInfo(gpu->device, CL_DEVICE_MAX_MEM_ALLOC_SIZE, sizeof gpu->largest_buffer, &gpu->largest_buffer, NULL);
+  int32_t error = cl->GetDeviceInfo(gpu->device, CL_DEVICE_MAX_MEM_ALLOC_SIZE,
+                                    sizeof gpu->largest_buffer, &gpu->largest_buffer, NULL);
   if (!error) gpu->context = cl->CreateContext(NULL, 1, &gpu->device, NULL, NULL, &error);
   if (!error) gpu->queue = cl->CreateCommandQueue(gpu->context, gpu->device, 0, &error);
   return emll_opencl_status(error, "open the device");
@@ -72,13 +75,18 @@ void emll_describe_gpu(const emll_gpu *gpu, emll_info *info) {
   snprintf(info->features, sizeof info->features, "%s", gpu->has_dot ? "dotprod" : "");
 }
 
-static emll_status fail_to_build(emll_gpu *gpu, cl_handle program, const char *name, int32_t error) {
+static emll_status fail_to_build(emll_gpu *gpu, cl_handle program, const char *name,
+                                 int32_t error) {
   size_t size = 0;
   gpu->cl.GetProgramBuildInfo(program, gpu->device, CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
   char *log = calloc(size + 1, 1);
   if (log) gpu->cl.GetProgramBuildInfo(program, gpu->device, CL_PROGRAM_BUILD_LOG, size, log, NULL);
   const char *first_error = log ? strstr(log, "error") : NULL; /* the message has room for little */
-  emll_fail(EMLL_UNSUPPORTED, "OpenCL could not compile %s: %s (%d): %s", name, emll_opencl_error_name(error), error, first_error ? first_error : log ? log : "");
+  emll_fail(EMLL_UNSUPPORTED, "OpenCL could not compile %s: %s (%d): %s", name,
+            emll_opencl_error_name(error), error,
+            first_error ? first_error
+            : log       ? log
+                        : "");
   free(log);
   return EMLL_UNSUPPORTED;
 }
@@ -100,25 +108,32 @@ emll_status emll_gpu_buffer(emll_gpu *gpu, uint64_t bytes, cl_handle *buffer) {
   /* On a phone, the CPU maps such memory without a copy. */
   uint64_t flags = CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR;
   int32_t error = -61;
-  if (bytes <= PTRDIFF_MAX) *buffer = gpu->cl.CreateBuffer(gpu->context, flags, bytes ? (size_t)bytes : 1, NULL, &error);
+  if (bytes <= PTRDIFF_MAX)
+    *buffer = gpu->cl.CreateBuffer(gpu->context, flags, bytes ? (size_t)bytes : 1, NULL, &error);
   if (!error) return EMLL_OK;
-  return emll_fail(EMLL_OUT_OF_RESOURCES, "OpenCL could not make a buffer of %llu bytes, where the device's limit is %llu: %s (%d)",
-                   (unsigned long long)bytes, (unsigned long long)gpu->largest_buffer, emll_opencl_error_name(error), error);
+  return emll_fail(
+      EMLL_OUT_OF_RESOURCES,
+      "OpenCL could not make a buffer of %llu bytes, where the device's limit is %llu: %s (%d)",
+      (unsigned long long)bytes, (unsigned long long)gpu->largest_buffer,
+      emll_opencl_error_name(error), error);
 }
 
 void emll_release_buffer(emll_gpu *gpu, cl_handle buffer) {
   if (buffer) gpu->cl.ReleaseMemObject(buffer);
 }
 
-emll_status emll_map_buffer(emll_gpu *gpu, cl_handle buffer, uint64_t bytes, bool fills, char **memory) {
+emll_status emll_map_buffer(emll_gpu *gpu, cl_handle buffer, uint64_t bytes, bool fills,
+                            char **memory) {
   int32_t error;
   uint64_t flags = fills ? CL_MAP_WRITE_INVALIDATE_REGION : CL_MAP_READ;
-  *memory = gpu->cl.EnqueueMapBuffer(gpu->queue, buffer, true, flags, 0, (size_t)bytes, 0, NULL, NULL, &error);
+  *memory = gpu->cl.EnqueueMapBuffer(gpu->queue, buffer, true, flags, 0, (size_t)bytes, 0, NULL,
+                                     NULL, &error);
   return emll_opencl_status(error, fills ? "map an input" : "map the result");
 }
 
 emll_status emll_unmap_buffer(emll_gpu *gpu, cl_handle buffer, char *memory) {
-  return emll_opencl_status(gpu->cl.EnqueueUnmapMemObject(gpu->queue, buffer, memory, 0, NULL, NULL), "unmap a buffer");
+  return emll_opencl_status(
+      gpu->cl.EnqueueUnmapMemObject(gpu->queue, buffer, memory, 0, NULL, NULL), "unmap a buffer");
 }
 
 emll_status emll_launch_kernel(emll_gpu *gpu, const emll_launch *launch) {
@@ -126,13 +141,16 @@ emll_status emll_launch_kernel(emll_gpu *gpu, const emll_launch *launch) {
   EMLL_TRY(emll_gpu_kernel(gpu, launch->source, &kernel));
   int32_t error = 0;
   uint32_t next = 0;
-  for (; !error && next < sizeof launch->buffers / sizeof(cl_handle) && launch->buffers[next]; next++)
+  for (; !error && next < sizeof launch->buffers / sizeof(cl_handle) && launch->buffers[next];
+       next++)
     error = gpu->cl.SetKernelArg(kernel, next, sizeof(cl_handle), &launch->buffers[next]);
   for (int n = 0; !error && n < launch->integer_count; n++)
     error = gpu->cl.SetKernelArg(kernel, next++, sizeof(int64_t), &launch->integers[n]);
   const size_t *group = launch->group[0] ? launch->group : NULL;
   size_t items[3]; /* whole groups; the kernels skip what lies beyond their loops */
-  for (int n = 0; n < 3; n++) items[n] = (size_t)round_up((int64_t)launch->items[n], group ? (int64_t)group[n] : 1);
-  if (!error) error = gpu->cl.EnqueueNDRangeKernel(gpu->queue, kernel, 3, NULL, items, group, 0, NULL, NULL);
+  for (int n = 0; n < 3; n++)
+    items[n] = (size_t)round_up((int64_t)launch->items[n], group ? (int64_t)group[n] : 1);
+  if (!error)
+    error = gpu->cl.EnqueueNDRangeKernel(gpu->queue, kernel, 3, NULL, items, group, 0, NULL, NULL);
   return emll_opencl_status(error, "launch a kernel");
 }

@@ -26,7 +26,8 @@ emll_status emll_gpu_buffer(emll_gpu *gpu, uint64_t bytes, cl_handle *buffer);
 void emll_release_buffer(emll_gpu *gpu, cl_handle buffer);
 
 /* Waits for the queue, and gives the buffer's memory to read, or to fill anew. */
-emll_status emll_map_buffer(emll_gpu *gpu, cl_handle buffer, uint64_t bytes, bool fills, char **memory);
+emll_status emll_map_buffer(emll_gpu *gpu, cl_handle buffer, uint64_t bytes, bool fills,
+                            char **memory);
 emll_status emll_unmap_buffer(emll_gpu *gpu, cl_handle buffer, char *memory);
 
 /* A kernel's parameters are buffers and then integers. */

@@ -38,14 +38,16 @@ static emll_status open_library(void **library) {
     if (!n || !(strstr(error, "No such file") || strstr(error, "not found")))
       snprintf(reason, sizeof reason, "%s", error);
   }
-  return emll_fail(EMLL_UNSUPPORTED, "no OpenCL driver was found (%s): install one, or name it in EMLL_OPENCL_LIBRARY", reason);
+  return emll_fail(
+      EMLL_UNSUPPORTED,
+      "no OpenCL driver was found (%s): install one, or name it in EMLL_OPENCL_LIBRARY", reason);
 }
 
 emll_status emll_load_opencl(emll_opencl *cl) {
   void *library;
   EMLL_TRY(open_library(&library));
-#define FIND(result, name, ...) \
-  if (!(cl->name = (result(*)(__VA_ARGS__))emll_find_symbol(library, "cl" #name))) \
+#define FIND(result, name, ...)                                                     \
+  if (!(cl->name = (result (*)(__VA_ARGS__))emll_find_symbol(library, "cl" #name))) \
     return emll_fail(EMLL_UNSUPPORTED, "the OpenCL driver has no %s", "cl" #name);
   EMLL_OPENCL_FUNCTIONS(FIND)
   return EMLL_OK;
@@ -53,19 +55,32 @@ emll_status emll_load_opencl(emll_opencl *cl) {
 
 const char *emll_opencl_error_name(int32_t error) {
   switch (error) {
-    case -1: return "CL_DEVICE_NOT_FOUND";
-    case -2: return "CL_DEVICE_NOT_AVAILABLE";
-    case -3: return "CL_COMPILER_NOT_AVAILABLE";
-    case -4: return "CL_MEM_OBJECT_ALLOCATION_FAILURE";
-    case -5: return "CL_OUT_OF_RESOURCES";
-    case -6: return "CL_OUT_OF_HOST_MEMORY";
-    case -11: return "CL_BUILD_PROGRAM_FAILURE";
-    case -12: return "CL_MAP_FAILURE";
-    case -54: return "CL_INVALID_WORK_GROUP_SIZE";
-    case -55: return "CL_INVALID_WORK_ITEM_SIZE";
-    case -61: return "CL_INVALID_BUFFER_SIZE";
-    case -1001: return "CL_PLATFORM_NOT_FOUND_KHR";
-    default: return "an error";
+    case -1:
+      return "CL_DEVICE_NOT_FOUND";
+    case -2:
+      return "CL_DEVICE_NOT_AVAILABLE";
+    case -3:
+      return "CL_COMPILER_NOT_AVAILABLE";
+    case -4:
+      return "CL_MEM_OBJECT_ALLOCATION_FAILURE";
+    case -5:
+      return "CL_OUT_OF_RESOURCES";
+    case -6:
+      return "CL_OUT_OF_HOST_MEMORY";
+    case -11:
+      return "CL_BUILD_PROGRAM_FAILURE";
+    case -12:
+      return "CL_MAP_FAILURE";
+    case -54:
+      return "CL_INVALID_WORK_GROUP_SIZE";
+    case -55:
+      return "CL_INVALID_WORK_ITEM_SIZE";
+    case -61:
+      return "CL_INVALID_BUFFER_SIZE";
+    case -1001:
+      return "CL_PLATFORM_NOT_FOUND_KHR";
+    default:
+      return "an error";
   }
 }
 

@@ -22,26 +22,30 @@ enum {
 };
 #define CL_DEVICE_TYPE_ALL UINT64_C(0xFFFFFFFF)
 
-#define EMLL_OPENCL_FUNCTIONS(F) \
-  F(int32_t, GetPlatformIDs, uint32_t, cl_handle *, uint32_t *) \
-  F(int32_t, GetDeviceIDs, cl_handle, uint64_t, uint32_t, cl_handle *, uint32_t *) \
-  F(int32_t, GetDeviceInfo, cl_handle, uint32_t, size_t, void *, size_t *) \
-  F(cl_handle, CreateContext, const intptr_t *, uint32_t, const cl_handle *, void *, void *, int32_t *) \
-  F(cl_handle, CreateCommandQueue, cl_handle, cl_handle, uint64_t, int32_t *) \
-  F(cl_handle, CreateProgramWithSource, cl_handle, uint32_t, const char *const *, const size_t *, int32_t *) \
-  F(int32_t, BuildProgram, cl_handle, uint32_t, const cl_handle *, const char *, void *, void *) \
-  F(int32_t, GetProgramBuildInfo, cl_handle, cl_handle, uint32_t, size_t, void *, size_t *) \
-  F(cl_handle, CreateKernel, cl_handle, const char *, int32_t *) \
-  F(int32_t, SetKernelArg, cl_handle, uint32_t, size_t, const void *) \
-  F(cl_handle, CreateBuffer, cl_handle, uint64_t, size_t, void *, int32_t *) \
-  F(void *, EnqueueMapBuffer, cl_handle, cl_handle, uint32_t, uint64_t, size_t, size_t, uint32_t, const void *, void *, int32_t *) \
-  F(int32_t, EnqueueUnmapMemObject, cl_handle, cl_handle, void *, uint32_t, const void *, void *) \
-  F(int32_t, EnqueueNDRangeKernel, cl_handle, cl_handle, uint32_t, const size_t *, const size_t *, const size_t *, uint32_t, const void *, void *) \
-  F(int32_t, Finish, cl_handle) \
-  F(int32_t, ReleaseMemObject, cl_handle) \
-  F(int32_t, ReleaseKernel, cl_handle) \
-  F(int32_t, ReleaseProgram, cl_handle) \
-  F(int32_t, ReleaseCommandQueue, cl_handle) \
+#define EMLL_OPENCL_FUNCTIONS(F)                                                                   \
+  F(int32_t, GetPlatformIDs, uint32_t, cl_handle *, uint32_t *)                                    \
+  F(int32_t, GetDeviceIDs, cl_handle, uint64_t, uint32_t, cl_handle *, uint32_t *)                 \
+  F(int32_t, GetDeviceInfo, cl_handle, uint32_t, size_t, void *, size_t *)                         \
+  F(cl_handle, CreateContext, const intptr_t *, uint32_t, const cl_handle *, void *, void *,       \
+    int32_t *)                                                                                     \
+  F(cl_handle, CreateCommandQueue, cl_handle, cl_handle, uint64_t, int32_t *)                      \
+  F(cl_handle, CreateProgramWithSource, cl_handle, uint32_t, const char *const *, const size_t *,  \
+    int32_t *)                                                                                     \
+  F(int32_t, BuildProgram, cl_handle, uint32_t, const cl_handle *, const char *, void *, void *)   \
+  F(int32_t, GetProgramBuildInfo, cl_handle, cl_handle, uint32_t, size_t, void *, size_t *)        \
+  F(cl_handle, CreateKernel, cl_handle, const char *, int32_t *)                                   \
+  F(int32_t, SetKernelArg, cl_handle, uint32_t, size_t, const void *)                              \
+  F(cl_handle, CreateBuffer, cl_handle, uint64_t, size_t, void *, int32_t *)                       \
+  F(void *, EnqueueMapBuffer, cl_handle, cl_handle, uint32_t, uint64_t, size_t, size_t, uint32_t,  \
+    const void *, void *, int32_t *)                                                               \
+  F(int32_t, EnqueueUnmapMemObject, cl_handle, cl_handle, void *, uint32_t, const void *, void *)  \
+  F(int32_t, EnqueueNDRangeKernel, cl_handle, cl_handle, uint32_t, const size_t *, const size_t *, \
+    const size_t *, uint32_t, const void *, void *)                                                \
+  F(int32_t, Finish, cl_handle)                                                                    \
+  F(int32_t, ReleaseMemObject, cl_handle)                                                          \
+  F(int32_t, ReleaseKernel, cl_handle)                                                             \
+  F(int32_t, ReleaseProgram, cl_handle)                                                            \
+  F(int32_t, ReleaseCommandQueue, cl_handle)                                                       \
   F(int32_t, ReleaseContext, cl_handle)
 
 typedef struct {

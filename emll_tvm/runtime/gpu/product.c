@@ -19,7 +19,8 @@ typedef struct emll_gpu_operand {
 static int64_t padded(int64_t lines) { return round_up(lines, PADDING); }
 
 static void release(emll_gpu *gpu, operand *x) {
-  emll_release_buffer(gpu, x->given), emll_release_buffer(gpu, x->reshaped), emll_release_buffer(gpu, x->sums);
+  emll_release_buffer(gpu, x->given), emll_release_buffer(gpu, x->reshaped),
+      emll_release_buffer(gpu, x->sums);
 }
 
 static emll_status allocate(emll_gpu *gpu, operand *x) {
@@ -30,20 +31,27 @@ static emll_status allocate(emll_gpu *gpu, operand *x) {
 
 /* The matrix's rows are the operand's lines. */
 static emll_status send(emll_gpu *gpu, const emll_matrix *matrix, int64_t batch, const operand *x) {
-  int64_t lines = x->lines, k = x->k, panels = units_for(lines, PADDING), steps = units_for(k, STEP);
+  int64_t lines = x->lines, k = x->k, panels = units_for(lines, PADDING),
+          steps = units_for(k, STEP);
   if (!lines) return EMLL_OK;
   if (k) {
     bool by_lines = matrix->order == EMLL_ROW_MAJOR;
     region dense = {NULL, by_lines ? k : lines};
     EMLL_TRY(emll_map_buffer(gpu, x->given, (uint64_t)(lines * k), true, &dense.data));
-    emll_copy_rows((region){element_at(matrix, batch, 0, 0), matrix->stride}, dense, by_lines ? lines : k, dense.stride, 1);
+    emll_copy_rows((region){element_at(matrix, batch, 0, 0), matrix->stride}, dense,
+                   by_lines ? lines : k, dense.stride, 1);
     EMLL_TRY(emll_unmap_buffer(gpu, x->given, dense.data));
     int64_t flip = matrix->type == EMLL_U8 ? 0x80 : 0;
-    emll_launch reshape = {EMLL_GPU_RESHAPE, {x->given, x->reshaped}, 7, {lines, k, by_lines ? k : 1, by_lines ? 1 : lines, flip, panels, steps},
-        {PADDING, (size_t)steps, (size_t)panels}, {PADDING, 4, 1}};
+    emll_launch reshape = {EMLL_GPU_RESHAPE,
+                           {x->given, x->reshaped},
+                           7,
+                           {lines, k, by_lines ? k : 1, by_lines ? 1 : lines, flip, panels, steps},
+                           {PADDING, (size_t)steps, (size_t)panels},
+                           {PADDING, 4, 1}};
     EMLL_TRY(emll_launch_kernel(gpu, &reshape));
   }
-  emll_launch sum = {EMLL_GPU_SUM_LINES, {x->reshaped, x->sums}, 2, {panels, steps}, {PADDING, (size_t)panels, 1}, {PADDING, 1, 1}};
+  emll_launch sum = {EMLL_GPU_SUM_LINES, {x->reshaped, x->sums},       2,
+                     {panels, steps},    {PADDING, (size_t)panels, 1}, {PADDING, 1, 1}};
   return emll_launch_kernel(gpu, &sum);
 }
 
@@ -54,10 +62,13 @@ static emll_status finish(emll_gpu *gpu, emll_status status) {
 
 static emll_status require_bytes(emll_type a, emll_type b) {
   if (is_byte(a) && is_byte(b)) return EMLL_OK;
-  return emll_fail(EMLL_UNSUPPORTED, "this context runs on the GPU, which multiplies only 8-bit matrices, not %s", name_of(is_byte(a) ? b : a));
+  return emll_fail(EMLL_UNSUPPORTED,
+                   "this context runs on the GPU, which multiplies only 8-bit matrices, not %s",
+                   name_of(is_byte(a) ? b : a));
 }
 
-emll_status emll_pack_gpu_weights(emll_gpu *gpu, emll_weights described, const emll_matrix *b, const void *bias, emll_weights **packed) {
+emll_status emll_pack_gpu_weights(emll_gpu *gpu, emll_weights described, const emll_matrix *b,
+                                  const void *bias, emll_weights **packed) {
   EMLL_TRY(require_bytes(described.product == EMLL_PRODUCT_S16_S8 ? EMLL_S16 : EMLL_S8, b->type));
   uint64_t bias_bytes = bias ? (uint64_t)described.n * sizeof(int32_t) : 0;
   struct {
@@ -67,7 +78,7 @@ emll_status emll_pack_gpu_weights(emll_gpu *gpu, emll_weights described, const e
   } *all = bias_bytes < PTRDIFF_MAX ? malloc(sizeof *all + (size_t)bias_bytes) : NULL;
   if (!all) return emll_fail(EMLL_OUT_OF_RESOURCES, "out of memory for packed weights");
   all->weights = described, all->columns = (operand){described.n, described.k};
-  all->weights.gpu = gpu, all->weights.on_gpu = &all->columns;
+  all->weights.gpu = gpu, all->weights.operand = &all->columns;
   if (bias) all->weights.sections[EMLL_START] = memcpy(all->bias, bias, (size_t)bias_bytes);
   atomic_fetch_add(&gpu->holders, 1);
 
@@ -84,16 +95,16 @@ emll_status emll_pack_gpu_weights(emll_gpu *gpu, emll_weights described, const e
 }
 
 void emll_free_gpu_weights(emll_weights *weights) {
-  release(weights->gpu, weights->on_gpu);
+  release(weights->gpu, weights->operand);
   emll_close_gpu(weights->gpu);
   free(weights);
 }
 
-emll_status emll_check_gpu_gemm(const emll_gpu *gpu, const emll_gemm_desc *gemm, const emll_problem *p) {
-  EMLL_REQUIRE(!p->weights || p->weights->gpu == gpu, "packed_b belongs to another context, and only one of the two runs on this GPU: pack it again");
+emll_status emll_check_gpu_gemm(const emll_gemm_desc *gemm, const emll_problem *p) {
   EMLL_TRY(require_bytes(p->a.type, p->b.type));
   if (gemm->alpha == 1 && gemm->beta == 0) return EMLL_OK;
-  return emll_fail(EMLL_UNSUPPORTED, "this context runs on the GPU, which takes no alpha and no beta");
+  return emll_fail(EMLL_UNSUPPORTED,
+                   "this context runs on the GPU, which takes no alpha and no beta");
 }
 
 static const emll_gpu_plan *plan_for(const emll_gpu *gpu, const emll_problem *p) {
@@ -104,8 +115,13 @@ static const emll_gpu_plan *plan_for(const emll_gpu *gpu, const emll_problem *p)
 
 void emll_plan_gpu_gemm(const emll_gpu *gpu, const emll_problem *p, emll_gemm_plan *report) {
   const emll_gpu_plan *plan = plan_for(gpu, p);
-  *report = (emll_gemm_plan){.threads = 1, .block_rows = plan->rows * plan->group_rows, .block_columns = plan->columns * plan->group_columns,
-                             .block_depth = p->k, .packs_a = true, .packs_b = !p->weights, .transposed = p->transposed, .origin = "the default for OpenCL"};
+  *report = (emll_gemm_plan){.threads = 1,
+                             .block_rows = plan->rows * plan->group_rows,
+                             .block_columns = plan->columns * plan->group_columns,
+                             .block_depth = p->k,
+                             .packs_a = true,
+                             .packs_b = !p->weights,
+                             .origin = "the default for OpenCL"};
   snprintf(report->kernel, sizeof report->kernel, "%s", gpu->table->sources[plan->source].name);
 }
 
@@ -123,7 +139,8 @@ static emll_status send_columns(emll_gpu *gpu, const emll_problem *p, cl_handle 
   int32_t *arrays = memset(memory, 0, bytes);
   if (bias) memcpy(arrays + BIAS * length, bias, (size_t)p->n * sizeof(int32_t));
   for (int64_t n = 0; n < p->n; n++) {
-    arrays[B_ZERO_POINTS * length + n] = signed_zero_point(p->b.type, p->b_zero_points ? p->b_zero_points[n] : p->b.zero_point);
+    arrays[B_ZERO_POINTS * length + n] =
+        signed_zero_point(p->b.type, p->b_zero_points ? p->b_zero_points[n] : p->b.zero_point);
     memcpy(&arrays[MULTIPLIERS * length + n], &p->channels.multipliers[n * step], sizeof(int32_t));
     memcpy(&arrays[SHIFTS * length + n], &p->channels.shifts[n * step], sizeof(int32_t));
   }
@@ -138,7 +155,7 @@ typedef struct {
 
 static emll_status multiply(emll_gpu *gpu, const emll_problem *p, buffers *own) {
   const emll_gpu_plan *plan = plan_for(gpu, p);
-  const operand *a = &own->a, *b = p->weights ? p->weights->on_gpu : &own->b;
+  const operand *a = &own->a, *b = p->weights ? p->weights->operand : &own->b;
   int64_t m = padded(p->m), n = padded(p->n), size = size_of(p->c.type);
   uint64_t c_bytes = m * n > INT64_MAX / 4 ? UINT64_MAX : (uint64_t)(m * n * size);
   EMLL_TRY(emll_gpu_buffer(gpu, c_bytes, &own->c));
@@ -148,10 +165,15 @@ static emll_status multiply(emll_gpu *gpu, const emll_problem *p, buffers *own) 
   EMLL_TRY(send_columns(gpu, p, own->columns));
 
   bool by_rows = p->c.order == EMLL_ROW_MAJOR, scales = requantizes(p);
-  emll_launch gemm = {plan->source, {a->reshaped, b->reshaped, a->sums, b->sums, own->columns, own->c}, 12,
-      {m / PADDING, n / PADDING, units_for(p->k, STEP), by_rows ? n : 1, by_rows ? 1 : m, p->k, scales ? p->rounding : 0,
-       signed_zero_point(p->a.type, p->a.zero_point), p->limits[0].whole, p->limits[1].whole, p->limits[2].whole, scales ? p->limits[3].whole : 0},
-      {(size_t)(n / plan->columns), (size_t)(m / plan->rows), 1}, {(size_t)plan->group_columns, (size_t)plan->group_rows, 1}};
+  emll_launch gemm = {
+      plan->source,
+      {a->reshaped, b->reshaped, a->sums, b->sums, own->columns, own->c},
+      12,
+      {m / PADDING, n / PADDING, units_for(p->k, STEP), by_rows ? n : 1, by_rows ? 1 : m, p->k,
+       scales ? p->rounding : 0, signed_zero_point(p->a.type, p->a.zero_point), p->limits[0].whole,
+       p->limits[1].whole, p->limits[2].whole, scales ? p->limits[3].whole : 0},
+      {(size_t)(n / plan->columns), (size_t)(m / plan->rows), 1},
+      {(size_t)plan->group_columns, (size_t)plan->group_rows, 1}};
   emll_matrix columns = transposed(p->b);
   for (int64_t batch = 0; batch < p->batch; batch++) {
     if (!batch || p->a.batch_stride) EMLL_TRY(send(gpu, &p->a, batch, a));

@@ -40,6 +40,11 @@ typedef enum emll_cores {
   EMLL_BIG_CORES = 1 /* all but the slowest kind; a caller is moved to them during a call */
 } emll_cores;
 
+typedef enum emll_gpu_api {
+  EMLL_NO_GPU = 0,
+  EMLL_GPU_OPENCL = 1 /* the first GPU, or else the first OpenCL device; see emll_info.gpu */
+} emll_gpu_api;
+
 typedef struct emll_options {
   uint32_t struct_size;
   int32_t threads;     /* the most that one call uses; 0 for every CPU that the caller may use */
@@ -48,7 +53,7 @@ typedef struct emll_options {
   const char *recipe;  /* use this recipe on every core; NULL to identify the cores */
   const char *disable; /* CPU features to leave unused, such as "dotprod,i8mm" */
   emll_cores cores;
-  int32_t reserved;
+  emll_gpu_api gpu; /* such a context offers only products of 8-bit matrices */
 } emll_options;
 
 static inline void emll_options_init(emll_options *options) {
@@ -65,6 +70,7 @@ typedef struct emll_info {
   int32_t threads;
   char features[64]; /* those in use, separated by commas */
   char recipes[128]; /* those in use, separated by commas; "generic" for an unknown core */
+  char gpu[64];      /* the OpenCL device's name, or empty. `features` are then the device's */
 } emll_info;
 
 /* Set `info->struct_size` first. */

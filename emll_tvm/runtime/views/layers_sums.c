@@ -20,6 +20,7 @@ emll_status emll_layers_sum(emll_context *context, const emll_layers_sum_desc *s
   EMLL_REQUIRE(
       !overlaps(sum->sums, (uint64_t)count * sizeof *sum->sums, sum->input, (uint64_t)elements),
       "sums overlaps input");
+  EMLL_TRY(emll_require_cpu(context, "sum"));
   const emll_table *table = context->kernels.table;
   emll_sum_kernel *kernel = (sum->axis ? table->sum_rows : table->sum_columns)[EMLL_U8];
   kernel(sum->input, sum->columns, sum->sums, sum->rows, sum->columns, 0);
