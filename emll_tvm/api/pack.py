@@ -64,7 +64,7 @@ def load(
     if gpu is not None and (not isinstance(gpu, str) or gpu.lower() not in GPUS):
         raise ValueError(f"gpu is {gpu!r}; it can be {' or '.join(map(repr, GPUS))}, or None")
     features = [disable] if isinstance(disable, str) else list(disable or ())
-    place = open_place(read_manifest(Path(path)), "local" if on is None else on)
+    place = open_place(read_manifest(Path(path)), "local" if on is None else on, bool(gpu))
     options = operator.index(threads or 0), CORES[cores.lower()], recipe, features
     return Pack(Session(place, *options, GPUS[gpu.lower()] if gpu else 0))
 

@@ -12,14 +12,18 @@ from emll_tvm.devices.qemu import open_qemu
 from emll_tvm.devices.rpc import RpcAgent, describe_rpc, free_devices
 from emll_tvm.devices.shell import PushedAgent
 from emll_tvm.devices.ssh import ssh_shell
+from emll_tvm.errors import PlaceError
 
 
-def open_place(manifest: Manifest, name: str) -> Place:
-    return Local(manifest) if _split(name) == ("local", "") else open_agent(manifest, name)
+def open_place(manifest: Manifest, name: str, gpu: bool = False) -> Place:
+    """`gpu` asks for a place that can load the device's OpenCL driver."""
+    return Local(manifest) if _split(name) == ("local", "") else open_agent(manifest, name, gpu)
 
 
-def open_agent(manifest: Manifest, name: str) -> Agent:
+def open_agent(manifest: Manifest, name: str, gpu: bool = False) -> Agent:
     """Never in this process, so a kernel that crashes or hangs costs only a PlaceError."""
+    if gpu and is_emulated(name):
+        raise PlaceError(f"{name} is an emulator, which has no GPU: use a phone or a board")
     match _split(name):
         case "local", "":
             return open_local(manifest)
@@ -62,6 +66,10 @@ def places_at(name: str) -> int:
         case "tracker", detail:
             return max(1, free_devices(parse_address("tracker", detail)))
     return 1
+
+
+def is_emulated(name: str) -> bool:
+    return _split(name)[0] in ("qemu", "model")
 
 
 def default_place(manifest: Manifest) -> str:
