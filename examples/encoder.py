@@ -1,83 +1,11 @@
-"""A BERT sentence encoder whose every matrix product runs in a pack. numpy does the rest."""
+"""A BERT sentence encoder, apart from its matrix products, which are those of products.py."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
-
-import emll_tvm
-
-Floats = NDArray[np.float32]
-Layer = Callable[[Floats], Floats]
-
-
-class Products(Protocol):
-    """The model's matrix products in one precision. Both take and give float32."""
-
-    def linear(self, weight: Floats, bias: Floats) -> Layer:
-        """The layer x @ weight.T + bias, with its weight [N, K] packed once."""
-
-    def matmul(self, a: Floats, b: Floats) -> Floats:
-        """a @ b for each head of attention, where both change from call to call."""
-
-
-class FloatProducts:
-    """float32 or float16 operands, and float32 sums."""
-
-    def __init__(self, pack: emll_tvm.Pack, dtype: DTypeLike) -> None:
-        self._pack, self._dtype = pack, dtype
-
-    def linear(self, weight: Floats, bias: Floats) -> Layer:
-        layer = self._pack.linear(self._operand(weight), bias, dtype=np.float32)
-        return lambda x: layer(self._operand(x))
-
-    def matmul(self, a: Floats, b: Floats) -> Floats:
-        return self._pack.gemm(self._operand(a), self._operand(b), dtype=np.float32)
-
-    def _operand(self, x: Floats) -> NDArray[Any]:
-        return x.astype(self._dtype, copy=False)
-
-
-class Int8Products:
-    """Asymmetric inputs, weights with a scale for each output channel, and int32 results."""
-
-    def __init__(self, pack: emll_tvm.Pack) -> None:
-        self._pack = pack
-
-    def linear(self, weight: Floats, bias: Floats) -> Layer:
-        columns, column_scales = quantize_columns(weight.T)
-        layer = self._pack.linear(columns.T)
-
-        def run(x: Floats) -> Floats:
-            values, scale, zero_point = quantize_tensor(x)
-            sums = layer(values, x_zero_point=zero_point)
-            return sums.astype(np.float32) * (scale * column_scales) + bias
-
-        return run
-
-    def matmul(self, a: Floats, b: Floats) -> Floats:
-        values, scale, zero_point = quantize_tensor(a)
-        columns, column_scales = quantize_columns(b)
-        sums = self._pack.gemm(values, columns, a_zero_point=zero_point)
-        return sums.astype(np.float32) * (scale * column_scales)
-
-
-def quantize_tensor(x: Floats) -> tuple[NDArray[np.int8], float, int]:
-    """The values, scale and zero point for which x is about scale * (values - zero point)."""
-    low, high = min(float(x.min()), 0), max(float(x.max()), 0)
-    scale = (high - low) / 255 or 1.0
-    zero_point = round(-low / scale) - 128
-    values = np.clip(np.rint(x / scale) + zero_point, -128, 127)
-    return values.astype(np.int8), scale, zero_point
-
-
-def quantize_columns(x: Floats) -> tuple[NDArray[np.int8], Floats]:
-    """The values, and the scale of each column, for which x is about values * scales."""
-    largest = np.abs(x).max(axis=-2, keepdims=True)
-    scales = np.where(largest > 0, largest / 127, 1)
-    return np.rint(x / scales).astype(np.int8), scales
+from products import Floats, Layer, Products, softmax
 
 
 class Encoder:
@@ -109,7 +37,7 @@ class Encoder:
         heads, matmul = self._config["num_attention_heads"], self._products.matmul
 
         def run(x: Floats) -> Floats:
-            # Views of [heads, tokens, width], which the pack reads in place.
+            # Views of [heads, tokens, width], which a pack reads in place.
             query, key, value = (
                 project(x).reshape(len(x), heads, -1).swapaxes(0, 1) for project in projections
             )
@@ -139,11 +67,6 @@ class Encoder:
 
     def _weight_and_bias(self, name: str) -> tuple[Floats, Floats]:
         return self._tensors[f"{name}.weight"], self._tensors[f"{name}.bias"]
-
-
-def softmax(x: Floats) -> Floats:
-    powers = np.exp(x - x.max(axis=-1, keepdims=True))
-    return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
 
 
 def gelu(x: Floats) -> Floats:

@@ -1,15 +1,14 @@
 """Embeds sentences with all-MiniLM-L6-v2 in a pack, and compares the result with onnxruntime."""
 
 import json
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import click
 import numpy as np
 import onnxruntime
-from encoder import Encoder, FloatProducts, Floats, Int8Products, Products, pool
-from huggingface_hub import hf_hub_download
+from encoder import Encoder, pool
+from model_files import model_file
+from products import PRECISIONS, Floats, Products
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer, Truncation
 
@@ -21,32 +20,7 @@ SENTENCES = (
     "The kitten is napping on the couch.",
     "Phones multiply matrices all day long.",
 )
-
-
-class Precision(NamedTuple):
-    products: Callable[[emll_tvm.Pack], Products]
-    least_cosine: float
-
-
-PRECISIONS = {
-    "fp32": Precision(lambda pack: FloatProducts(pack, np.float32), 0.9999),
-    "fp16": Precision(lambda pack: FloatProducts(pack, np.float16), 0.999),
-    "int8": Precision(Int8Products, 0.98),
-}
-
-
-def model_file(model: str, name: str) -> Path:
-    """A file of the folder `model`, or else of the model of that name on Hugging Face."""
-    if Path(model).is_dir():
-        if not Path(model, name).is_file():
-            raise click.ClickException(f"the folder {model} has no {name}")
-        return Path(model, name)
-    try:
-        return Path(hf_hub_download(model, name))
-    except (OSError, ValueError) as error:
-        raise click.ClickException(
-            f"{model} is not a folder, and its {name} cannot be downloaded: {error}"
-        ) from None
+LEAST_COSINES = {"fp32": 0.9999, "fp16": 0.999, "int8": 0.99, "int4": 0.95}
 
 
 def tokenize(model: str, sentences: Sequence[str]) -> list[list[int]]:
@@ -102,7 +76,7 @@ def main(
     folder: str, sentences: Sequence[str], place: str, precision: str, model: str, reference: str
 ) -> None:
     sentences = sentences or SENTENCES
-    products, least_cosine = PRECISIONS[precision]
+    products, least_cosine = PRECISIONS[precision], LEAST_COSINES[precision]
     try:
         with emll_tvm.load(folder, on=place) as pack:
             tokens = tokenize(model, sentences)

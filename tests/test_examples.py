@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,8 @@ from huggingface_hub import hf_hub_download
 from emll_tvm.devices.qemu import qemu_command
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-LEAST_COSINES = {"fp32": 0.9999, "fp16": 0.999, "int8": 0.98}
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+LEAST_COSINES = {"fp32": 0.9999, "fp16": 0.999, "int8": 0.99, "int4": 0.95}
 
 
 def run_example(name: str, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
@@ -36,19 +38,27 @@ def test_minilm_on_host(host_pack: Path, precision: str) -> None:
     assert paraphrase > unrelated + 0.3
 
 
-@pytest.mark.parametrize("precision", LEAST_COSINES)
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_minilm_in_an_arm_pack(arm64_pack: Path, precision: str) -> None:
     options = ["--on", "qemu:cortex-a55", "--precision", precision]
     [(agreement, _)] = minilm_table(arm64_pack, *options, "A cat sleeps on the sofa.")
     assert agreement >= LEAST_COSINES[precision]
 
 
+def test_minilm_in_int8_from_a_trimmed_pack(built_pack: Callable[..., Path]) -> None:
+    options = ["--workloads", hf_hub_download(MINILM, "model.safetensors"), "--weights", "int8"]
+    pack = built_pack("cortex-a55", *options, name="minilm")
+    libraries = [pack / "lib" / name for name in ("libemll.so", "libemll_kernels.so")]
+    assert sum(library.stat().st_size for library in libraries) < 100_000
+    table = minilm_table(pack, "--on", "qemu:cortex-a55", "--precision", "int8")
+    assert [agreement >= LEAST_COSINES["int8"] for agreement, _ in table] == [True] * 3
+
+
 def test_minilm_from_a_folder_with_empty_and_overlong_sentences(
     host_pack: Path, tmp_path: Path
 ) -> None:
     for name in ("config.json", "model.safetensors", "tokenizer.json"):
-        file = hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", name)
-        (tmp_path / name).symlink_to(file)
+        (tmp_path / name).symlink_to(hf_hub_download(MINILM, name))
     table = minilm_table(host_pack, "--model", tmp_path, "", "More than the model holds. " * 100)
     assert [agreement >= LEAST_COSINES["fp32"] for agreement, _ in table] == [True, True]
 

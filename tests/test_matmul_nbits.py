@@ -1,0 +1,101 @@
+"""Layers made from MatMulNBits weights, against that operator in onnxruntime."""
+
+import numpy as np
+import onnxruntime
+import pytest
+from onnx import helper, numpy_helper
+
+# MatMulNBitsQuantizer is a wrapper of this routine, and would need the onnx_ir package.
+from onnxruntime.capi._pybind_state import quantize_matmul_4bits
+
+import emll_tvm
+
+ROWS, COLUMNS = 7, 37
+
+
+def blocks_in(k, block_size):
+    return -(-k // block_size)
+
+
+def random_weights(random, k, block_size, scale_type, with_zero_points):
+    """The operator's inputs. The bits beyond K are random too, and must have no effect."""
+    blocks = blocks_in(k, block_size)
+    b = random.integers(0, 256, (COLUMNS, blocks, block_size // 2), np.uint8)
+    # The symmetric quantizer gives scales of either sign.
+    scales = random.uniform(-0.1, 0.1, (COLUMNS, blocks)).astype(scale_type)
+    zero_points = random.integers(0, 256, (COLUMNS, blocks_in(blocks, 2)), np.uint8)
+    return (b, scales, zero_points) if with_zero_points else (b, scales)
+
+
+def run_onnxruntime(x, arrays, block_size):
+    """In the type of the scales, as the operator requires, and without quantizing x."""
+    b, scales, *_ = arrays
+    names = ["b", "scales", "zero_points"][: len(arrays)]
+    sizes = {"K": x.shape[-1], "N": len(b), "bits": 4, "block_size": block_size}
+    node = helper.make_node(
+        "MatMulNBits", ["x", *names], ["y"], domain="com.microsoft", accuracy_level=1, **sizes
+    )
+    element = helper.np_dtype_to_tensor_dtype(scales.dtype)
+    inputs, outputs = ([helper.make_tensor_value_info(name, element, None)] for name in "xy")
+    constants = list(map(numpy_helper.from_array, arrays, names))
+    model = helper.make_model(
+        helper.make_graph([node], "layer", inputs, outputs, constants),
+        opset_imports=[helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)],
+        ir_version=10,
+    )
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    return session.run(None, {"x": x.astype(scales.dtype)})[0].astype(np.float64)
+
+
+def float_rows(random, k):
+    """Rows of unlike size and offset, which float16 holds exactly."""
+    x = random.standard_normal((ROWS, k)) + random.uniform(-3, 3, (ROWS, 1))
+    return (x * 4.0 ** random.integers(-2, 3, (ROWS, 1))).astype(np.float16).astype(np.float32)
+
+
+def whole_step_rows(random, k):
+    """Rows that span exactly 255 steps, and so lose nothing in int8."""
+    steps = random.integers(0, 256, (ROWS, k))
+    steps[:, :2] = 0, 255
+    return ((steps - random.integers(0, 256, (ROWS, 1))) / 64).astype(np.float32)
+
+
+def assert_agrees(pack, random, arrays, k, block_size):
+    layer = pack.linear(emll_tvm.MatMulNBits(*arrays, k=k, block_size=block_size))
+    magnitudes = np.abs(run_onnxruntime(np.eye(k), arrays, block_size))
+
+    def assert_within(x, input_error):
+        expected = run_onnxruntime(x, arrays, block_size)
+        # onnxruntime rounds each weight and each result to the type of the scales.
+        rounding = 2 * k * 2.0**-24 + np.finfo(arrays[1].dtype).eps
+        bound = (input_error + rounding * np.abs(x)) @ magnitudes
+        np.testing.assert_array_less(np.abs(layer(x) - expected), bound)
+        np.testing.assert_array_less(np.abs(layer(x[0]) - expected[0]), bound[0])
+
+    x = float_rows(random, k)
+    spans = x.max(axis=1, keepdims=True, initial=0) - x.min(axis=1, keepdims=True, initial=0)
+    assert_within(x, input_error=spans / 255 / 2)
+    # That bound is a worst case, wide enough to hide a misread weight. This one is not.
+    assert_within(whole_step_rows(random, k), input_error=0)
+
+
+@pytest.mark.parametrize("with_zero_points", [False, True])
+@pytest.mark.parametrize("scale_type", [np.float32, np.float16])
+@pytest.mark.parametrize(
+    ("k", "block_size"), [(256, 32), (192, 64), (384, 128), (77, 32), (130, 64), (40, 128)]
+)
+def test_random_weights(pack, k, block_size, scale_type, with_zero_points):
+    random = np.random.default_rng(k)
+    arrays = random_weights(random, k, block_size, scale_type, with_zero_points)
+    assert_agrees(pack, random, arrays, k, block_size)
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_weights_from_the_quantizer_of_onnxruntime(pack, symmetric):
+    random, k, block_size = np.random.default_rng(0), 200, 32
+    weight = random.standard_normal((k, COLUMNS), np.float32)
+    b, scales, zero_points = map(np.zeros_like, random_weights(random, k, block_size, "f4", True))
+    quantize_matmul_4bits(b, weight, scales, zero_points, block_size, COLUMNS, k, symmetric)
+    arrays = (b, scales) if symmetric else (b, scales, zero_points)
+    assert np.abs(run_onnxruntime(np.eye(k), arrays, block_size) - weight).mean() < 0.1
+    assert_agrees(pack, random, arrays, k, block_size)
