@@ -83,14 +83,27 @@ def test_quickstart(request: pytest.FixtureRequest, pack: str, place: str) -> No
     assert f"on {place} matches numpy" in result.stdout
 
 
+def output_of_c(name: str, pack: Path, library: str, program: Path) -> str:
+    flags = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pthread", f"-I{pack / 'include'}"]
+    inputs = [EXAMPLES / name, pack / "lib" / library]
+    subprocess.run(["cc", *flags, *inputs, "-o", program], check=True)
+    environment = os.environ | {"LD_LIBRARY_PATH": str(pack / "lib")}
+    return subprocess.check_output([program], env=environment, text=True)
+
+
 @pytest.mark.parametrize("library", ["libemll.a", "libemll.so"])
 def test_linear_in_c(host_pack: Path, tmp_path: Path, library: str) -> None:
-    program = tmp_path / "linear"
-    flags = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pthread", f"-I{host_pack / 'include'}"]
-    inputs = [EXAMPLES / "linear.c", host_pack / "lib" / library]
-    subprocess.run(["cc", *flags, *inputs, "-o", program], check=True)
-    environment = os.environ | {"LD_LIBRARY_PATH": str(host_pack / "lib")}
-    assert subprocess.check_output([program], env=environment, text=True) == "20 0 2\n20 3 2.5\n"
+    assert output_of_c("linear.c", host_pack, library, tmp_path / "c") == "20 0 2\n20 3 2.5\n"
+
+
+def test_small_weights_in_c(host_pack: Path, tmp_path: Path) -> None:
+    output = output_of_c("small_weights.c", host_pack, "libemll.a", tmp_path / "c")
+    int8, int4 = ([float(y) for y in line.split()[1:]] for line in output.splitlines())
+    # Half a step of the widest row of weights, times the sum of x, and a little for rounding x.
+    exact = [13, -1, 6.3]
+    assert int8 == pytest.approx(exact, abs=0.07)
+    assert int4 == pytest.approx(exact, abs=0.7)
+    assert int8 != int4
 
 
 def assert_small_loss(result: subprocess.CompletedProcess[str]) -> None:

@@ -9,6 +9,7 @@ from onnx import helper, numpy_helper
 from onnxruntime.capi._pybind_state import quantize_matmul_4bits
 
 import emll_tvm
+from emll_tvm.reference.dynamic import input_error
 
 ROWS, COLUMNS = 7, 37
 
@@ -61,22 +62,22 @@ def whole_step_rows(random, k):
 
 
 def assert_agrees(pack, random, arrays, k, block_size):
-    layer = pack.linear(emll_tvm.MatMulNBits(*arrays, k=k, block_size=block_size))
+    weights = emll_tvm.MatMulNBits(*arrays, k=k, block_size=block_size)
+    layer = pack.linear(weights)
     magnitudes = np.abs(run_onnxruntime(np.eye(k), arrays, block_size))
 
-    def assert_within(x, input_error):
+    def assert_within(x, allowed):
         expected = run_onnxruntime(x, arrays, block_size)
-        # onnxruntime rounds each weight and each result to the type of the scales.
-        rounding = 2 * k * 2.0**-24 + np.finfo(arrays[1].dtype).eps
-        bound = (input_error + rounding * np.abs(x)) @ magnitudes
+        # onnxruntime sums in float32, and may round weights and results to the type of the scales.
+        rounding = k * 2.0**-24 + np.finfo(arrays[1].dtype).eps
+        bound = allowed + rounding * np.abs(x) @ magnitudes
         np.testing.assert_array_less(np.abs(layer(x) - expected), bound)
         np.testing.assert_array_less(np.abs(layer(x[0]) - expected[0]), bound[0])
 
     x = float_rows(random, k)
-    spans = x.max(axis=1, keepdims=True, initial=0) - x.min(axis=1, keepdims=True, initial=0)
-    assert_within(x, input_error=spans / 255 / 2)
+    assert_within(x, input_error(x, weights))
     # That bound is a worst case, wide enough to hide a misread weight. This one is not.
-    assert_within(whole_step_rows(random, k), input_error=0)
+    assert_within(whole_step_rows(random, k), 0)
 
 
 @pytest.mark.parametrize("with_zero_points", [False, True])
