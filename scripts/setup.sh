@@ -41,6 +41,7 @@ for extra; do
     test)
       packages+=(cmake g++ libgemmlowp-dev make pkg-config)
       packages+=(iproute2 openssh-client)
+      packages+=(ocl-icd-libopencl1 opencl-c-headers pocl-opencl-icd)
       packages+=(gcc-arm-linux-gnueabihf libc6-dev-armhf-cross)
       [[ $(uname -m) == aarch64 ]] ||
         packages+=(g++-aarch64-linux-gnu gcc-aarch64-linux-gnu libc6-dev-arm64-cross)

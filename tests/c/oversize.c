@@ -14,7 +14,8 @@ static const int64_t shapes[][2] = {
 static bool names_the_size(emll_status status) {
   const char *message = emll_last_error();
   return status == EMLL_INVALID_ARGUMENT &&
-         (strstr(message, "larger than the address space") || strstr(message, "2^31 - 1"));
+         (strstr(message, "larger than the address space") || strstr(message, "2^31 - 1") ||
+          strstr(message, "it can be 0 to 65536"));
 }
 
 static void strides_and_batches(arguments x) {
