@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times the scheduled OpenCL GEMM beside an unscheduled one, which makes a result in each work item.
+"""Times the scheduled OpenCL GEMM beside an unscheduled one, with one result in each work item.
 
 Both come from the same definition, read the same reshaped operands, and are checked against numpy.
 """

@@ -1,4 +1,4 @@
-"""What goes wrong with OpenCL gives the driver's reason, falls back to nothing and leaks nothing."""
+"""A failure of OpenCL gives the driver's reason, falls back to nothing and leaks nothing."""
 
 import itertools
 import re
@@ -101,7 +101,7 @@ def test_our_constants_are_those_of_opencl_s_header():
     text = "".join(file.read_text() for file in ours)
     claims = [f"{name} == ({value})" for name, value in re.findall(r"(CL_\w+) = ([^,]+),", text)]
     claims += [
-        f"{name} == {code}" for code, name in re.findall(r'case (-\d+): return "(\w+)"', text)
+        f"{name} == {code}" for code, name in re.findall(r'case (-\d+):\s+return "(\w+)"', text)
     ]
     assert len(claims) > 20
     lines = ["#define CL_TARGET_OPENCL_VERSION 120", "#include <CL/cl_ext.h>"]

@@ -94,5 +94,5 @@ def test_a_layer_on_many_threads(gpu):
 
 def test_gemmlowp_with_added_offsets(gpu):
     a, b = np.uint8([[1, 2, 3], [4, 5, 6]]), np.uint8([[7, 8], [9, 10], [11, 12]])
-    found = gpu.acl.gemmlowp(a, b, a_added_offset=-1, b_added_offset=-8)
+    found = gpu.acl.gemmlowp(a_added_offset=-1, b_added_offset=-8).run(a, b)
     assert found.tolist() == [[7, 10], [16, 28]]
