@@ -17,8 +17,10 @@ A, B = np.int8([[1, 2, 3]]), np.int8([[4], [5], [6]])
 
 def last_line_of(code, gpu_pack):
     """In a process of its own, since OpenCL reads the environment once."""
-    start = f"import sys, numpy as np, emll_tvm; pack = emll_tvm.load(sys.argv[1], gpu='opencl'); {code}"
-    done = subprocess.run([sys.executable, "-c", start, gpu_pack], capture_output=True, text=True)
+    start = "import sys, numpy as np, emll_tvm; pack = emll_tvm.load(sys.argv[1], gpu='opencl'); "
+    done = subprocess.run(
+        [sys.executable, "-c", start + code, gpu_pack], capture_output=True, text=True
+    )
     return done.stderr.splitlines()[-1]
 
 
