@@ -1,8 +1,8 @@
 """emll_acl.h, as C sees it."""
 
-import ctypes
 import subprocess
 
+from support.structs import layout_claims
 from test_c_interface import compiled, outcome
 
 from emll_tvm.api.views import acl_structs
@@ -19,11 +19,7 @@ STRUCTS = {
 
 
 def claims():
-    for name, struct in STRUCTS.items():
-        yield f"sizeof({name}) == {ctypes.sizeof(struct)}"
-        for field, _ in struct._fields_:
-            yield f"offsetof({name}, {field}) == {getattr(struct, field).offset}"
-            yield f"sizeof((({name} *)0)->{field}) == {getattr(struct, field).size}"
+    yield from layout_claims(STRUCTS)
     types = {name: code for name, code in vars(acl_structs).items() if isinstance(code, int)}
     for name, code in (types | acl_structs.STAGES | acl_structs.ACTIVATIONS).items():
         yield f"EMLL_ACL_{name.upper()} == {code}"

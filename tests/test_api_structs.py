@@ -1,7 +1,8 @@
 """The loader's copy of emll.h says what the C compiler reads there."""
 
-import ctypes
 import subprocess
+
+from support.structs import layout_claims
 
 from emll_tvm.api import structs, weights_file
 from emll_tvm.api.views import emll_structs
@@ -31,11 +32,7 @@ STRUCTS = {
 
 
 def claims():
-    for name, struct in STRUCTS.items():
-        yield f"sizeof({name}) == {ctypes.sizeof(struct)}"
-        for field, _ in struct._fields_:
-            yield f"offsetof({name}, {field}) == {getattr(struct, field).offset}"
-            yield f"sizeof((({name} *)0)->{field}) == {getattr(struct, field).size}"
+    yield from layout_claims(STRUCTS)
     for dtype, code in structs.TYPES.items():
         yield f"{c_type(dtype.name)} == {code}"
     for rounding, code in structs.ROUNDINGS.items():

@@ -1,5 +1,6 @@
 """From an entry of the catalogue to machine code."""
 
+from collections.abc import Callable
 from importlib import import_module
 
 import tvm
@@ -20,8 +21,15 @@ def define(kernel: Kernel, architecture: str) -> CFunction:
     return function
 
 
-def _passes() -> tvm.transform.Pass:
-    """TVM's pipeline for a CPU, less what ties a kernel to its runtime or to 32-bit offsets."""
+def passes(*rewrites: Callable[[tirx.PrimFunc], tirx.PrimFunc]) -> tvm.transform.Pass:
+    """TVM's pipeline, less what ties a kernel to its runtime or to 32-bit offsets.
+
+    `rewrites` run once buffers are flat and loops are vectorized.
+    """
+
+    def as_pass(rewrite: Callable[[tirx.PrimFunc], tirx.PrimFunc]) -> tvm.transform.Pass:
+        return tirx.transform.prim_func_pass(lambda f, *_: rewrite(f), 0, rewrite.__name__)
+
     return tvm.transform.Sequential(
         [
             s_tir.transform.LowerInitBlock(),
@@ -36,8 +44,7 @@ def _passes() -> tvm.transform.Pass:
             tirx.transform.UnrollLoop(),
             tirx.transform.StmtSimplify(),
             tirx.transform.RemoveNoOp(),
-            tirx.transform.prim_func_pass(lambda f, *_: split_wide_instructions(f), 0, "SplitWide"),
-            tirx.transform.prim_func_pass(lambda f, *_: insert_prefetches(f), 0, "Prefetch"),
+            *map(as_pass, rewrites),
             tirx.transform.LowerIntrin(),
         ]
     )
@@ -51,4 +58,5 @@ def machine_code(function: CFunction, kernel: Kernel, os: str = "linux") -> tvm.
     target = target.with_host(target)
     module = tirx.transform.BindTarget(target)(tvm.IRModule.from_expr(function.prim_func()))
     with target:
-        return tvm.target.codegen.build_module(_passes()(module), target)
+        lowered = passes(split_wide_instructions, insert_prefetches)(module)
+        return tvm.target.codegen.build_module(lowered, target)

@@ -26,7 +26,7 @@ def recipe_number(core: Core, recipes: Sequence[Recipe]) -> int | None:
 
 
 def tile_heights(plan: Plan, m: int) -> Iterator[int]:
-    """Those that a layer of `m` rows runs, as `strips_of` in runtime/gemm/gemm.h cuts it."""
+    """Those that a layer of `m` rows runs, as `strips_of` in runtime/gemm/strips.h cuts it."""
     path = PATHS[plan.path]
     for rows in (min(plan.block_rows, m), m % plan.block_rows):
         if rows:

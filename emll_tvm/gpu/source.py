@@ -9,6 +9,7 @@ from tvm import s_tir, tirx
 from tvm.ir import Expr
 from tvm.target import Target
 
+from emll_tvm.compiler.lowering import passes
 from emll_tvm.compute.arithmetic import type_of
 from emll_tvm.scheduling.function import CFunction
 
@@ -35,30 +36,9 @@ def opencl_source(name: str, schedule: Callable[[CFunction], None]) -> str:
     # calling_conv 2 is a kernel, whose parameters stay as they were declared.
     kernel = function.prim_func().with_attr({"calling_conv": 2, "target": target})
     with target:
-        lowered = _passes()(tvm.IRModule.from_expr(kernel))
+        lowered = passes(_in_opencl_terms)(tvm.IRModule.from_expr(kernel))
         source: str = tvm.target.codegen.build_module(lowered, target).inspect_source()
     return _PREAMBLE + (_DOT_PREAMBLE if "arm_dot" in source else "") + source
-
-
-def _passes() -> tvm.transform.Pass:
-    return tvm.transform.Sequential(
-        [
-            s_tir.transform.LowerInitBlock(),
-            s_tir.transform.PlanAndUpdateBufferAllocationLocation(),
-            s_tir.transform.ConvertBlocksToOpaque(),
-            s_tir.transform.CompactBufferAllocation(),
-            s_tir.transform.LowerMatchBuffer(),
-            s_tir.transform.StmtSimplify(),
-            s_tir.transform.LowerOpaqueBlock(),
-            tirx.transform.FlattenBuffer(),
-            tirx.transform.VectorizeLoop(),
-            tirx.transform.UnrollLoop(),
-            tirx.transform.StmtSimplify(),
-            tirx.transform.RemoveNoOp(),
-            tirx.transform.prim_func_pass(lambda f, *_: _in_opencl_terms(f), 0, "OpenClTerms"),
-            tirx.transform.LowerIntrin(),
-        ]
-    )
 
 
 def _in_opencl_terms(function: tirx.PrimFunc) -> tirx.PrimFunc:

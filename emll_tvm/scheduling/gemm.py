@@ -14,13 +14,13 @@ from emll_tvm.intrinsics.multiply import (
 )
 from emll_tvm.intrinsics.paths import Path
 from emll_tvm.intrinsics.tuning import Tuning
-from emll_tvm.scheduling.function import CFunction, View
+from emll_tvm.scheduling.function import CFunction, Pointer, View
 from emll_tvm.scheduling.prefetch import prefetch
 
 
 def gemm(f: CFunction, path: Path, tuning: Tuning, rows: int, *, fused: bool) -> None:
     """emll_gemm_kernel. It stores the sums, or if `fused` clamps or requantizes them first."""
-    product, columns, depth, group = path.product, path.columns, path.depth, path.row_group
+    product, columns = path.product, path.columns
     quantized = product.sums == "int32"
     a, a_stride = f.pointer("a", path.a_type), f.integer("a_stride")
     b, b_stride = f.pointer("b", product.weights), f.integer("b_stride")
@@ -34,35 +34,12 @@ def gemm(f: CFunction, path: Path, tuning: Tuning, rows: int, *, fused: bool) ->
     channel_step = f.integer("channel_step")
     ahead = f.state("ahead")
 
-    rows *= 1 + path.twin
+    rows *= 1 + path.twin  # twins take the place of rows
     tile = (strips, rows, panels, columns)
     first = f.tensor(
         tile, View(start, (rows * start_stride, start_stride, start_step * columns, 1))
     )
-    if path.direct:
-        left = f.tensor((strips, rows, steps), View(a, (rows * a_stride, a_stride, 1)))
-        right = f.tensor((panels, columns, steps), View(b, (columns * b_stride, b_stride, 1)))
-        sums = multiply_direct(left, right, product.sums)
-        intrinsic = register_direct(path, tuning, rows, steps, ahead)
-    elif path.twin:
-        left = f.tensor((steps,), View(a, (1,)))
-        right = f.tensor(
-            (2, panels, steps, columns), View(b, (panels * b_stride, b_stride, columns, 1))
-        )
-        sums = multiply_twins(left, right, first)
-        intrinsic = register_twins(path, tuning, steps, ahead)
-    else:
-        groups = path.row_groups(rows)
-        strides = (groups * a_stride, a_stride, group * depth, depth, 1)
-        left = f.tensor((strips, groups, steps, group, depth), View(a, strides))
-        across = (
-            (columns, b_stride) if path.in_place else (b_stride, (path.edge_of or columns) * depth)
-        )
-        strides_of_b = (*across, depth, 1)
-        right = f.tensor((panels, steps, columns, depth), View(b, strides_of_b))
-        sums = multiply(left, right, first)
-        intrinsic = register_multiply(path, tuning, rows, steps, ahead)
-
+    sums, intrinsic = _product(f, path, tuning, (a, a_stride), (b, b_stride), first, steps, ahead)
     if fused and quantized:
         factors = [
             f.tensor((panels, columns), View(pointer, (channel_step * columns, 1)))
@@ -87,6 +64,40 @@ def gemm(f: CFunction, path: Path, tuning: Tuning, rows: int, *, fused: bool) ->
     if rows <= 2 and path.edge_columns and not (path.in_place or path.edge_of):
         # The weights of so few rows stream through the caches, and push the bias out of them.
         prefetch(schedule, schedule.get_loops("result")[1], CACHE_LINE)
+
+
+def _product(
+    f: CFunction,
+    path: Path,
+    tuning: Tuning,
+    a: tuple[Pointer, Expr],
+    b: tuple[Pointer, Expr],
+    first: te.Tensor,
+    steps: Expr,
+    ahead: Expr,
+) -> tuple[te.Tensor, str]:
+    """The sums over the operands as this path reads them, and the intrinsic for a tile of them."""
+    (a_data, a_stride), (b_data, b_stride) = a, b
+    strips, rows, panels = first.shape[0], int(first.shape[1]), first.shape[2]
+    columns, depth, group = path.columns, path.depth, path.row_group
+    if path.direct:
+        left = f.tensor((strips, rows, steps), View(a_data, (rows * a_stride, a_stride, 1)))
+        right = f.tensor((panels, columns, steps), View(b_data, (columns * b_stride, b_stride, 1)))
+        sums = multiply_direct(left, right, path.product.sums)
+        return sums, register_direct(path, tuning, rows, steps, ahead)
+    if path.twin:
+        left, strides = (
+            f.tensor((steps,), View(a_data, (1,))),
+            (panels * b_stride, b_stride, columns, 1),
+        )
+        right = f.tensor((2, panels, steps, columns), View(b_data, strides))
+        return multiply_twins(left, right, first), register_twins(path, tuning, steps, ahead)
+    groups = path.row_groups(rows)
+    view = View(a_data, (groups * a_stride, a_stride, group * depth, depth, 1))
+    left = f.tensor((strips, groups, steps, group, depth), view)
+    across = (columns, b_stride) if path.in_place else (b_stride, (path.edge_of or columns) * depth)
+    right = f.tensor((panels, steps, columns, depth), View(b_data, (*across, depth, 1)))
+    return multiply(left, right, first), register_multiply(path, tuning, rows, steps, ahead)
 
 
 def schedule_tiles(schedule: s_tir.Schedule, intrinsic: str, start_tile: str | None) -> None:

@@ -5,16 +5,7 @@
 
 #include "emll_meta.h"
 #include "emll_onnx.h"
-
-static int failures;
-
-#define EXPECT(condition)                                                    \
-  do {                                                                       \
-    if (!(condition)) {                                                      \
-      printf("line %d: %s (%s)\n", __LINE__, #condition, emll_last_error()); \
-      failures++;                                                            \
-    }                                                                        \
-  } while (0)
+#include "expect.h"
 
 /* ---- A pool whose threads wait for tasks ---- */
 

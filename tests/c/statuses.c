@@ -2,19 +2,7 @@
 #include <stdio.h>
 
 #include "emll.h"
-
-static int failures;
-
-#define EXPECT(condition)                                                    \
-  do {                                                                       \
-    if (!(condition)) {                                                      \
-      printf("line %d: %s (%s)\n", __LINE__, #condition, emll_last_error()); \
-      failures++;                                                            \
-    }                                                                        \
-  } while (0)
-
-#define FAILS(call, status, message) \
-  EXPECT((call) == (status) && strstr(emll_last_error(), message))
+#include "expect.h"
 
 static const float a[2 * 3] = {1, 2, 3, 4, 5, 6}, b[3 * 2] = {7, 8, 9, 10, 11, 12};
 static const float product[2 * 2] = {58, 64, 139, 154}, untouched[2 * 2] = {-1, -1, -1, -1};

@@ -9,19 +9,7 @@
 #include <unistd.h>
 
 #include "emll_weights_file.h"
-
-static int failures;
-
-#define EXPECT(condition)                                                    \
-  do {                                                                       \
-    if (!(condition)) {                                                      \
-      printf("line %d: %s (%s)\n", __LINE__, #condition, emll_last_error()); \
-      failures++;                                                            \
-    }                                                                        \
-  } while (0)
-
-#define FAILS(call, status, message) \
-  EXPECT((call) == (status) && strstr(emll_last_error(), message))
+#include "expect.h"
 
 enum { M = 3, N = 63, K = 13, HEADER = 64, RECORD = 384 };
 static float a[M][K], b[K][N], bias[N];

@@ -1,7 +1,8 @@
+/* Checks a descriptor, and reduces it to an emll_problem. */
 #include "gemm.h"
 #include "gpu/gpu.h"
+#include "simplify.h"
 #include "status.h"
-#include "tuned_plans.h"
 
 __attribute__((noinline)) emll_status emll_variant_of(const emll_context *context,
                                                       emll_product product,
@@ -56,18 +57,6 @@ static emll_status read_b(const emll_context *context, const emll_gemm_desc *gem
                "packed_b has the layout %s, which this context does not use: pack it again",
                weights->layout);
   return EMLL_OK;
-}
-
-/* A dense vector has either order, so give it the one that needs no transposing. */
-static void prefer_order(emll_matrix *matrix, emll_order order, int64_t lines, int64_t length) {
-  if (matrix->order != order && lines == 1 && matrix->stride == 1)
-    matrix->order = order, matrix->stride = length;
-}
-
-static void prefer_orders(emll_problem *p) {
-  prefer_order(&p->a, EMLL_ROW_MAJOR, p->m, p->k);
-  prefer_order(&p->b, EMLL_COLUMN_MAJOR, p->n, p->k);
-  prefer_order(&p->c, EMLL_ROW_MAJOR, p->m, p->n);
 }
 
 static emll_status check_types(const emll_gemm_desc *gemm, const emll_problem *p) {
@@ -177,65 +166,6 @@ static bool results_are_apart(const emll_problem *p) {
   int64_t stride = p->c.stride, step = p->c.batch_stride;
   return step >= (lines - 1) * stride + length ||
          (step >= length && stride >= (p->batch - 1) * step + length);
-}
-
-/* The transposed product is the same, unless something belongs to the columns. */
-static bool can_transpose(const emll_problem *p) {
-  bool per_column = p->bias || p->b_zero_points || p->channels.step;
-  return !per_column && p->a.type == p->b.type;
-}
-
-static void transpose(emll_problem *p) {
-  emll_matrix a = p->a;
-  int64_t m = p->m;
-  p->a = transposed(p->b), p->b = transposed(a), p->c = transposed(p->c);
-  p->m = p->n, p->n = m;
-}
-
-/* A batch that shares its weights, and whose rows follow each other, is one taller product. */
-static void stack_batch(emll_problem *p) {
-  bool stacked = p->a.order == EMLL_ROW_MAJOR && p->a.batch_stride == p->m * p->a.stride &&
-                 p->c.order == EMLL_ROW_MAJOR && p->c.batch_stride == p->m * p->c.stride;
-  if (p->batch > 1 && stacked && !p->b.batch_stride) p->m *= p->batch, p->batch = 1;
-}
-
-static emll_route route_of(const emll_problem *p, const emll_variant *direct) {
-  if (p->weights) return (emll_route){false, false};
-  /* The smallest products have no time for estimates. */
-  bool few_rows = direct && p->m <= 4 && p->n >= 4 && p->b.order == EMLL_COLUMN_MAJOR;
-  return few_rows ? (emll_route){false, true} : emll_choose_route(p, direct, can_transpose(p));
-}
-
-static void choose_kernels(emll_problem *p, const emll_variant *direct, emll_route route) {
-  enum { IN_PLACE_STRIPS = 3 }; /* with more, packing pays */
-  if (route.direct) p->variant = direct;
-  if (p->tuned) {
-    /* A change of path would change the order of a float's sum. */
-    bool may_change =
-        direct && !p->weights && p->b.order == EMLL_COLUMN_MAJOR && !is_float(p->b.type);
-    if (may_change || p->tuned->variant->path == p->variant->path) p->variant = p->tuned->variant;
-    else p->tuned = NULL;
-  }
-  p->b_in_place = !p->weights && p->b.order == EMLL_ROW_MAJOR && p->variant->in_place[0] &&
-                  p->m <= IN_PLACE_STRIPS * EMLL_IN_PLACE_ROWS && p->n >= p->variant->path->columns;
-  if ((p->variant->path->direct || p->b_in_place) && p->stage == EMLL_STAGE_FUSED)
-    p->stage = is_float(p->c.type) ? EMLL_STAGE_BLEND : EMLL_STAGE_REQUANTIZE;
-}
-
-/* Rewrites the problem as an equal one that runs faster. */
-static void simplify(const emll_context *context, emll_problem *p) {
-  const emll_variant *direct = direct_variant(context, p->variant->path->product);
-  prefer_orders(p);
-  stack_batch(p);
-  if (on_gpu(context)) return;
-  p->tuned = context->tuned_count ? emll_find_tuned_plan(context, p) : NULL;
-  emll_route route = route_of(p, direct);
-  if ((p->transposed = route.transposed)) {
-    transpose(p);
-    prefer_orders(p);
-    stack_batch(p);
-  }
-  choose_kernels(p, direct, route);
 }
 
 __attribute__((flatten)) emll_status emll_read_problem(const emll_context *context,
