@@ -1,15 +1,18 @@
 import os
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
 import click
 
 from emll_tvm.api.manifest import Manifest
+from emll_tvm.api.structs import GPUS
 from emll_tvm.cli.options import pack_argument
 from emll_tvm.cli.workloads import ModelOptions, model_options
 from emll_tvm.timing import reports
 from emll_tvm.timing.benchmark import Benchmark, Result, default_timed_place, default_workloads
-from emll_tvm.timing.stopwatch import require_timeable
+from emll_tvm.timing.stopwatch import NoGpuError, require_timeable
+from emll_tvm.timing.workloads import Workload, without_threads
 
 _FILE = click.Path(path_type=Path, readable=False)
 
@@ -37,6 +40,11 @@ _FILE = click.Path(path_type=Path, readable=False)
     show_default=True,
     help="Run on the fastest cores, or on the slowest.",
 )
+@click.option(
+    "--gpu",
+    type=click.Choice(list(GPUS), case_sensitive=False),
+    help="Time only the GPU. Left out, the CPU and then any GPU that the pack has kernels for.",
+)
 @model_options
 def bench(
     manifest: Manifest,
@@ -45,23 +53,31 @@ def bench(
     json_file: Path | None,
     plot: Path | None,
     cluster: str,
+    gpu: str | None,
     reader: ModelOptions,
 ) -> None:
     """Time layers, and check their results."""
     layers = reader.of_file(workloads) or default_workloads(manifest)
     place = place or default_timed_place(manifest)
-    for layer in layers:
+    cpu_layers = [] if gpu else layers
+    gpu_layers = without_threads(layer for layer in layers if layer.suits_gpu)
+    if gpu and (workloads or not gpu_layers):  # so that each of the others shows why it is skipped
+        gpu_layers = without_threads(layers)
+    elif not gpu and not manifest.gpu_kernels:
+        gpu_layers = []
+    for layer in cpu_layers:
         require_timeable(place, layer)
     if plot:
-        _require_plottable(plot, len(layers))
+        _require_plottable(plot, len(cpu_layers) + len(gpu_layers))
     _require_writable([file for file in (json_file, plot) if file], workloads)
 
     benchmark = Benchmark(manifest, place, big=cluster == "big")
     table, results = reports.Table(layers, benchmark.modelled), list[Result]()
     try:
-        for result in benchmark.run(layers):
-            if not results:
-                click.echo(f"{reports.heading(benchmark)}\n\n{table.header()}")
+        for result in _results(benchmark, cpu_layers, gpu_layers):
+            if not results or result.gpu != results[-1].gpu:
+                gap = "\n" if results else ""
+                click.echo(f"{gap}{reports.heading(benchmark, result.gpu)}\n\n{table.header()}")
             click.echo(table.row(result))
             results.append(result)
     finally:  # a device that is unplugged costs only the rest
@@ -73,6 +89,20 @@ def bench(
         raise click.ClickException(f"{wrong} of {len(results)} results are wrong on {place}")
     if "right" not in outcomes:
         raise click.ClickException(f"the pack can run none of these layers on {place}")
+
+
+def _results(
+    benchmark: Benchmark, cpu_layers: list[Workload], gpu_layers: list[Workload]
+) -> Iterator[Result]:
+    if cpu_layers:
+        yield from benchmark.run(cpu_layers)
+    try:
+        if gpu_layers:
+            yield from benchmark.run(gpu_layers, gpu=True)
+    except NoGpuError as reason:
+        if not cpu_layers:
+            raise
+        click.echo(f"\nThe GPU was not timed: {reason}")
 
 
 def _require_plottable(plot: Path, bars: int) -> None:

@@ -11,7 +11,7 @@ from emll_tvm.devices.model import describe_model, modelled_cores
 from emll_tvm.devices.places import default_place, describe
 from emll_tvm.errors import PackError, UnsupportedError
 from emll_tvm.timing.job import Job
-from emll_tvm.timing.stopwatch import Stopwatch, is_modelled, require_clock
+from emll_tvm.timing.stopwatch import Stopwatch, is_modelled, open_gpu, require_clock
 from emll_tvm.timing.workloads import Workload
 
 # One packed kind for each product, on a vector, a skinny matrix and a square one.
@@ -44,6 +44,7 @@ class Result:
     cpus: int | None = None  # that the call was free to use
     kernel: str | None = None
     origin: str | None = None
+    gpu: str | None = None  # the OpenCL device's name; None on the CPU
 
 
 class Benchmark:
@@ -58,13 +59,14 @@ class Benchmark:
         self.hertz = self.cluster.max_khz * 1000 if self.cluster else 0
         self.core, self._peaks = _identify(self.cluster, manifest.architecture)
 
-    def run(self, workloads: Iterable[Workload]) -> Iterator[Result]:
-        with Stopwatch(self.manifest, self.place, self.cluster) as stopwatch:
+    def run(self, workloads: Iterable[Workload], gpu: bool = False) -> Iterator[Result]:
+        open_stopwatch = open_gpu if gpu else Stopwatch
+        with open_stopwatch(self.manifest, self.place, self.cluster) as stopwatch:
             for workload in workloads:
                 try:
                     yield self._time(stopwatch, Job(workload))
                 except (UnsupportedError, ValueError, MemoryError) as refusal:
-                    yield Result(workload, "skipped", str(refusal))
+                    yield Result(workload, "skipped", str(refusal), gpu=stopwatch.gpu)
 
     def _time(self, stopwatch: Stopwatch, job: Job) -> Result:
         workload, plan = job.workload, stopwatch.plan(job)
@@ -72,7 +74,7 @@ class Benchmark:
         seconds = time / self.hertz if self.modelled else time
         rate = workload.m * workload.n * workload.k / seconds
         cpus = min(workload.threads, stopwatch.threads)
-        peak = self._peak(job.kind) * self.hertz * cpus
+        peak = 0 if stopwatch.gpu else self._peak(job.kind) * self.hertz * cpus
         return Result(
             workload,
             "right" if job.is_right(output) else "wrong",
@@ -80,9 +82,10 @@ class Benchmark:
             cycles=round(time) if self.modelled else None,
             gops=2 * rate / 1e9,
             share_of_peak=rate / peak if peak else None,
-            cpus=cpus,
+            cpus=None if stopwatch.gpu else cpus,
             kernel=plan.kernel.decode(),
             origin=plan.origin.decode(errors="replace"),
+            gpu=stopwatch.gpu,
         )
 
     def _peak(self, kind: Kind) -> float:

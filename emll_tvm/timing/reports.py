@@ -14,7 +14,9 @@ PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 MAX_BARS = 200
 
 
-def heading(benchmark: Benchmark) -> str:
+def heading(benchmark: Benchmark, gpu: str | None = None) -> str:
+    if gpu:
+        return f"Measured on {benchmark.place}, OpenCL device {gpu}, copies included"
     clock = f"{benchmark.hertz / 1e9:.3g} GHz"
     if benchmark.modelled:
         return f"Modelled on {benchmark.core}; time and GOP/s assume a nominal {clock}"
@@ -43,7 +45,7 @@ class Table:
             return f"{name:{self._width}}  skipped: {result.reason}"
         share = "-" if result.share_of_peak is None else f"{result.share_of_peak:.0%}"
         notes = [str(result.origin)]
-        if result.cpus != result.workload.threads:
+        if result.cpus and result.cpus != result.workload.threads:
             notes.append(f"only {result.cpus} of its threads had a CPU")
         if result.outcome == "wrong":
             notes.append("WRONG RESULT")
@@ -77,7 +79,11 @@ def write_plot(benchmark: Benchmark, results: Sequence[Result], path: Path) -> N
     shown = [result for result in results if result.outcome == "right"]
     figure = Figure(figsize=(8, 1.4 + 0.28 * len(shown)), layout="constrained")
     axes = figure.subplots()
-    bars = axes.barh([str(each.workload) for each in shown], [each.gops or 0 for each in shown])
+    bars = axes.barh(
+        [f"{each.workload}{', OpenCL' if each.gpu else ''}" for each in shown],
+        [each.gops or 0 for each in shown],
+        color=["C1" if each.gpu else "C0" for each in shown],
+    )
     labels = [
         f"{each.gops:.1f}" + (f" ({each.share_of_peak:.0%} of peak)" if each.share_of_peak else "")
         for each in shown
@@ -86,5 +92,6 @@ def write_plot(benchmark: Benchmark, results: Sequence[Result], path: Path) -> N
     axes.margins(x=0.4, y=0.01)
     axes.invert_yaxis()
     axes.set_xlabel("GOP/s, modelled" if benchmark.modelled else "GOP/s")
-    figure.suptitle(heading(benchmark), parse_math=False)
+    headings = dict.fromkeys(heading(benchmark, result.gpu) for result in results)
+    figure.suptitle("\n".join(headings), parse_math=False, wrap=True)
     figure.savefig(path)

@@ -12,9 +12,10 @@ from emll_tvm.api.manifest import Manifest
 from emll_tvm.api.pack import Pack, PackedWeights
 from emll_tvm.api.plans import pack_for
 from emll_tvm.api.session import Session
-from emll_tvm.api.structs import GemmPlan, fields
+from emll_tvm.api.structs import GPUS, GemmPlan, fields
 from emll_tvm.devices.description import Cluster
 from emll_tvm.devices.places import open_agent
+from emll_tvm.errors import Error, UnsupportedError
 from emll_tvm.timing.job import Job
 from emll_tvm.timing.workloads import Workload
 
@@ -24,6 +25,11 @@ _JUNK = 0x7F  # NaN in float16, and at the end of every other type's range
 # Multiply-accumulates a second, far below the slowest core's and the model's.
 _SLOWEST_RATE, _SLOWEST_MODELLED_RATE = 2e7, 2e5
 _SPARE_SECONDS = 10
+_COMPILING_SECONDS = 60  # for a GPU's driver, in the first call of a plan
+
+
+class NoGpuError(UnsupportedError):
+    """The pack cannot run on a GPU at this place."""
 
 
 class Timing(NamedTuple):
@@ -64,6 +70,11 @@ def require_timeable(place_name: str, workload: Workload) -> None:
         )
 
 
+def require_real_device(place_name: str) -> None:
+    if is_modelled(place_name):
+        raise NoGpuError("the cycle model has no GPU: name a device with --on")
+
+
 def _kind_of(place_name: str) -> str:
     return place_name.strip().partition(":")[0].lower()
 
@@ -71,7 +82,9 @@ def _kind_of(place_name: str) -> str:
 class Stopwatch:
     """One agent, pinned to `cluster` if there is one. After a PlaceError, make another."""
 
-    def __init__(self, manifest: Manifest, place_name: str, cluster: Cluster | None = None) -> None:
+    def __init__(
+        self, manifest: Manifest, place_name: str, cluster: Cluster | None = None, gpu: bool = False
+    ) -> None:
         require_clock(place_name)
         self.modelled, self._place_name = is_modelled(place_name), place_name
         self._place = open_agent(manifest, place_name)
@@ -85,11 +98,13 @@ class Stopwatch:
         except BaseException:
             self._place.close()
             raise
-        self._session = Session(self._place, 1 if self.modelled else 0, 0, None, ())
+        api = GPUS["opencl"] if gpu else 0
+        self._session = Session(self._place, 1 if self.modelled else 0, 0, None, (), api)
         self._pack = Pack(self._session)
         self._weights: WeakKeyDictionary[Job, PackedWeights] = WeakKeyDictionary()
         self.threads = self._pack.threads  # the most that a job gets
         self.features = self._pack.features
+        self.gpu = (self._pack.gpu or "an unnamed device") if gpu else None
 
     def time(self, job: Job, plan: int = EVERY_PLAN, limit_seconds: float | None = None) -> Timing:
         """A call that outlasts `limit_seconds` of real time ends the agent. Left out, the limit
@@ -99,6 +114,7 @@ class Stopwatch:
         if limit_seconds is None:
             rate = _SLOWEST_MODELLED_RATE if self.modelled else _SLOWEST_RATE
             limit_seconds = _SPARE_SECONDS + m * n * k / rate
+        limit_seconds += _COMPILING_SECONDS if self.gpu else 0
         limit = min(max(1, math.ceil(limit_seconds)), 2**20)
         output = np.empty((m, n), job.kind.result)
         output.view(np.uint8).fill(_JUNK)
@@ -134,3 +150,12 @@ class Stopwatch:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def open_gpu(manifest: Manifest, place_name: str, cluster: Cluster | None) -> Stopwatch:
+    """Whatever keeps the GPU out of reach is a NoGpuError."""
+    require_real_device(place_name)
+    try:
+        return Stopwatch(manifest, place_name, cluster, gpu=True)
+    except (Error, MemoryError) as reason:
+        raise NoGpuError(str(reason)) from reason

@@ -5,6 +5,7 @@ import csv
 import io
 import os
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from emll_tvm.api.pack import MAX_THREADS
@@ -35,6 +36,15 @@ class Workload(NamedTuple):
     def __str__(self) -> str:
         threads = f" on {self.threads} threads" if self.threads > 1 else ""
         return f"{self.type} {self.m}x{self.n}x{self.k}{threads}"
+
+    @property
+    def suits_gpu(self) -> bool:
+        return KINDS[self.type].product in ("s8", "u8")
+
+
+def without_threads(workloads: Iterable[Workload]) -> list[Workload]:
+    """As a GPU sees them, each once."""
+    return list(dict.fromkeys(workload._replace(threads=1) for workload in workloads))
 
 
 def read_workloads(path: str | os.PathLike[str]) -> list[Workload]:

@@ -46,6 +46,7 @@ static emll_status take_samples(emll_context *context, const emll_gemm_desc *gem
                                 emll_trial *trial) {
   int64_t calls = 1;
   double seconds = 0;
+  if (context->gpu) EMLL_TRY(time_calls(context, gemm, trial, 1, &seconds)); /* which compiles */
   for (double start = now(); now() - start < warm_up_time;) {
     EMLL_TRY(time_calls(context, gemm, trial, calls, &seconds));
     if (seconds < sample_time) calls *= 2;
