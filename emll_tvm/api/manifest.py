@@ -9,12 +9,18 @@ from emll_tvm.errors import PackError
 
 FORMAT = "emll-pack"
 FORMAT_VERSION = 1
+GPU_AGENT = "bin/emll-agent-gpu"
+GPU_TABLE = "opencl/table.c"
 _ANDROID_ABIS = {"arm64": "arm64-v8a", "armv7": "armeabi-v7a"}
 
 
 def shared_folder(architecture: str, os: str) -> str:
     """Where a pack keeps its shared libraries."""
     return f"jniLibs/{_ANDROID_ABIS[architecture]}" if os == "android" else "lib"
+
+
+def opencl_file(kernel: str) -> str:
+    return f"opencl/{kernel}.cl"
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,9 @@ class Manifest:
 
     def shared_library(self, name: str) -> Path:
         return self.file(f"{shared_folder(self.architecture, self.os)}/{name}")
+
+    def opencl_source(self, kernel: str) -> str:
+        return self.file(opencl_file(kernel)).read_text()
 
 
 def read_manifest(folder: Path) -> Manifest:

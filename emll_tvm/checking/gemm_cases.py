@@ -42,7 +42,7 @@ class GemmCase:
         packing = {"sums": self.options.get("sums"), "a_dtype": self.a.dtype}
         b = pack.pack_weights(self.b, **packing) if self.packed else self.b
         found = pack.gemm(self.a, b, **self.options)
-        return first_mismatch(self.label, expected, found, len(self.b))
+        return first_mismatch(self.label, expected, found, self.a.shape[-1])
 
 
 def gemm_cases(variant: Variant) -> Iterator[GemmCase]:
@@ -101,20 +101,20 @@ def gemm_cases(variant: Variant) -> Iterator[GemmCase]:
     ]:
         zero_points = {"a_zero_point": 7, "b_zero_point": rng.integers(0, 128, n)}
         yield case("zero points", 3 if variant.direct else m, k, order, a_type, **zero_points)
-    for how in _every_stage(scales):
+    for how in every_stage(scales):
         yield case(f"{how.rounding} rounding to {how.dtype}", m, k, requantize=how)
 
 
 def stage_cases() -> Iterator[Case]:
     rng = np.random.default_rng(0)
     sums, bias = random_array(rng, "int32", 3, COLUMNS), random_array(rng, "int32", COLUMNS)
-    for how in _every_stage(rng.uniform(1e-3, 1e-2, COLUMNS)):
+    for how in every_stage(rng.uniform(1e-3, 1e-2, COLUMNS)):
         run = partial(Pack.requantize, sums=sums, how=how, bias=bias)
         label = f"{how.rounding} rounding to {how.dtype}"
         yield Case("requantize", label, run, output_stage(sums, how, bias=bias))
 
 
-def _every_stage(scales: Array) -> Iterator[Requantize]:
+def every_stage(scales: Array) -> Iterator[Requantize]:
     for dtype, gain in (("int8", 1), ("int16", 100)):
         scale = np.append(scales[1:] * gain, 1.25)  # above 1, which the fused stage leaves out
         for rounding in ("single", "double", "float"):

@@ -29,7 +29,7 @@ from emll_tvm.tuning.records import Choice, from_json
 @click.option("--threads", default=1, show_default=True, help="The most that the plan may use.")
 @place_option
 @click.option("--tir", metavar="KERNEL", help="Show a kernel's scheduled TIR.")
-@click.option("--asm", metavar="KERNEL", help="Show a kernel's assembly.")
+@click.option("--asm", metavar="KERNEL", help="Show a kernel's assembly, or its OpenCL C.")
 def inspect(
     manifest: Manifest,
     list_kernels: bool,
@@ -42,7 +42,7 @@ def inspect(
 ) -> None:
     """Show a pack's contents, the plan for a shape, or a kernel's code."""
     if list_kernels:
-        click.echo("\n".join(manifest.kernels))
+        click.echo("\n".join([*manifest.kernels, *manifest.gpu_kernels]))
     if shape is not None:
         _show_plan(manifest, kind, shape, threads, place or default_place(manifest))
     if tir is not None:
@@ -76,6 +76,8 @@ def _show_contents(manifest: Manifest) -> None:
         for v in manifest.variants
     ]
     _show_table(table)
+    if manifest.gpu_kernels:
+        _show_table([[name] for name in ("OpenCL kernel", *manifest.gpu_kernels)])
     if choices := _choices(manifest):
         rows = [
             (str(record.workload), record.plan.tuning.name, f"{record.speedup:.2f}x", origin)
@@ -116,8 +118,12 @@ def _show_plan(manifest: Manifest, kind: str, shape: str, threads: int, place: s
 
 def _code(manifest: Manifest, name: str, *, assembly: bool) -> str:
     """Generated again from the recipes in the manifest, which only the same release does alike."""
+    if name in manifest.gpu_kernels:
+        if not assembly:
+            raise PackError(f"{name} is an OpenCL kernel: --asm shows its source")
+        return manifest.opencl_source(name)
     if name not in manifest.kernels:
-        nearest = difflib.get_close_matches(name, manifest.kernels, n=1)
+        nearest = difflib.get_close_matches(name, [*manifest.kernels, *manifest.gpu_kernels], n=1)
         hint = f"; the nearest is {nearest[0]}" if nearest else ""
         raise PackError(f"the pack has no kernel {name!r}{hint}. --kernels lists them")
     if manifest.built_by != __version__:

@@ -33,7 +33,10 @@ LIBRARIES = {
     """,
     "libdl.so": "dladdr dlclose dlerror dlopen dlsym",
 }
+# What the agent calls besides. agent/dynamic/substitutes.c allows for the size of time_t.
+AGENT_FUNCTIONS = "__libc_init _exit alarm clock_gettime dup dup2 fdopen poll signal write"
+INTERPRETERS = {"arm64": "/system/bin/linker64", "armv7": "/system/bin/linker"}
 
 
-def stub_source(library: str) -> str:
-    return "".join(f"void {name}(void) {{}}\n" for name in LIBRARIES[library].split())
+def stub_source(functions: str) -> str:
+    return "".join(f"void {name}(void) {{}}\n" for name in functions.split())

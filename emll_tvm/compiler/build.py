@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 
 from emll_tvm import __version__
-from emll_tvm.api.manifest import FORMAT, FORMAT_VERSION
+from emll_tvm.api.manifest import FORMAT, FORMAT_VERSION, GPU_TABLE, opencl_file
 from emll_tvm.api.structs import GPUS
 from emll_tvm.compiler.build_files import write_build_files
 from emll_tvm.compiler.catalogue import Catalogue, GpuKernels
@@ -114,6 +114,8 @@ def _assemble(
     _copy(RUNTIME, ["include/*.h"], pack)
     _copy(RUNTIME / "compat", ["include/*.h"], pack)
     _copy(PACKAGE, LOADER, pack / "python/emll_tvm")
+    if catalogue.gpu:
+        _write_opencl(catalogue.gpu, pack)
     write_build_files(target, pack)
     write_manifest(catalogue, device, target, pack)
     progress("Done", steps, steps)
@@ -151,6 +153,14 @@ def write_manifest(catalogue: Catalogue, device: str, target: Target, pack: Path
         "files": files_in(pack),
     }
     (pack / "manifest.json").write_text(json.dumps(manifest, indent=1) + "\n")
+
+
+def _write_opencl(gpu: GpuKernels, pack: Path) -> None:
+    """For `inspect` and `check`. The libraries hold their own copy."""
+    (pack / GPU_TABLE).parent.mkdir()
+    (pack / GPU_TABLE).write_text(gpu.table)
+    for kernel, source in gpu.sources.items():
+        (pack / opencl_file(kernel)).write_text(source)
 
 
 def _copy(source: Path, patterns: Sequence[str], target: Path) -> None:

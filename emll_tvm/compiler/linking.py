@@ -1,10 +1,10 @@
 """Compiles the C runtime, and links it and the kernels into a pack's libraries and its agent."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from emll_tvm.api.manifest import shared_folder
+from emll_tvm.api.manifest import GPU_AGENT, shared_folder
 from emll_tvm.compiler import bionic
 from emll_tvm.compiler.agent_table import dispatch_source
 from emll_tvm.compiler.targets import Target
@@ -12,6 +12,7 @@ from emll_tvm.compiler.toolchain import ZIG, Command, checked_compiler, run_toge
 from emll_tvm.compiler.views import refusals_source, unused_views
 
 RUNTIME = Path(__file__).parents[1] / "runtime"
+ANDROID_START = RUNTIME / "agent/dynamic/android_start.c"
 C_FLAGS = (
     "-std=c11",
     "-D_GNU_SOURCE",
@@ -92,21 +93,32 @@ class Linker:
     def link_agents(self, kernel_names: Sequence[str], pack: Path) -> list[Path]:
         """All that the tuner needs of a pack. Returns the objects of the kernels and the table."""
         (pack / "bin").mkdir(parents=True, exist_ok=True)
+        main, rpc, modelled, substitutes, *agent, table = self._agent_objects()
+        kernels = [table, self._merge(kernel_names)]
+        dynamic = [substitutes, *agent, *kernels]
+        self._run(
+            self._agent(pack / "bin/emll-agent", main, modelled, *agent, *kernels),
+            self._rpc_agent(pack / "bin/emll-agent.so", rpc, *dynamic),
+            *([self._gpu_agent(pack / GPU_AGENT, main, *dynamic)] if self._gpu else []),
+        )
+        return kernels
+
+    def link_gpu_agent_alone(self, pack: Path) -> None:
+        """For a table that names no kernel of the CPU."""
+        (pack / "bin").mkdir(parents=True, exist_ok=True)
+        main, _rpc, _modelled, *rest = self._agent_objects()
+        self._run(self._gpu_agent(pack / GPU_AGENT, main, *rest))
+
+    def _agent_objects(self) -> list[Path]:
+        """Those that only some agents hold come first, and that of the table last."""
         dispatch = self._write("dispatch.c", dispatch_source(sorted(RUNTIME.glob("include/*.h"))))
         table = self._folder / "table.c"
         self._compiled.discard(table)
-        entries = [RUNTIME / "agent" / name for name in ("main.c", "modelled.c", "rpc.c")]
+        names = ("main.c", "rpc.c", "modelled.c", "dynamic/substitutes.c")
+        entries = [RUNTIME / "agent" / name for name in names]
         common = sorted(set(RUNTIME.glob("agent/*.c")) - set(entries))
         sources = [*entries, *common, dispatch, *self._runtime_sources]
-        main, modelled, rpc, *agent, table = self._compile(
-            [*sources, RUNTIME / "loader_static.c", table]
-        )
-        kernels = [table, self._merge(kernel_names)]
-        self._run(
-            self._agent(pack / "bin/emll-agent", main, modelled, *agent, *kernels),
-            self._rpc_agent(pack / "bin/emll-agent.so", rpc, *agent, *kernels),
-        )
-        return kernels
+        return self._compile([*sources, RUNTIME / "loader_static.c", table])
 
     @cached_property
     def _runtime_sources(self) -> list[Path]:
@@ -147,9 +159,22 @@ class Linker:
             return ["-pthread", "-ldl"]
         if not self._uses_zig:
             return ["-ldl"]
-        stubs = {name: self._folder / f"stub_{name}" for name in bionic.LIBRARIES}
+        return self._bionic_stubs("stub", bionic.LIBRARIES)
+
+    @cached_property
+    def _program_libc(self) -> list[str | Path]:
+        """With what starts a dynamically linked program."""
+        if self._target.os == "linux" or not self._uses_zig:
+            return self._libc
+        libc = f"{bionic.LIBRARIES['libc.so']} {bionic.AGENT_FUNCTIONS}"
+        stubs = self._bionic_stubs("agent_stub", bionic.LIBRARIES | {"libc.so": libc})
+        loader = f"-Wl,--dynamic-linker,{bionic.INTERPRETERS[self._target.architecture]}"
+        return [*self._compile([ANDROID_START]), "-dynamic", "-pie", loader, *stubs]
+
+    def _bionic_stubs(self, prefix: str, libraries: Mapping[str, str]) -> list[str | Path]:
+        stubs = {name: self._folder / f"{prefix}_{name}" for name in libraries}
         for name, stub in stubs.items():
-            source = self._write(f"{stub.stem}.c", bionic.stub_source(name))
+            source = self._write(f"{stub.stem}.c", bionic.stub_source(libraries[name]))
             flags = ("-fno-builtin", "-w", "-nostdlib", "-rtlib=none")
             self._run(self._shared_library(name, stub, source, *flags))
         return ["-nostdlib", *stubs.values()]
@@ -166,6 +191,10 @@ class Linker:
             flags.append("-static")
         script = self._write("no_debug.ld", NO_DEBUG_SCRIPT)
         return [*self._agent_cc, *flags, "-T", script, *objects, "-o", file]
+
+    def _gpu_agent(self, file: Path, *objects: Path) -> Command:
+        """A driver needs the device's own libc and loader, which a static program cannot use."""
+        return [*self._cc, "-O2", "-s", *LINK_FLAGS, *objects, *self._program_libc, "-o", file]
 
     def _rpc_agent(self, file: Path, *objects: Path) -> Command:
         script = self._write("rpc.map", "{ global: __tvm_ffi_emll_serve; local: *; };\n")

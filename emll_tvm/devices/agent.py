@@ -13,7 +13,7 @@ from ctypes import Structure
 from pathlib import Path
 
 from emll_tvm.api.arrays import Array
-from emll_tvm.api.manifest import Manifest
+from emll_tvm.api.manifest import GPU_AGENT, Manifest
 from emll_tvm.devices.binaries import require_whole
 from emll_tvm.devices.place import Argument, Descriptor, Link, Prepared
 from emll_tvm.devices.protocol import GREETING, Request
@@ -24,8 +24,9 @@ _EXIT_SECONDS = 5.0
 _PIPE_BYTES = 1 << 16
 
 
-def agent_file(manifest: Manifest, *, runs_here: bool) -> Path:
-    agent = manifest.file("bin/emll-agent")
+def agent_file(manifest: Manifest, *, runs_here: bool, gpu: bool = False) -> Path:
+    """If the pack has no GPU kernels, its usual agent says so."""
+    agent = manifest.file(GPU_AGENT if gpu and manifest.gpu_kernels else "bin/emll-agent")
     require_whole(agent, manifest.architecture)
     if runs_here and not os.access(agent, os.X_OK):
         raise PackError(f"{agent} has lost its permission to run: chmod +x it")

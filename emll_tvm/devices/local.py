@@ -44,9 +44,9 @@ def describe_local() -> Description:
     return replace(parse_survey("local", survey.stdout), architecture=host_architecture())
 
 
-def open_local(manifest: Manifest) -> Agent:
+def open_local(manifest: Manifest, gpu: bool = False) -> Agent:
     _require_native(manifest)
-    return Agent("local", [str(agent_file(manifest, runs_here=True))], _POINTER_BYTES)
+    return Agent("local", [str(agent_file(manifest, runs_here=True, gpu=gpu))], _POINTER_BYTES)
 
 
 def _require_native(manifest: Manifest) -> None:

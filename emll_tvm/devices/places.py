@@ -26,15 +26,15 @@ def open_agent(manifest: Manifest, name: str, gpu: bool = False) -> Agent:
         raise PlaceError(f"{name} is an emulator, which has no GPU: use a phone or a board")
     match _split(name):
         case "local", "":
-            return open_local(manifest)
+            return open_local(manifest, gpu)
         case "model", core:
             return open_model(manifest, core)
         case "qemu", cpu:
             return open_qemu(manifest, cpu.lower() or "max")
         case "adb", serial:
-            return PushedAgent(adb_shell(serial), manifest)
+            return PushedAgent(adb_shell(serial), manifest, gpu)
         case "ssh", detail:
-            return PushedAgent(ssh_shell(parse_address("ssh", detail)), manifest)
+            return PushedAgent(ssh_shell(parse_address("ssh", detail)), manifest, gpu)
         case "rpc" | "tracker" as kind, detail:
             return RpcAgent(parse_address(kind, detail), manifest)
     raise _unknown(name)

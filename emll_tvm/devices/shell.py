@@ -19,7 +19,7 @@ from emll_tvm.errors import PackError, PlaceError
 # does. `head -c` would do for the loop, but older Androids lack it. dd cannot read too far, since
 # nothing follows the agent until it has greeted.
 _RECEIVE_AND_RUN = (
-    'echo "emll-machine $(uname -m)"; '
+    'echo "emll-machine $(uname -m) $(getprop ro.product.cpu.abi 2>/dev/null)"; '
     'for d in "${TMPDIR:-/tmp}" /data/local/tmp /tmp; '
     'do f=$(mktemp "$d/emll-agent.XXXXXX" 2>/dev/null) && break; done; '
     '[ -n "$f" ] || exit 125; tidy() { rm -f "$f"; }; trap tidy EXIT; trap exit HUP PIPE TERM; '
@@ -73,20 +73,27 @@ class Shell:
 class PushedAgent(Agent):
     _architecture = ""  # of the device, once it has said
 
-    def __init__(self, shell: Shell, manifest: Manifest) -> None:
+    def __init__(self, shell: Shell, manifest: Manifest, gpu: bool = False) -> None:
         self._shell, self._manifest = shell, manifest
-        self._program = agent_file(manifest, runs_here=False).read_bytes()
+        self._is_dynamic = gpu and bool(manifest.gpu_kernels)
+        self._program = agent_file(manifest, runs_here=False, gpu=gpu).read_bytes()
         command = shell.command(_RECEIVE_AND_RUN.replace("SIZE", str(len(self._program))))
         super().__init__(shell.place, command, pointer_bytes_of(manifest.architecture))
 
     def _start(self) -> None:
         heard = b""  # a login script may speak first
-        while not (found := re.search(rb"emll-machine (\w*)\n", heard)):
+        while not (found := re.search(rb"emll-machine (\w*) (.*)\n", heard)):
             heard = heard[-80:] + self._read(1)
         self._architecture = architecture_of(found[1].decode())
         wanted = self._manifest.architecture
         if wanted != self._architecture and (wanted, self._architecture) != ("armv7", "arm64"):
             raise PackError(self._wrong_architecture())
+        system = "android" if found[2] else "linux"
+        if self._is_dynamic and system != self._manifest.os:
+            raise PackError(
+                f"{self._manifest.folder} is for {self._manifest.os}, and {self._place} runs "
+                f"{system}: to use its GPU, build the pack with --os {system}"
+            )
         self._write(self._program)
         super()._start()
 
@@ -106,9 +113,11 @@ class PushedAgent(Agent):
         if status in _NOT_RUNNABLE and self._architecture != self._manifest.architecture:
             return PlaceError(self._wrong_architecture())  # the newest cores have no 32-bit mode
         if status in _NOT_RUNNABLE:
+            needs_glibc = self._is_dynamic and self._manifest.os == "linux"
             return PlaceError(
                 f"{self._place} cannot run the agent ({' '.join(errors.split())}): set TMPDIR "
                 "there to a folder whose files may run"
+                + ("; the agent for the GPU also needs glibc" if needs_glibc else "")
             )
         if status == _ENDED:
             return super()._failure(status, errors)

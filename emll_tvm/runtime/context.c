@@ -76,7 +76,8 @@ static emll_status set_up(emll_context *context, const emll_options *options) {
   uint32_t disabled = 0;
   EMLL_TRY(emll_parse_features("disable", options->disable, &disabled));
   EMLL_TRY(emll_parse_features("EMLL_DISABLE", getenv("EMLL_DISABLE"), &disabled));
-  context->features = cpu.features & ~disabled;
+  /* On a GPU, dotprod is the GPU's, and may be disabled even if the CPU's kernels need theirs. */
+  context->features = options->gpu ? cpu.features : cpu.features & ~disabled;
   EMLL_TRY(require_features(context->kernels.table, cpu.features, "this CPU lacks"));
   EMLL_TRY(require_features(context->kernels.table, context->features, "you have disabled"));
   EMLL_TRY(choose_recipes(context, &cpu, options->recipe));

@@ -3,7 +3,6 @@
 #include <signal.h>
 #include <stdint.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "agent.h"
@@ -32,25 +31,6 @@ typedef struct {
     bytes *object;
   };
 } value;
-
-#if defined(__arm__) && defined(_REDIR_TIME64)
-/* For 32-bit Android, musl's header gives the clock a name and a struct that bionic lacks. */
-int bionic_clock(clockid_t clock, long *seconds_and_nanoseconds) __asm__("clock_gettime");
-
-int clock_gettime(clockid_t clock, struct timespec *time) {
-  long found[2] = {0};
-  int status = bionic_clock(clock, found);
-  *time = (struct timespec){.tv_sec = found[0], .tv_nsec = found[1]};
-  return status;
-}
-#endif
-
-/* In place of modelled.c, which needs the compiler's own library. */
-__attribute__((weak)) emll_status emll_model_gemm(emll_context *context, const emll_gemm_desc *gemm,
-                                                  double *cycles) {
-  (void)context, (void)gemm, (void)cycles;
-  return emll_fail(EMLL_UNSUPPORTED, "the cycle model does not run on an RPC server");
-}
 
 static void delete_bytes(void *self, int flags) {
   if (!(flags & DELETE_MEMORY)) return;

@@ -1,0 +1,50 @@
+"""Runs the cases on a pack's OpenCL kernels."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from emll_tvm.api.manifest import Manifest
+from emll_tvm.api.pack import Pack, load
+from emll_tvm.api.session import Session
+from emll_tvm.api.structs import GPUS
+from emll_tvm.checking.check import Outcome
+from emll_tvm.checking.gpu_cases import gpu_cases
+from emll_tvm.compiler.gpu_stand_in import build_stand_in
+from emll_tvm.devices.places import is_emulated, open_agent
+from emll_tvm.gpu.plans import RESULT_TYPES, GpuPlan, kernel_name
+
+DOT_EXTENSION = "cl_arm_integer_dot_product_int8"
+WEIGHT_TYPES = {"gemm_s8": "int8", "gemm_u8": "uint8"}
+
+
+@contextmanager
+def gpu_loader(manifest: Manifest, place: str) -> Iterator[Callable[..., Pack]]:
+    """It takes `disable`, as `load` does. For an emulator, this computer's device stands in."""
+    if not is_emulated(place):
+        yield partial(load, manifest.folder, on=place, gpu="opencl")
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        stand_in = build_stand_in(manifest, Path(folder))
+
+        def load_stand_in(disable: Sequence[str] = ()) -> Pack:
+            agent = open_agent(stand_in, "local", gpu=True)
+            return Pack(Session(agent, 1, 0, None, disable, GPUS["opencl"]))
+
+        yield load_stand_in
+
+
+def check_gpu(manifest: Manifest, load_gpu: Callable[..., Pack]) -> Iterator[Outcome]:
+    """Every product also runs the kernels that reshape and sum its operands."""
+    weight_types = [dtype for name, dtype in WEIGHT_TYPES.items() if name in manifest.operators]
+    for dot in (False, True):
+        with load_gpu(disable=() if dot else ["dotprod"]) as pack:
+            for result in RESULT_TYPES:
+                subject = kernel_name(GpuPlan(dot=dot), result)
+                if dot and "dotprod" not in pack.features:
+                    yield Outcome(subject, missing_features=(DOT_EXTENSION,))
+                    continue
+                results = [case.mismatch(pack) for case in gpu_cases(weight_types, result)]
+                yield Outcome(subject, len(results), tuple(filter(None, results)))
