@@ -52,6 +52,7 @@ class Manifest:
     files: list[str]  # that the build wrote, and so may replace
     os: str = "linux"
     gpu_kernels: list[str] = field(default_factory=list)
+    gpu_plans: list[dict[str, Any]] = field(default_factory=list)  # as `plans`
 
     def file(self, name: str) -> Path:
         path = self.folder / name

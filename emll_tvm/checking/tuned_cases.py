@@ -13,12 +13,12 @@ from emll_tvm.checking.dynamic_cases import DynamicCase, dynamic_case
 from emll_tvm.checking.gemm_cases import GemmCase
 from emll_tvm.intrinsics.paths import PATHS
 from emll_tvm.timing.workloads import Workload
-from emll_tvm.tuning.records import from_json
+from emll_tvm.tuning.records import Plan, from_json
 
 
 def tuned_layers(manifest: Manifest) -> Iterator[tuple[Variant, Workload]]:
     for record in map(from_json, manifest.plans):
-        if plan := record.plan:
+        if isinstance(plan := record.plan, Plan):
             path = PATHS[plan.path]
             tile = (plan.tuning.rows, path.columns, path.direct, plan.tuning.name)
             names = (record.core.recipe, path.name, path.product.name, list(path.features))

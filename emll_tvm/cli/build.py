@@ -11,6 +11,7 @@ from emll_tvm.compiler.build import build_pack
 from emll_tvm.compiler.operators import OPERATORS
 from emll_tvm.compiler.targets import SYSTEMS
 from emll_tvm.tuning.logs import why_unused
+from emll_tvm.tuning.records import GPU_RECIPE
 
 
 @click.command()
@@ -74,9 +75,11 @@ def build(
             bar.update(task, description=activity, completed=done, total=total)
 
         manifest = read_manifest(build_pack(device, out, ops, cc, report, os, logs, types, gpu))
-    plans = f", {len(manifest.plans)} tuned plans" if manifest.plans else ""
-    plans += f", {len(manifest.gpu_kernels)} for OpenCL" if manifest.gpu_kernels else ""
+    tuned = [*manifest.plans, *manifest.gpu_plans]
+    plans = f", {len(manifest.gpu_kernels)} for OpenCL" if manifest.gpu_kernels else ""
+    plans += f", {len(tuned)} tuned plans" if tuned else ""
     click.echo(f"Built {out} for {manifest.device}: {len(manifest.kernels)} kernels{plans}")
+    recipes = [*manifest.recipes, *([GPU_RECIPE] if manifest.gpu_kernels else [])]
     for log in logs:
-        if reason := why_unused(log, list(manifest.recipes), manifest.plans):
+        if reason := why_unused(log, recipes, tuned):
             click.echo(f"Warning: the pack holds no plan from {log}, {reason}", err=True)

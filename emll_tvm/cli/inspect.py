@@ -7,6 +7,7 @@ import click
 from emll_tvm import PackError, __version__, load
 from emll_tvm.api.manifest import Manifest
 from emll_tvm.api.plans import KINDS, plan_for
+from emll_tvm.api.structs import GPUS
 from emll_tvm.cli.options import pack_argument, place_option
 from emll_tvm.compiler.catalogue import Catalogue
 from emll_tvm.compiler.recipes import parse_recipe
@@ -27,6 +28,9 @@ from emll_tvm.tuning.records import Choice, from_json
     help="The layer's type. A final p means packed weights.",
 )
 @click.option("--threads", default=1, show_default=True, help="The most that the plan may use.")
+@click.option(
+    "--gpu", type=click.Choice(list(GPUS), case_sensitive=False), help="Show the GPU's plan."
+)
 @place_option
 @click.option("--tir", metavar="KERNEL", help="Show a kernel's scheduled TIR.")
 @click.option("--asm", metavar="KERNEL", help="Show a kernel's assembly, or its OpenCL C.")
@@ -36,6 +40,7 @@ def inspect(
     shape: str | None,
     kind: str,
     threads: int,
+    gpu: str | None,
     place: str | None,
     tir: str | None,
     asm: str | None,
@@ -44,7 +49,7 @@ def inspect(
     if list_kernels:
         click.echo("\n".join([*manifest.kernels, *manifest.gpu_kernels]))
     if shape is not None:
-        _show_plan(manifest, kind, shape, threads, place or default_place(manifest))
+        _show_plan(manifest, kind, shape, threads, gpu, place or default_place(manifest))
     if tir is not None:
         click.echo(_code(manifest, tir, assembly=False))
     if asm is not None:
@@ -80,7 +85,7 @@ def _show_contents(manifest: Manifest) -> None:
         _show_table([[name] for name in ("OpenCL kernel", *manifest.gpu_kernels)])
     if choices := _choices(manifest):
         rows = [
-            (str(record.workload), record.plan.tuning.name, f"{record.speedup:.2f}x", origin)
+            (str(record.workload), record.plan.name, f"{record.speedup:.2f}x", origin)
             for record, origin in choices
             if record.plan
         ]
@@ -95,15 +100,19 @@ def _show_table(table: Sequence[Sequence[str]]) -> None:
 
 
 def _choices(manifest: Manifest) -> list[Choice]:
-    return [Choice(from_json(plan), plan["origin"]) for plan in manifest.plans]
+    return [
+        Choice(from_json(plan), plan["origin"]) for plan in (*manifest.plans, *manifest.gpu_plans)
+    ]
 
 
-def _show_plan(manifest: Manifest, kind: str, shape: str, threads: int, place: str) -> None:
+def _show_plan(
+    manifest: Manifest, kind: str, shape: str, threads: int, gpu: str | None, place: str
+) -> None:
     extents = re.fullmatch(r"\s*(\d+)\s*[x,]\s*(\d+)\s*[x,]\s*(\d+)\s*", shape, re.IGNORECASE)
     if not extents:
         raise click.BadParameter(f"{shape!r} is not MxNxK, as in 23x1536x320", param_hint="--shape")
     m, n, k = map(int, extents.groups())
-    with load(manifest.folder, on=place, threads=threads) as pack:
+    with load(manifest.folder, on=place, threads=threads, gpu=gpu) as pack:
         plan = plan_for(pack, KINDS[kind], m, n, k)
     packed = [name for name, packs in (("a", plan.packs_a), ("b", plan.packs_b)) if packs]
     _show_fields(

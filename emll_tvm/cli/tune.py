@@ -5,6 +5,7 @@ import click
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
+from emll_tvm.api.structs import GPUS
 from emll_tvm.cli.workloads import ModelOptions, model_options
 
 TRIALS_IN_A_LINE = 16  # where there is no terminal for a bar
@@ -62,6 +63,11 @@ class _Watcher:
     help="The kinds of core to tune, each on its own.",
 )
 @click.option("--device", metavar="CORE", help="The core behind an RPC server, which cannot say.")
+@click.option(
+    "--gpu",
+    type=click.Choice(list(GPUS), case_sensitive=False),
+    help="Tune the 8-bit layers on the GPU, in place of the cores.",
+)
 @model_options
 def tune(
     place: str,
@@ -70,27 +76,29 @@ def tune(
     trials: int,
     cluster: str,
     device: str | None,
+    gpu: str | None,
     reader: ModelOptions,
 ) -> None:
     """Search for the fastest plan for each layer, for `build --log`."""
     from emll_tvm.tuning import tuner  # xgboost takes a second to import
 
+    if gpu and cluster != "all":
+        raise ValueError("--gpu tunes no core: leave --cluster out")
+    usual = "the default plan" if gpu else "the recipe's plan"
     layers, console = reader.of_file(workloads), Console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
     choices = []
     with Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as bar:
-        for choice in tuner.tune(
-            place, layers, log, trials, _Watcher(bar, trials), cluster, device
-        ):
+        run = place, layers, log, trials, _Watcher(bar, trials)
+        for choice in tuner.tune_gpu(*run, device) if gpu else tuner.tune(*run, cluster, device):
             choices.append(choice)
-            gain = (
-                f"{choice.speedup:.2f}x the recipe's plan" if choice.plan else "the recipe's plan"
-            )
+            gain = f"{choice.speedup:.2f}x {usual}" if choice.plan else usual
             print(f"{choice.workload}, {choice.core.source}: {gain}", flush=True)
     if not choices:
         raise click.ClickException(f"{place} can run none of the layers in {workloads}")
     mean = statistics.geometric_mean(choice.speedup or 1 for choice in choices)
     label = "modelled" if choices[0].core.modelled else "measured"
-    click.echo(f"Mean gain, {label}: {mean:.2f}x. Pass {log} to build --log.")
+    build = f"build --gpu {gpu}" if gpu else "build"
+    click.echo(f"Mean gain, {label}: {mean:.2f}x. Pass {log} to {build} --log.")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from emll_tvm import __version__
 from emll_tvm.api.manifest import FORMAT, FORMAT_VERSION, GPU_TABLE, opencl_file
+from emll_tvm.api.plans import KINDS
 from emll_tvm.api.structs import GPUS
 from emll_tvm.compiler.build_files import write_build_files
 from emll_tvm.compiler.catalogue import Catalogue, GpuKernels
@@ -21,10 +22,10 @@ from emll_tvm.compiler.replacing import files_in, replace, require_replaceable
 from emll_tvm.compiler.table import table_source
 from emll_tvm.compiler.targets import Target, target_for
 from emll_tvm.compiler.trimming import trimmed_catalogue
-from emll_tvm.compiler.tuned_plans import winners
+from emll_tvm.compiler.tuned_plans import gpu_winners, winners
 from emll_tvm.errors import BuildError
 from emll_tvm.tuning.logs import choices_in, shipped_logs
-from emll_tvm.tuning.records import to_json
+from emll_tvm.tuning.records import Choice, to_json
 
 PACKAGE = Path(__file__).parents[1]
 LOADER = ("__init__.py", "errors.py", "py.typed", "api/**/*.py", "devices/*.py")
@@ -48,13 +49,14 @@ def build_pack(
     devices, phone_os = resolve_phones(_names(device) or [""])
     recipes = recipes_for(devices)
     operators = chosen_operators(None if ops is None else _names(ops))
-    choices = winners(choices_in([*shipped_logs(), *logs]), recipes)
+    logged = choices_in([*shipped_logs(), *logs])
+    choices = winners(logged, recipes)
     if types:
         catalogue = trimmed_catalogue(recipes, types, [] if ops is None else operators, choices)
     else:
         catalogue = Catalogue(recipes, operators, choices)
     if gpu is not None:
-        catalogue.gpu = _gpu_kernels(gpu, catalogue)
+        catalogue.gpu = _gpu_kernels(gpu, catalogue, logged, types if ops is None else ())
     target = target_for(catalogue.architecture, os or phone_os or "linux")
     pack = Path(out).resolve()
     try:
@@ -72,14 +74,18 @@ def build_pack(
     return pack
 
 
-def _gpu_kernels(gpu: str, catalogue: Catalogue) -> GpuKernels:
+def _gpu_kernels(
+    gpu: str, catalogue: Catalogue, logged: Sequence[Choice], only_types: Collection[str]
+) -> GpuKernels:
     if not isinstance(gpu, str) or gpu.lower() not in GPUS:
         raise BuildError(f"gpu is {gpu!r}; it can be {' or '.join(GPUS)}")
     if not {"gemm_s8", "gemm_u8"} & set(catalogue.operators):
         raise BuildError("the GPU multiplies 8-bit matrices, so --gpu needs gemm_s8 or gemm_u8")
     from emll_tvm.gpu.table import gpu_kernels  # which loads TVM
 
-    return gpu_kernels()
+    products = {variant.path.product.name for variant in catalogue.variants}
+    types = only_types or [name for name, kind in KINDS.items() if kind.product in products]
+    return gpu_kernels(gpu_winners(logged, types))
 
 
 def _names(given: str | Sequence[str]) -> list[str]:
@@ -145,9 +151,8 @@ def write_manifest(catalogue: Catalogue, device: str, target: Target, pack: Path
             }
             for variant in catalogue.variants
         ],
-        "plans": [
-            to_json(choice.record) | {"origin": choice.origin} for choice, _ in catalogue.tuned
-        ],
+        "plans": [_plan_entry(choice) for choice, _ in catalogue.tuned],
+        "gpu_plans": list(map(_plan_entry, catalogue.gpu.tuned)) if catalogue.gpu else [],
         "kernels": list(catalogue.kernels),
         "gpu_kernels": list(catalogue.gpu.sources) if catalogue.gpu else [],
         "files": files_in(pack),
@@ -161,6 +166,8 @@ def _write_opencl(gpu: GpuKernels, pack: Path) -> None:
     (pack / GPU_TABLE).write_text(gpu.table)
     for kernel, source in gpu.sources.items():
         (pack / opencl_file(kernel)).write_text(source)
+def _plan_entry(choice: Choice) -> dict[str, object]:
+    return to_json(choice.record) | {"origin": choice.origin}
 
 
 def _copy(source: Path, patterns: Sequence[str], target: Path) -> None:

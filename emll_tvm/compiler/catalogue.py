@@ -10,7 +10,7 @@ from emll_tvm.compiler.recipes import Recipe
 from emll_tvm.compiler.tuned_plans import tile_heights
 from emll_tvm.intrinsics.paths import PATHS, Path, size_of
 from emll_tvm.intrinsics.tuning import EDGE_TILES, IN_PLACE_ROWS, Tuning
-from emll_tvm.tuning.records import Choice
+from emll_tvm.tuning.records import Choice, Plan
 
 SHORT_NAMES = {
     "float32": "f32",
@@ -52,6 +52,7 @@ class Variant:
 class GpuKernels:
     sources: dict[str, str]  # the OpenCL C of each, by name
     table: str  # C that defines `gpu_table`
+    tuned: Sequence[Choice] = ()
 
 
 class Catalogue:
@@ -85,7 +86,7 @@ class Catalogue:
         self.tuned = [
             (choice, self._tuned_variant(choice))
             for choice in choices
-            if choice.record.plan and PATHS[choice.record.plan.path] in used
+            if isinstance(choice.record.plan, Plan) and PATHS[choice.record.plan.path] in used
         ]
         offered = {feature for recipe in recipes for feature in recipe.features}
         self.shared = {
@@ -110,7 +111,7 @@ class Catalogue:
     def _tuned_variant(self, choice: Choice) -> Variant:
         """To keep a pack small, the recipe's kernels stay where the layer runs none."""
         record, plan = choice.record, choice.record.plan
-        assert plan
+        assert isinstance(plan, Plan)
         usual = self.variant_for(record.core.recipe, plan.path)
         heights = set(
             tile_heights(plan, record.workload.n if plan.transposed else record.workload.m)

@@ -7,7 +7,7 @@ from emll_tvm.compiler.catalogue import Catalogue, Kernel, Slots, Variant, c_typ
 from emll_tvm.compiler.maps import Map
 from emll_tvm.compiler.tuned_plans import recipe_number
 from emll_tvm.intrinsics.paths import size_of
-from emll_tvm.tuning.records import Choice
+from emll_tvm.tuning.records import Choice, Plan
 
 
 def table_source(catalogue: Catalogue, device: str, signatures: Mapping[str, str]) -> str:
@@ -93,7 +93,7 @@ def _variant(variant: Variant, catalogue: Catalogue) -> str:
 
 def _tuned_plan(choice: Choice, variant: int, catalogue: Catalogue) -> str:
     workload, plan = choice.record.workload, choice.record.plan
-    assert plan
+    assert isinstance(plan, Plan)
     kind, recipe = KINDS[workload.type], recipe_number(choice.record.core, catalogue.recipes)
     return _struct(
         {},

@@ -1,6 +1,6 @@
 """Decides which of the logs' choices a pack holds, and what kernels each one needs."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from emll_tvm.compiler.recipes import Recipe
 from emll_tvm.intrinsics.paths import PATHS
@@ -16,6 +16,12 @@ def winners(choices: Iterable[Choice], recipes: Sequence[Recipe]) -> list[Choice
         if choice.record.core.recipe in names
     }
     return sorted(last.values(), key=lambda c: (c.record.workload.n, c.record.workload.k))
+
+
+def gpu_winners(choices: Iterable[Choice], types: Collection[str]) -> list[Choice]:
+    """The last for each GPU and each layer of these types, unless that is the default plan."""
+    last = {(c.record.workload, c.record.core.gpu): c for c in choices if c.record.core.gpu}
+    return [c for c in last.values() if c.record.plan and c.record.workload.type in types]
 
 
 def recipe_number(core: Core, recipes: Sequence[Recipe]) -> int | None:

@@ -29,6 +29,10 @@ class GpuPlan:
         """What shapes the kernel. The work group is given at its launch."""
         return f"{'dot' if self.dot else 'mad'}_{self.rows}x{self.columns}"
 
+    @property
+    def name(self) -> str:
+        return f"{self.tile} in groups of {self.group_rows}x{self.group_columns}"
+
     def validate(self) -> None:
         if self.rows not in TILE_SIDES or self.columns not in TILE_SIDES:
             raise ValueError("a tile's rows and columns can be 4, 8 or 16")

@@ -87,7 +87,7 @@ class Stopwatch:
     ) -> None:
         require_clock(place_name)
         self.modelled, self._place_name = is_modelled(place_name), place_name
-        self._place = open_agent(manifest, place_name)
+        self._place = open_agent(manifest, place_name, gpu)
         self._usual_timeout = self._place.timeout
         try:
             if cluster and not self.modelled:

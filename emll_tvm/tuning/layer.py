@@ -1,16 +1,19 @@
-"""Tunes one layer on one cluster: searches, then measures the best plans again and chooses one."""
+"""Tunes one layer on a cluster or a GPU: searches, times the best plans again and chooses one."""
 
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from emll_tvm.api.plans import KINDS
 from emll_tvm.api.structs import GemmPlan
 from emll_tvm.compiler.catalogue import Catalogue
+from emll_tvm.gpu.plans import GpuPlan
 from emll_tvm.timing.workloads import Workload
+from emll_tvm.tuning.gpu_space import GpuSpace
 from emll_tvm.tuning.logs import Log
-from emll_tvm.tuning.records import Core, Plan, Record
-from emll_tvm.tuning.search import propose
+from emll_tvm.tuning.records import AnyPlan, Core, Plan, Record
+from emll_tvm.tuning.search import SearchSpace, propose
 from emll_tvm.tuning.space import Space
 from emll_tvm.tuning.trial_packs import TrialPacks
 from emll_tvm.tuning.trials import Trials
@@ -29,15 +32,13 @@ class LayerTuner:
         self._workload, self._core, self._packs, self._log = workload, core, packs, log
 
     def tune(
-        self, trials: Trials, wanted: int, rivals: Sequence[Plan], progress: Progress
+        self, trials: Trials, wanted: int, rivals: Sequence[AnyPlan], progress: Progress
     ) -> Record:
         """`rivals` are earlier choices, which a pack would hold unless this one outranks them."""
         history = self._history()
         if history and history[-1].outcome == "chosen" and len(self._speedups()) >= wanted:
             return history[-1]
-        usual = trials.begin(self._packs.build(self._workload, self._core))
-        catalogue = self._packs.catalogue(self._workload, self._core)
-        space = space_around(usual, self._workload, self._core, catalogue)
+        space = self._space(trials.begin(self._packs.build(self._workload, self._core)))
         rivals = [plan for plan in dict.fromkeys(rivals) if plan in space]
 
         def record(trial: Record) -> None:
@@ -56,16 +57,22 @@ class LayerTuner:
         self._log.append(choice := self._choose(trials, known, rivals))
         return choice
 
+    def _space(self, usual: GemmPlan) -> SearchSpace[Any]:
+        if self._core.gpu:
+            return GpuSpace(self._workload, GpuPlan(dot=True).tile in usual.kernel.decode())
+        catalogue = self._packs.catalogue(self._workload, self._core)
+        return space_around(usual, self._workload, self._core, catalogue)
+
     def _history(self) -> list[Record]:
         return [
             r for r in self._log.records if (r.workload, r.core) == (self._workload, self._core)
         ]
 
-    def _speedups(self) -> dict[Plan, float]:
+    def _speedups(self) -> dict[AnyPlan, float]:
         return {r.plan: r.speedup for r in self._history() if r.plan and r.outcome != "chosen"}
 
     def _run(
-        self, trials: Trials, plans: list[Plan], done: Callable[[Record], None], rounds: int = 1
+        self, trials: Trials, plans: list[AnyPlan], done: Callable[[Record], None], rounds: int = 1
     ) -> None:
         built = [plan for plan in plans if self._packs.compiles(self._workload, self._core, plan)]
         for plan in plans:
@@ -75,7 +82,7 @@ class LayerTuner:
             trials.run(self._packs.build(self._workload, self._core, built), built, done, rounds)
 
     def _choose(
-        self, trials: Trials, speedups: dict[Plan, float], rivals: Sequence[Plan]
+        self, trials: Trials, speedups: dict[AnyPlan, float], rivals: Sequence[AnyPlan]
     ) -> Record:
         """The best of many noisy times flatters its plan, so only new times count."""
         margin = MODELLED_MARGIN if self._core.modelled else MEASURED_MARGIN

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from emll_tvm.compiler.recipes import data_folder
-from emll_tvm.tuning.records import FORMAT, Choice, Record, from_json, to_json
+from emll_tvm.tuning.records import FORMAT, GPU_RECIPE, Choice, Record, from_json, to_json
 
 MAX_LOG_BYTES = 256 << 20  # over half a million trials
 _RECORD_START = f'{{"format":"{FORMAT}"'
@@ -97,11 +97,16 @@ def choices_in(logs: Iterable[Path]) -> list[Choice]:
 
 
 def why_unused(log: Path, recipes: Sequence[str], plans: Sequence[dict[str, Any]]) -> str | None:
-    """`plans` are those in the manifest of a pack that was built with `log`."""
+    """`plans` are those in the manifest of a pack that was built with `log`.
+
+    `recipes` holds GPU_RECIPE if the pack has GPU kernels.
+    """
     chosen = [choice.record for choice in choices_in([log])]
     if not chosen:
         return "in which no search has ended: run tune again, and it resumes"
     if not (cores := {record.core.recipe for record in chosen}) & set(recipes):
+        if cores == {GPU_RECIPE}:
+            return "which was tuned on a GPU: add --gpu opencl"
         return f"which was tuned on {' and '.join(sorted(cores))}"
     if any(record.plan for record in chosen) and not set(chosen) & set(map(from_json, plans)):
         return "since other logs outrank it, or the pack lacks its types or instructions"

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple, TypeVar
 
 from emll_tvm.api.plans import KINDS
 from emll_tvm.api.structs import MAX_EXTENT
+from emll_tvm.gpu.plans import GpuPlan
 from emll_tvm.intrinsics.paths import PATHS
 from emll_tvm.intrinsics.tuning import Tuning
 from emll_tvm.timing.workloads import Workload
 
 FORMAT = "emll-tuning"
 FORMAT_VERSION = 1
+GPU_RECIPE = "opencl"  # that of every GPU, which no core has
 
 _Fields = TypeVar("_Fields")
 
@@ -29,6 +31,13 @@ class Plan:
     threads: int
     transposed: bool = False  # as the runtime chose; the fields above then describe c' = b' * a'
 
+    @property
+    def name(self) -> str:
+        return self.tuning.name
+
+
+AnyPlan = Plan | GpuPlan
+
 
 @dataclass(frozen=True)
 class Core:
@@ -38,10 +47,15 @@ class Core:
     part: int  # as in a recipe's [cores]; 0 if unknown
     max_khz: int
     modelled: bool
+    gpu: str = ""  # an OpenCL device's name, which alone identifies it
+
+    @classmethod
+    def of_gpu(cls, name: str) -> "Core":
+        return cls(GPU_RECIPE, 0, 0, False, name)
 
     @property
     def source(self) -> str:
-        return f"{'modelled' if self.modelled else 'measured'} on {self.recipe}"
+        return f"{'modelled' if self.modelled else 'measured'} on {self.gpu or self.recipe}"
 
 
 @dataclass(frozen=True)
@@ -53,8 +67,8 @@ class Record:
 
     workload: Workload
     core: Core
-    outcome: str  # chosen, right, wrong, crashed, hung or uncompilable
-    plan: Plan | None  # None if the recipe's was chosen
+    outcome: str  # chosen, right, wrong, crashed, hung, uncompilable or refused
+    plan: AnyPlan | None  # None if the recipe's, or a GPU's default, was chosen
     time: float | None = None
     recipe_time: float | None = None  # that of the recipe's plan, taken beside it
 
@@ -70,7 +84,10 @@ class Choice(NamedTuple):
 
 def to_json(record: Record) -> dict[str, Any]:
     header = {"format": FORMAT, "version": FORMAT_VERSION}
-    return header | asdict(record) | {"workload": record.workload._asdict()}
+    line: dict[str, Any] = header | asdict(record) | {"workload": record.workload._asdict()}
+    if gpu := line["core"].pop("gpu"):
+        line["core"] = {"gpu": gpu}
+    return line
 
 
 def from_json(line: Any) -> Record:
@@ -83,10 +100,12 @@ def from_json(line: Any) -> Record:
             f"{FORMAT_VERSION}: upgrade emll-tvm"
         )
     try:
-        plan = line["plan"] and _typed(
-            Plan, line["plan"] | {"tuning": _typed(Tuning, line["plan"]["tuning"])}
-        )
-        workload, core = Workload(**line["workload"]), _typed(Core, line["core"])
+        workload, core, plan = Workload(**line["workload"]), line["core"], line["plan"]
+        if "gpu" in core:
+            core, plan = _gpu_named(core["gpu"]), plan and _typed(GpuPlan, plan)
+        else:
+            plan = plan and _typed(Plan, plan | {"tuning": _typed(Tuning, plan["tuning"])})
+            core = _typed(Core, core)
         record = Record(workload, core, line["outcome"], plan, line["time"], line["recipe_time"])
         _validate(record)
     except KeyError as missing:
@@ -94,6 +113,12 @@ def from_json(line: Any) -> Record:
     except (TypeError, ValueError) as problem:
         raise ValueError(f"is damaged: {problem}") from None
     return record
+
+
+def _gpu_named(name: object) -> Core:
+    if not name or not isinstance(name, str):
+        raise TypeError(f"gpu is {name!r}")
+    return Core.of_gpu(name)
 
 
 def _typed(kind: type[_Fields], values: dict[str, Any]) -> _Fields:
@@ -109,7 +134,11 @@ def _validate(record: Record) -> None:
     (kind, *extents), plan = record.workload, record.plan
     if kind not in KINDS:
         raise ValueError(f"{kind!r} is no type")
-    if plan is not None:
+    if record.core.gpu and not (record.workload.suits_gpu and record.workload.threads == 1):
+        raise ValueError("a GPU runs only 8-bit layers, and has no threads")
+    if isinstance(plan, GpuPlan):
+        plan.validate()
+    elif plan is not None:
         if not isinstance(plan, Plan) or plan.path not in PATHS:
             raise ValueError("its plan names no path")
         plan.tuning.validate(PATHS[plan.path])

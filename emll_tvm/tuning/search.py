@@ -1,22 +1,34 @@
 """Picks the plans to try next, guided by xgboost models of the trials so far."""
 
 import random
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Protocol, TypeVar
 
 import numpy as np
 import xgboost
-
-from emll_tvm.tuning.records import Plan
-from emll_tvm.tuning.space import Space
 
 FEWEST_TO_LEARN_FROM = 8
 PARENTS, SAMPLES = 4, 200
 _TREES = {"max_depth": 4, "eta": 0.3, "subsample": 0.7, "colsample_bynode": 0.5, "nthread": 1}
 
+_Plan = TypeVar("_Plan")
+
+
+class SearchSpace(Protocol[_Plan]):
+    start: _Plan
+
+    def __contains__(self, plan: _Plan) -> bool: ...
+
+    def neighbours(self, plan: _Plan) -> Iterator[_Plan]: ...
+
+    def sample(self, rng: random.Random) -> _Plan | None: ...
+
+    def features(self, plan: _Plan) -> list[float]: ...
+
 
 def propose(
-    space: Space, speedups: Mapping[Plan, float], count: int, rng: random.Random
-) -> list[Plan]:
+    space: SearchSpace[_Plan], speedups: Mapping[_Plan, float], count: int, rng: random.Random
+) -> list[_Plan]:
     """Untried plans, fewer than `count` as the space runs out. A failed trial's speedup is 0."""
     speedups = {space.start: 1.0, **speedups}
     best = sorted(speedups, key=speedups.__getitem__, reverse=True)[:PARENTS]
@@ -44,9 +56,9 @@ def propose(
     return [pool[n] for n in chosen]
 
 
-def _untried(plans: Iterable[Plan | None], tried: Mapping[Plan, float]) -> list[Plan]:
+def _untried(plans: Iterable[_Plan | None], tried: Mapping[_Plan, float]) -> list[_Plan]:
     return [plan for plan in dict.fromkeys(plans) if plan and plan not in tried]
 
 
-def _features(space: Space, plans: Iterable[Plan]) -> np.ndarray:
+def _features(space: SearchSpace[_Plan], plans: Iterable[_Plan]) -> np.ndarray:
     return np.array([space.features(plan) for plan in plans])

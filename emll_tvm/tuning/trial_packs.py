@@ -19,34 +19,40 @@ from emll_tvm.compiler.table import table_source
 from emll_tvm.compiler.targets import target_for
 from emll_tvm.errors import BuildError
 from emll_tvm.timing.workloads import Workload
-from emll_tvm.tuning.records import Choice, Core, Plan, Record
+from emll_tvm.tuning.records import AnyPlan, Choice, Core, Record
 
 
 class TrialPacks:
     """The runtime and each kernel are compiled once, so a further agent takes little but a link."""
 
-    def __init__(self, recipes: list[Recipe], system: str) -> None:
+    def __init__(self, recipes: list[Recipe], system: str, gpu: bool = False) -> None:
         self._recipes, self._target = recipes, target_for(recipes[0].architecture, system)
-        self._open = ExitStack()
+        self._gpu, self._open = gpu, ExitStack()
         self._folder = Path(self._open.enter_context(tempfile.TemporaryDirectory()))
         self._compiler = self._open.enter_context(
             KernelCompiler(self._target, self._folder, os.cpu_count() or 1)
         )
-        self._linker = Linker(self._target, None, self._folder)
+        self._linker = Linker(self._target, None, self._folder, gpu=gpu)
 
-    def catalogue(self, workload: Workload, core: Core, plans: Iterable[Plan] = ()) -> Catalogue:
+    def catalogue(self, workload: Workload, core: Core, plans: Iterable[AnyPlan] = ()) -> Catalogue:
         operators = [name for name in GEMMS if KINDS[workload.type].product in GEMMS[name]]
         choices = [Choice(Record(workload, core, "chosen", plan), "trial") for plan in plans]
-        return Catalogue(self._recipes, operators, choices)
+        if not self._gpu:
+            return Catalogue(self._recipes, operators, choices)
+        from emll_tvm.gpu.table import gpu_kernels  # which loads TVM
 
-    def compiles(self, workload: Workload, core: Core, plan: Plan) -> bool:
+        catalogue = Catalogue(self._recipes, operators)
+        catalogue.gpu = gpu_kernels(choices)
+        return catalogue
+
+    def compiles(self, workload: Workload, core: Core, plan: AnyPlan) -> bool:
         try:
             self._compile(self.catalogue(workload, core, [plan]))
         except BuildError:
             return False
         return True
 
-    def build(self, workload: Workload, core: Core, plans: Sequence[Plan] = ()) -> Manifest:
+    def build(self, workload: Workload, core: Core, plans: Sequence[AnyPlan] = ()) -> Manifest:
         """It replaces the one before. The agent knows each plan by its place in `plans`."""
         catalogue, pack = self.catalogue(workload, core, plans), self._folder / "pack"
         device = ",".join(recipe.name for recipe in self._recipes)

@@ -16,7 +16,7 @@ from emll_tvm.devices.places import places_at
 from emll_tvm.errors import PackError, PlaceError, UnsupportedError
 from emll_tvm.timing.job import Job
 from emll_tvm.timing.stopwatch import NO_PLAN, Stopwatch
-from emll_tvm.tuning.records import Core, Plan, Record
+from emll_tvm.tuning.records import AnyPlan, Core, Record
 
 THROTTLED = 1.2  # the recipe's time, over the median of its earlier ones
 # The pauses that one layer may take. After those, times are still relative to the recipe's.
@@ -26,7 +26,7 @@ HANG_FACTOR, HANG_SECONDS = 20, 5
 
 
 class Trials:
-    """Those of one layer on one cluster."""
+    """Those of one layer on one cluster, or on a GPU."""
 
     def __init__(
         self, job: Job, place: str, cluster: Cluster | None, core: Core, warn: Callable[[str], None]
@@ -55,7 +55,11 @@ class Trials:
         return plan
 
     def run(
-        self, pack: Manifest, plans: Sequence[Plan], done: Callable[[Record], None], rounds: int = 1
+        self,
+        pack: Manifest,
+        plans: Sequence[AnyPlan],
+        done: Callable[[Record], None],
+        rounds: int = 1,
     ) -> None:
         """Each device takes the next plan that is waiting. `done` is called as each trial ends."""
         waiting = iter([*enumerate(plans)] * rounds)
@@ -70,7 +74,7 @@ class Trials:
                 list(waiting)  # after Ctrl-C, the devices end the trials in hand and take no more
 
     def _serve(
-        self, pack: Manifest, waiting: Iterator[tuple[int, Plan]], done: Callable[[Record], None]
+        self, pack: Manifest, waiting: Iterator[tuple[int, AnyPlan]], done: Callable[[Record], None]
     ) -> None:
         watch = self._open(pack)
         try:
@@ -94,7 +98,13 @@ class Trials:
 
     def _try(self, watch: Stopwatch, number: int, record: Callable[..., Record]) -> Record:
         while True:
-            taken, output = watch.time(self._job, number, self._limit)
+            try:
+                taken, output = watch.time(self._job, number, self._limit)
+            except (UnsupportedError, MemoryError):
+                if not watch.gpu:
+                    raise
+                watch.time(self._job, NO_PLAN)  # or else the plan was not to blame
+                return record("refused")
             if not np.array_equal(output.view(np.uint8), self._output.view(np.uint8)):
                 return record("wrong")
             usual = statistics.median(self._recipe_times)
@@ -106,4 +116,4 @@ class Trials:
             time.sleep(pause)
 
     def _open(self, pack: Manifest) -> Stopwatch:
-        return Stopwatch(pack, self._place, self._cluster)
+        return Stopwatch(pack, self._place, self._cluster, bool(self._core.gpu))

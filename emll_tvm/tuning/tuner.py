@@ -1,6 +1,7 @@
-"""Tunes a list of layers on each kind of core that a place has."""
+"""Tunes a list of layers on each kind of core that a place has, or on its GPU."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Protocol
@@ -10,11 +11,17 @@ from emll_tvm.devices.description import Cluster, Description
 from emll_tvm.devices.places import describe
 from emll_tvm.errors import UnsupportedError
 from emll_tvm.timing.job import Job
-from emll_tvm.timing.stopwatch import is_modelled, require_clock, require_timeable
-from emll_tvm.timing.workloads import Workload
+from emll_tvm.timing.stopwatch import (
+    is_modelled,
+    open_gpu,
+    require_clock,
+    require_real_device,
+    require_timeable,
+)
+from emll_tvm.timing.workloads import Workload, without_threads
 from emll_tvm.tuning.layer import LayerTuner
 from emll_tvm.tuning.logs import Log, choices_in, shipped_logs
-from emll_tvm.tuning.records import Core, Record
+from emll_tvm.tuning.records import Choice, Core, Record
 from emll_tvm.tuning.trial_packs import TrialPacks
 from emll_tvm.tuning.trials import Trials
 
@@ -48,7 +55,7 @@ def tune(
     recipes = recipes_for(list(kinds))
     names = {"all": list(kinds), "big": list(kinds)[:1], "little": list(kinds)[-1:]}[cluster]
     with Log(log_path) as log, TrialPacks(recipes, device.os) as packs:
-        earlier = choices_in([*shipped_logs(), log_path])
+        run = _Run(place, packs, log, choices_in([*shipped_logs(), log_path]), trials, watcher)
         for name in names:
             for wanted in workloads:
                 cpus = max(kinds[name], key=lambda c: min(len(c.cpus), wanted.threads))
@@ -57,21 +64,63 @@ def tune(
                     workload = wanted._replace(threads=len(cpus.cpus))
                     watcher.warn(f"{name} has too few cores for {wanted}: tuning {workload}")
                 tuned = Core(name, cpus.part, cpus.max_khz, is_modelled(place))
-                layer = f"{workload} on {name}"
-                rivals = [
-                    record.plan
-                    for record, _ in earlier
-                    if record.plan and (record.workload, record.core.recipe) == (workload, name)
-                ]
-                runs = Trials(
-                    Job(workload), place, cpus if cpus.cpus else None, tuned, watcher.warn
-                )
-                try:
-                    yield LayerTuner(workload, tuned, packs, log).tune(
-                        runs, trials, rivals, partial(watcher.progress, layer)
-                    )
-                except UnsupportedError as reason:
-                    watcher.warn(f"Skipped {layer}: {reason}")
+                yield from run.tune(workload, tuned, cpus if cpus.cpus else None)
+
+
+def tune_gpu(
+    place: str,
+    workloads: Sequence[Workload],
+    log_path: Path,
+    trials: int,
+    watcher: Watcher,
+    core: str | None = None,
+) -> Iterator[Record]:
+    """As `tune`. The fastest cluster makes the calls."""
+    require_clock(place)
+    require_real_device(place)
+    device = describe(place)
+    recipes = recipes_for(list(_kinds_of_core(device, core)))
+    layers = []
+    for workload in without_threads(workloads):
+        if workload.suits_gpu:
+            layers.append(workload)
+        else:
+            watcher.warn(f"Skipped {workload}: the GPU multiplies only 8-bit matrices")
+    if not layers:
+        return
+    cluster = device.clusters[0] if device.clusters else None
+    with Log(log_path) as log, TrialPacks(recipes, device.os, gpu=True) as packs:
+        with open_gpu(packs.build(layers[0], Core.of_gpu("")), place, cluster) as watch:
+            gpu = Core.of_gpu(watch.gpu or "")
+        run = _Run(place, packs, log, choices_in([*shipped_logs(), log_path]), trials, watcher)
+        for workload in layers:
+            yield from run.tune(workload, gpu, cluster)
+
+
+@dataclass(frozen=True)
+class _Run:
+    place: str
+    packs: TrialPacks
+    log: Log
+    earlier: list[Choice]
+    trials: int
+    watcher: Watcher
+
+    def tune(self, workload: Workload, core: Core, cluster: Cluster | None) -> Iterator[Record]:
+        """Gives the layer's choice, unless it is skipped."""
+        layer, key = f"{workload} on {core.gpu or core.recipe}", (workload, core.recipe, core.gpu)
+        rivals = [
+            record.plan
+            for record, _ in self.earlier
+            if record.plan and (record.workload, record.core.recipe, record.core.gpu) == key
+        ]
+        runs = Trials(Job(workload), self.place, cluster, core, self.watcher.warn)
+        try:
+            yield LayerTuner(workload, core, self.packs, self.log).tune(
+                runs, self.trials, rivals, partial(self.watcher.progress, layer)
+            )
+        except UnsupportedError as reason:
+            self.watcher.warn(f"Skipped {layer}: {reason}")
 
 
 def _kinds_of_core(device: Description, core: str | None) -> dict[str, list[Cluster]]:

@@ -24,10 +24,10 @@ def shared_objects():
     """A file's runs of `tune` compile the runtime and each kernel once, which is most of a run."""
     made = {}
 
-    def packs_for(recipes, system):
-        key = (system, *(recipe.name for recipe in recipes))
+    def packs_for(recipes, system, gpu=False):
+        key = (system, gpu, *(recipe.name for recipe in recipes))
         if key not in made:
-            made[key] = stack.enter_context(trial_packs.TrialPacks(recipes, system))
+            made[key] = stack.enter_context(trial_packs.TrialPacks(recipes, system, gpu))
         return nullcontext(made[key])
 
     with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "gemm/tuned_plans.h"
+#include "gpu/gpu.h"
 #include "status.h"
 
 enum { FEWEST_SAMPLES = 3 }; /* as in stopwatch.py */
@@ -60,8 +61,13 @@ static emll_status take_samples(emll_context *context, const emll_gemm_desc *gem
   return EMLL_OK;
 }
 
+static void restrict_plans(emll_context *context, int32_t plan) {
+  if (on_gpu(context)) emll_restrict_gpu_plans(context->gpu, plan);
+  else emll_restrict_plans(context, plan);
+}
+
 emll_status emll_time_gemm(emll_context *context, const emll_gemm_desc *gemm, emll_trial *trial) {
-  emll_restrict_plans(context, trial->plan);
+  restrict_plans(context, trial->plan);
   signal(SIGALRM, end_hung_call);
   alarm((unsigned)trial->limit_seconds);
   trial->count = 1;
@@ -73,6 +79,6 @@ emll_status emll_time_gemm(emll_context *context, const emll_gemm_desc *gemm, em
 
 emll_status emll_plan_choice(emll_context *context, const emll_gemm_desc *gemm, const int32_t *plan,
                              emll_gemm_plan *found) {
-  emll_restrict_plans(context, *plan);
+  restrict_plans(context, *plan);
   return emll_plan_gemm(context, gemm, found);
 }

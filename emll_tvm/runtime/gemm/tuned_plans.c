@@ -1,10 +1,5 @@
 #include "tuned_plans.h"
 
-static bool is_layer(const emll_problem *p) {
-  return p->batch == 1 && p->a.order == EMLL_ROW_MAJOR && p->c.order == EMLL_ROW_MAJOR &&
-         (p->weights || p->b.order == EMLL_COLUMN_MAJOR || p->k == 1);
-}
-
 static const emll_tuned_plan *first_with_weights(const emll_context *context, int64_t n,
                                                  int64_t k) {
   const emll_tuned_plan *first = context->tuned;

@@ -15,6 +15,8 @@ struct emll_gpu {
   _Atomic(int) holders;
   pthread_mutex_t lock; /* held during a call, since a kernel keeps its arguments */
   bool has_dot;
+  bool restricted; /* by the tuner, to the tuned plan of the number `only_plan`, if there is one */
+  int32_t only_plan;
   uint64_t largest_buffer;
   char name[64];
   int kernel_count;

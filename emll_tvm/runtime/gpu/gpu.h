@@ -20,6 +20,8 @@ void emll_describe_gpu(const emll_gpu *gpu, emll_info *info);
 emll_status emll_check_gpu_gemm(const emll_gemm_desc *gemm, const emll_problem *problem);
 void emll_plan_gpu_gemm(const emll_gpu *gpu, const emll_problem *problem, emll_gemm_plan *report);
 emll_status emll_run_gpu_gemm(emll_gpu *gpu, const emll_problem *problem);
+/* As emll_restrict_plans. */
+void emll_restrict_gpu_plans(emll_gpu *gpu, int32_t plan);
 
 /* `bias` is int32, or NULL. */
 emll_status emll_pack_gpu_weights(emll_gpu *gpu, emll_weights described, const emll_matrix *b,

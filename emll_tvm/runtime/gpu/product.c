@@ -6,6 +6,7 @@
 
 #include "device.h"
 #include "gemm/block.h"
+#include "gemm/tuned_plans.h"
 
 enum { STEP = 4, PADDING = 16 }; /* as in gpu/plans.py */
 enum { BIAS, B_ZERO_POINTS, MULTIPLIERS, SHIFTS, COLUMN_ARRAYS };
@@ -107,7 +108,27 @@ emll_status emll_check_gpu_gemm(const emll_gemm_desc *gemm, const emll_problem *
                    "this context runs on the GPU, which takes no alpha and no beta");
 }
 
+void emll_restrict_gpu_plans(emll_gpu *gpu, int32_t plan) {
+  gpu->restricted = plan != EMLL_ALL_PLANS, gpu->only_plan = plan;
+}
+
+static bool suits(const emll_gpu *gpu, const emll_problem *p, const emll_tuned_gpu_plan *tuned) {
+  return tuned->n == p->n && tuned->k == p->k && tuned->m == p->m &&
+         (emll_type)tuned->a_type == p->a.type && (emll_type)tuned->b_type == p->b.type &&
+         (emll_type)tuned->c_type == p->c.type && tuned->packed == (p->weights != NULL) &&
+         is_layer(p) && (gpu->has_dot || !tuned->plan.dot) && !strcmp(tuned->device, gpu->name);
+}
+
+static const emll_tuned_gpu_plan *tuned_for(const emll_gpu *gpu, const emll_problem *p) {
+  for (int32_t n = 0; n < gpu->table->tuned_count; n++)
+    if ((!gpu->restricted || n == gpu->only_plan) && suits(gpu, p, &gpu->table->tuned[n]))
+      return &gpu->table->tuned[n];
+  return NULL;
+}
+
 static const emll_gpu_plan *plan_for(const emll_gpu *gpu, const emll_problem *p) {
+  const emll_tuned_gpu_plan *tuned = tuned_for(gpu, p);
+  if (tuned) return &tuned->plan;
   const emll_gpu_plan *plan = gpu->table->plans;
   while (plan->result_size != size_of(p->c.type) || plan->dot != gpu->has_dot) plan++;
   return plan;
@@ -122,6 +143,8 @@ void emll_plan_gpu_gemm(const emll_gpu *gpu, const emll_problem *p, emll_gemm_pl
                              .packs_a = true,
                              .packs_b = !p->weights,
                              .origin = "the default for OpenCL"};
+  const emll_tuned_gpu_plan *tuned = tuned_for(gpu, p);
+  if (tuned) snprintf(report->origin, sizeof report->origin, "%s", tuned->origin);
   snprintf(report->kernel, sizeof report->kernel, "%s", gpu->table->sources[plan->source].name);
 }
 
