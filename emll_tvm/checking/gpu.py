@@ -12,9 +12,11 @@ from emll_tvm.api.session import Session
 from emll_tvm.api.structs import GPUS
 from emll_tvm.checking.check import Outcome
 from emll_tvm.checking.gpu_cases import gpu_cases
+from emll_tvm.checking.tuned_cases import tuned_cases
 from emll_tvm.compiler.gpu_stand_in import build_stand_in
 from emll_tvm.devices.places import is_emulated, open_agent
 from emll_tvm.gpu.plans import RESULT_TYPES, GpuPlan, kernel_name
+from emll_tvm.tuning.records import from_json
 
 DOT_EXTENSION = "cl_arm_integer_dot_product_int8"
 WEIGHT_TYPES = {"gemm_s8": "int8", "gemm_u8": "uint8"}
@@ -48,3 +50,19 @@ def check_gpu(manifest: Manifest, load_gpu: Callable[..., Pack]) -> Iterator[Out
                     continue
                 results = [case.mismatch(pack) for case in gpu_cases(weight_types, result)]
                 yield Outcome(subject, len(results), tuple(filter(None, results)))
+    with load_gpu() as pack:
+        yield from _check_tuned_plans(manifest, pack)
+
+
+def _check_tuned_plans(manifest: Manifest, pack: Pack) -> Iterator[Outcome]:
+    """Only the device that a plan was tuned on takes it."""
+    for record in map(from_json, manifest.gpu_plans):
+        assert isinstance(record.plan, GpuPlan)
+        subject = f"{record.workload}, tuned for {record.core.gpu}"
+        if record.core.gpu != pack.gpu:
+            yield Outcome(subject, missing_features=("that device",))
+        elif record.plan.dot and "dotprod" not in pack.features:
+            yield Outcome(subject, missing_features=(DOT_EXTENSION,))
+        else:
+            results = [case.mismatch(pack) for case in tuned_cases(record.workload)]
+            yield Outcome(subject, len(results), tuple(filter(None, results)))

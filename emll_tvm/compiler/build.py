@@ -166,6 +166,8 @@ def _write_opencl(gpu: GpuKernels, pack: Path) -> None:
     (pack / GPU_TABLE).write_text(gpu.table)
     for kernel, source in gpu.sources.items():
         (pack / opencl_file(kernel)).write_text(source)
+
+
 def _plan_entry(choice: Choice) -> dict[str, object]:
     return to_json(choice.record) | {"origin": choice.origin}
 

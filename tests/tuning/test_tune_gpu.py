@@ -87,6 +87,12 @@ def test_inspect_says_where_a_plan_came_from(tuned_pack):
     assert "measured on" not in output_of(*shape)
 
 
+def test_check_runs_the_plans_of_this_device(tuned_pack, device):
+    shown = output_of("check", tuned_pack)
+    assert f"ok       s8 40x72x33, tuned for {device}\n" in shown
+    assert 'skipped  s8 41x72x33, tuned for Mali "G72": needs that device' in shown
+
+
 @pytest.mark.parametrize("has_dot", [False, True])
 def test_the_space_holds_what_the_driver_offers_and_the_layer_fills(has_dot):
     space, tried = GpuSpace(Workload("s8", 1, 16, 64), has_dot), set()
