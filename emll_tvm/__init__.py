@@ -33,6 +33,7 @@ def build(
     os: str | None = None,
     ops: str | Sequence[str] | None = None,
     workloads: str | PathLike[str] | None = None,
+    weights: str | None = None,
     gpu: str | None = None,
     cc: str | None = None,
     log: str | PathLike[str] | Sequence[str | PathLike[str]] = (),
@@ -42,6 +43,7 @@ def build(
     `os` is "linux" or "android"; left out, the phone's for the device "adb", and otherwise "linux".
     `ops` names the operators to hold, if not all.
     `workloads` is a CSV file or a model: the pack holds only what its types need, and `ops`.
+    `weights` is "int8" or "int4" if that model's float weights will be quantized.
     `gpu="opencl"` adds kernels for 8-bit products on the GPU.
     `cc` is a C compiler for the device, with any options, to use in place of zig.
     `log` is a tuning log, or several, whose plans the pack holds beside those that ship with us.
@@ -54,9 +56,12 @@ def build(
         raise BuildError("this is a pack's loader; install emll-tvm to build packs") from error
     logs = [log] if isinstance(log, str | PathLike) else log
     types = []
-    if workloads is not None:
-        read = model_workloads if is_model(workloads) else read_workloads
-        types = [layer.type for layer in read(workloads)]
+    if workloads is not None and is_model(workloads):
+        types = [layer.type for layer in model_workloads(workloads, weights=weights)]
+    elif weights is not None:
+        raise ValueError("weights needs a model as workloads")
+    elif workloads is not None:
+        types = [layer.type for layer in read_workloads(workloads)]
     return build_pack(
         device, out, ops, cc, os=os, logs=[Path(file) for file in logs], types=types, gpu=gpu
     )

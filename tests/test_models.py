@@ -317,6 +317,16 @@ def test_build_bench_and_tune_take_a_model(saved, tmp_path, monkeypatch):
     assert searched == [Workload("f32p", 3, N, K)]
 
 
+def test_python_builds_for_weights_that_will_be_quantized(saved, tmp_path):
+    model, out = saved(model_of([MATMUL], w=kn())), tmp_path / "pack"
+    with pytest.raises(ValueError, match="weights is 'int2'; it can be int8 or int4"):
+        emll_tvm.build("host", out, workloads=model, weights="int2")
+    with pytest.raises(ValueError, match="weights needs a model"):
+        emll_tvm.build("host", out, weights="int8")
+    emll_tvm.build("host", out, workloads=model, weights="int4")
+    assert read_manifest(out).operators == ["linear_int4"]
+
+
 def test_a_workloads_file_takes_no_option_of_a_model(tmp_path):
     (tmp_path / "layers.csv").write_text("type,m,n,k\nf32,1,2,3\n")
     options = ("--device", "host", "--out", tmp_path / "pack", "--weights", "int8")

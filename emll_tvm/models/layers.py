@@ -42,6 +42,9 @@ def model_workloads(
     `weights` is what float weights will be quantized to. `k_first` says that those in safetensors
     are stored [K, N].
     """
+    quantized = QUANTIZED_TYPES.get(str(weights).lower())
+    if weights is not None and not quantized:
+        raise ValueError(f"weights is {weights!r}; it can be {' or '.join(QUANTIZED_TYPES)}")
     try:
         survey = _survey(Path(path), k_first)
         if not survey.products:
@@ -59,7 +62,7 @@ def model_workloads(
         )
     for text in survey.notes:
         note(text)
-    types = dict.fromkeys(FLOAT_TYPES.values(), QUANTIZED_TYPES[weights]) if weights else {}
+    types = dict.fromkeys(FLOAT_TYPES.values(), quantized) if quantized else {}
     layers = (Workload(types.get(t, t), m, n, k) for t, n, k in survey.products for m in rows)
     return list(dict.fromkeys(layers))
 
