@@ -46,6 +46,8 @@ class Space:
             "pack_a": (False, True),
             "threads": range(1, threads + 1),
         }
+        if paths[0].product.dynamic:  # a row's scale depends on all of K
+            values["block_depth"] = ()
         first = _settings(start)
         self.knobs = {name: sorted({*choices, first[name]}) for name, choices in values.items()}
 
