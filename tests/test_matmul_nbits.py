@@ -100,3 +100,9 @@ def test_weights_from_the_quantizer_of_onnxruntime(pack, symmetric):
     arrays = (b, scales) if symmetric else (b, scales, zero_points)
     assert np.abs(run_onnxruntime(np.eye(k), arrays, block_size) - weight).mean() < 0.1
     assert_agrees(pack, random, arrays, k, block_size)
+
+
+def test_weights_without_outputs(host):
+    b, scales = np.zeros((0, 2, 16), np.uint8), np.zeros((0, 2), np.float32)
+    layer = host.linear(emll_tvm.MatMulNBits(b, scales, k=64))
+    assert layer(np.ones((3, 64), np.float32)).shape == (3, 0)

@@ -84,4 +84,6 @@ def _imported(given: MatMulNBits) -> tuple[QuantizedWeightsDesc, dict[str, Array
     if given.zero_points is not None:
         zero_points = as_array("zero_points", given.zero_points, [U8])
         arrays["zero_points"] = matrix("zero_points", zero_points, -(-blocks // 2))
-    return QuantizedWeightsDesc(bits=4, n=n, k=k, block_size=size), arrays if n else {}
+    if not n:
+        return QuantizedWeightsDesc(bits=4, k=k), {}
+    return QuantizedWeightsDesc(bits=4, n=n, k=k, block_size=size), arrays

@@ -25,7 +25,8 @@ static emll_status check(const emll_quantized_weights_desc *d) {
                "values need scales and 4 bits, and weights must then be NULL");
   EMLL_REQUIRE(d->block_size > 0 && d->block_size <= EMLL_MAX_QUANTIZED_K &&
                    d->block_size % EMLL_INT4_BLOCK == 0,
-               "block_size is %d; it must be a multiple of %d", d->block_size, EMLL_INT4_BLOCK);
+               "block_size is %d; it must be a multiple of %d, up to %d", d->block_size,
+               EMLL_INT4_BLOCK, EMLL_MAX_QUANTIZED_K);
   return EMLL_OK;
 }
 
