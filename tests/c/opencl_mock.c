@@ -3,6 +3,9 @@
  *
  *   MOCK_DOT     the device offers Arm's dot product, which is defined here
  *   MOCK_PREFIX  goes before each kernel's source
+ *   MOCK_GROUP   the most items that a kernel's work group may have
+ *   MOCK_BUFFER  the size of the largest buffer, which is reported but not enforced
+ *   MOCK_STOPPED every kernel ends abnormally, which shows in its event alone
  */
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
@@ -47,10 +50,6 @@ PASS(clGetProgramBuildInfo,
       size_t *size),
      p, d, what, n, value, size)
 PASS(clSetKernelArg, (cl_kernel k, cl_uint n, size_t size, const void *value), k, n, size, value)
-PASS(clEnqueueNDRangeKernel,
-     (cl_command_queue q, cl_kernel k, cl_uint n, const size_t *first, const size_t *items,
-      const size_t *group, cl_uint count, events after, cl_event *done),
-     q, k, n, first, items, group, count, after, done)
 CREATE(cl_context, clCreateContext,
        (const cl_context_properties *p, cl_uint n, const cl_device_id *d,
         void (*f)(const char *, const void *, size_t, void *), void *user, cl_int *error),
@@ -70,6 +69,35 @@ RELEASE(clReleaseCommandQueue, cl_command_queue)
 RELEASE(clReleaseProgram, cl_program)
 RELEASE(clReleaseKernel, cl_kernel)
 RELEASE(clReleaseMemObject, cl_mem)
+RELEASE(clReleaseEvent, cl_event)
+
+static size_t setting(const char *name) { return getenv(name) ? (size_t)atol(getenv(name)) : 0; }
+
+cl_int clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device,
+                                cl_kernel_work_group_info what, size_t room, void *value,
+                                size_t *size) {
+  if (FAILS) return CL_OUT_OF_RESOURCES;
+  cl_int error = REAL(clGetKernelWorkGroupInfo)(kernel, device, what, room, value, size);
+  if (what == CL_KERNEL_WORK_GROUP_SIZE && setting("MOCK_GROUP"))
+    *(size_t *)value = setting("MOCK_GROUP");
+  return error;
+}
+
+cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions,
+                              const size_t *first, const size_t *items, const size_t *group,
+                              cl_uint count, events after, cl_event *done) {
+  if (FAILS) return CL_OUT_OF_RESOURCES;
+  if (setting("MOCK_GROUP") && group[0] * group[1] * group[2] > setting("MOCK_GROUP"))
+    return CL_INVALID_WORK_GROUP_SIZE;
+  cl_int error = REAL(clEnqueueNDRangeKernel)(queue, kernel, dimensions, first, items, group, count,
+                                              after, done);
+  return mock_alive += done && !error, error;
+}
+
+cl_int clWaitForEvents(cl_uint count, events awaited) {
+  cl_int error = REAL(clWaitForEvents)(count, awaited);
+  return setting("MOCK_STOPPED") ? CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST : error;
+}
 
 cl_int clFinish(cl_command_queue queue) { return REAL(clFinish)(queue); }
 
@@ -81,6 +109,8 @@ cl_int clEnqueueUnmapMemObject(cl_command_queue queue, cl_mem buffer, void *mapp
 cl_int clGetDeviceInfo(cl_device_id device, cl_device_info what, size_t room, void *value,
                        size_t *size) {
   static const char extensions[] = "cl_khr_icd cl_arm_integer_dot_product_int8";
+  if (what == CL_DEVICE_MAX_MEM_ALLOC_SIZE && setting("MOCK_BUFFER"))
+    return *(cl_ulong *)value = setting("MOCK_BUFFER"), CL_SUCCESS;
   if (what != CL_DEVICE_EXTENSIONS || !getenv("MOCK_DOT"))
     return REAL(clGetDeviceInfo)(device, what, room, value, size);
   if (value) snprintf(value, room, "%s", extensions);

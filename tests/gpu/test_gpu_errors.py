@@ -50,6 +50,38 @@ def test_a_buffer_over_the_limit(gpu_pack, monkeypatch):
     )
 
 
+def test_the_limit_holds_where_the_driver_does_not_enforce_it(gpu_pack, mock, monkeypatch):
+    monkeypatch.setenv("MOCK_BUFFER", "2000")
+    with load(gpu_pack, gpu="opencl") as pack, pytest.raises(MemoryError, match="limit is 2000"):
+        pack.gemm(np.ones((32, 1), np.int8), np.ones((1, 16), np.int8))
+
+
+def test_a_kernel_that_is_stopped_gives_no_result(gpu_pack, mock, monkeypatch):
+    monkeypatch.setenv("MOCK_STOPPED", "1")
+    out = np.int32([[-1]])
+    with load(gpu_pack, gpu="opencl") as pack:
+        for call in (lambda: pack.gemm(A, B, out=out), lambda: pack.pack_weights(B)):
+            with pytest.raises(UnsupportedError, match="run the kernels: CL_EXEC_STATUS_ERROR"):
+                call()
+    assert out == -1
+
+
+def test_a_forked_child_is_refused_and_can_close_the_pack(gpu_pack):
+    code = """import os, signal
+a = np.int8([[3]])
+b = pack.pack_weights(a)
+if not os.fork():
+    signal.alarm(20)
+    for call in (lambda: pack.gemm(a, b), lambda: emll_tvm.load(sys.argv[1], gpu='opencl')):
+        try: call()
+        except emll_tvm.UnsupportedError as error:
+            print('a fork' in str(error), end=' ', file=sys.stderr)
+    pack.close()
+    sys.exit()
+print(os.wait()[1], pack.gemm(a, b), file=sys.stderr)"""
+    assert last_line_of(code, gpu_pack) == "True True 0 [[9]]"
+
+
 def test_a_kernel_that_does_not_compile(gpu_pack, mock, monkeypatch):
     out = np.int32([[-1]])
     with load(gpu_pack, gpu="opencl") as pack:
@@ -87,6 +119,18 @@ def test_nothing_falls_back_to_the_cpu(gpu_pack, tmp_path):
             pack.linear(np.ones((1, 1), np.float32), weights="int8")
         with pytest.raises(ValueError, match="on a GPU cannot be saved"):
             pack.save_layers(tmp_path / "layers", {"a": pack.linear(B.T)})
+        with load(gpu_pack) as cpu:
+            cpu.save_layers(tmp_path / "layers", {"a": cpu.linear(B.T)})
+        with pytest.raises(UnsupportedError, match="GPU, which has no weights files"):
+            pack.load_layers(tmp_path / "layers")
+
+
+@pytest.mark.parametrize("rows", [1, 2**16])  # threads share many short slices in another way
+def test_onnx_operators_are_refused(gpu_pack, rows):
+    x, scales = np.ones((rows, 2, 8), np.float32), np.float32([1, 2])
+    refusal = pytest.raises(UnsupportedError, match="GPU, which has no quantize")
+    with load(gpu_pack, gpu="opencl") as pack, refusal:
+        pack.onnx.quantize_linear(x, scales, axis=1)
 
 
 def test_a_pack_without_gpu_kernels_says_so(host_pack, tmp_path):

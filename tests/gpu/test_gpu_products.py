@@ -7,6 +7,7 @@ import pytest
 from support.products import assert_matches
 
 from emll_tvm import Requantize, load
+from emll_tvm.api.views.tflite_matrix import Matrix
 from emll_tvm.checking.case import random_array
 from emll_tvm.reference.gemm import gemm as reference_gemm
 
@@ -81,6 +82,15 @@ def test_sums_that_wrap_around_and_ties(gpu, cpu):
         assert_matches(gpu.gemm(a, b, requantize=how), reference_gemm(a, b, requantize=how))
 
 
+@pytest.mark.parametrize("most", [1, 24])
+def test_a_driver_may_allow_only_small_work_groups(gpu_pack, mock, monkeypatch, most):
+    monkeypatch.setenv("MOCK_GROUP", str(most))
+    rng = np.random.default_rng(0)
+    a, b = random_array(rng, "int8", 37, 21), random_array(rng, "int8", 21, 70)
+    with load(gpu_pack, gpu="opencl") as pack:
+        assert_matches(pack.gemm(a, b, a_zero_point=3), reference_gemm(a, b, a_zero_point=3))
+
+
 def test_a_layer_on_many_threads(gpu):
     rng = np.random.default_rng(0)
     weight, bias = random_array(rng, "int8", 70, 90), random_array(rng, "int32", 70)
@@ -96,3 +106,18 @@ def test_gemmlowp_with_added_offsets(gpu):
     a, b = np.uint8([[1, 2, 3], [4, 5, 6]]), np.uint8([[7, 8], [9, 10], [11, 12]])
     found = gpu.acl.gemmlowp(a_added_offset=-1, b_added_offset=-8).run(a, b)
     assert found.tolist() == [[7, 10], [16, 28]]
+
+
+def test_other_libraries_products_run_on_the_device(gpu_pack, mock):
+    a, b = np.uint8([[1, 2, 3], [4, 5, 6]]), np.uint8([[7, 8], [9, 10], [11, 12]])
+    with load(gpu_pack, gpu="opencl") as pack:
+        cached = Matrix(a, cache_policy="always")
+        for multiply in (
+            pack.meta.gemm,
+            pack.emll.gemm,
+            *[lambda _, b: pack.tflite.gemm(cached, b)] * 2,
+        ):
+            before = mock["calls_left"].value
+            assert multiply(a, b).tolist() == [[58, 64], [139, 154]]
+            assert mock["calls_left"].value < before
+        assert pack.tflite.cache_info().entries == 1

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "gpu/gpu.h"
 #include "weights_file.h"
 
 /* On 32 bits, mmap's offset is one word to Android and glibc, and an aligned pair to musl. Three
@@ -170,6 +171,7 @@ EMLL_SMALL emll_status emll_open_weights_file(emll_context *context, const emll_
   EMLL_TRY(emll_check_struct("source", source, sizeof *source));
   EMLL_REQUIRE(source->flags <= EMLL_COPY_MEMORY, "flags has an unknown bit set");
   EMLL_REQUIRE(!source->path != !source->memory, "set either path or memory");
+  if (on_gpu(context)) return emll_require_cpu(context, "weights files");
   emll_weights_file *file = calloc(1, sizeof *file);
   if (!file) return out_of_memory();
   emll_status status = source->path ? map_path(file, source->path) : take_memory(file, source);

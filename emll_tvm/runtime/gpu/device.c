@@ -44,6 +44,9 @@ static emll_status start(emll_gpu *gpu, bool may_use_dot) {
   free(text);
   int32_t error = cl->GetDeviceInfo(gpu->device, CL_DEVICE_MAX_MEM_ALLOC_SIZE,
                                     sizeof gpu->largest_buffer, &gpu->largest_buffer, NULL);
+  if (!error)
+    error = cl->GetDeviceInfo(gpu->device, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof gpu->largest_sides,
+                              gpu->largest_sides, NULL);
   if (!error) gpu->context = cl->CreateContext(NULL, 1, &gpu->device, NULL, NULL, &error);
   if (!error) gpu->queue = cl->CreateCommandQueue(gpu->context, gpu->device, 0, &error);
   return emll_opencl_status(error, "open the device");
@@ -62,11 +65,13 @@ emll_status emll_open_gpu(const emll_table *table, bool may_use_dot, emll_gpu **
 
 void emll_close_gpu(emll_gpu *gpu) {
   if (atomic_fetch_sub(&gpu->holders, 1) > 1) return;
-  for (int n = 0; n < gpu->kernel_count; n++)
-    if (gpu->kernels[n]) gpu->cl.ReleaseKernel(gpu->kernels[n]);
-  if (gpu->queue) gpu->cl.ReleaseCommandQueue(gpu->queue);
-  if (gpu->context) gpu->cl.ReleaseContext(gpu->context);
-  pthread_mutex_destroy(&gpu->lock);
+  if (!emll_opencl_is_inherited()) {
+    for (int n = 0; n < gpu->kernel_count; n++)
+      if (gpu->kernels[n]) gpu->cl.ReleaseKernel(gpu->kernels[n]);
+    if (gpu->queue) gpu->cl.ReleaseCommandQueue(gpu->queue);
+    if (gpu->context) gpu->cl.ReleaseContext(gpu->context);
+    pthread_mutex_destroy(&gpu->lock);
+  }
   free(gpu);
 }
 
@@ -107,8 +112,8 @@ emll_status emll_gpu_kernel(emll_gpu *gpu, int number, cl_handle *kernel) {
 emll_status emll_gpu_buffer(emll_gpu *gpu, uint64_t bytes, cl_handle *buffer) {
   /* On a phone, the CPU maps such memory without a copy. */
   uint64_t flags = CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR;
-  int32_t error = -61;
-  if (bytes <= PTRDIFF_MAX)
+  int32_t error = -61; /* which OpenCL 1.2 lets a driver give, or not, beyond its limit */
+  if (bytes <= PTRDIFF_MAX && bytes <= gpu->largest_buffer)
     *buffer = gpu->cl.CreateBuffer(gpu->context, flags, bytes ? (size_t)bytes : 1, NULL, &error);
   if (!error) return EMLL_OK;
   return emll_fail(
@@ -119,7 +124,7 @@ emll_status emll_gpu_buffer(emll_gpu *gpu, uint64_t bytes, cl_handle *buffer) {
 }
 
 void emll_release_buffer(emll_gpu *gpu, cl_handle buffer) {
-  if (buffer) gpu->cl.ReleaseMemObject(buffer);
+  if (buffer && !emll_opencl_is_inherited()) gpu->cl.ReleaseMemObject(buffer);
 }
 
 emll_status emll_map_buffer(emll_gpu *gpu, cl_handle buffer, uint64_t bytes, bool fills,
@@ -136,21 +141,48 @@ emll_status emll_unmap_buffer(emll_gpu *gpu, cl_handle buffer, char *memory) {
       gpu->cl.EnqueueUnmapMemObject(gpu->queue, buffer, memory, 0, NULL, NULL), "unmap a buffer");
 }
 
+void emll_forget_kernels(emll_gpu *gpu) {
+  while (gpu->launched_count) gpu->cl.ReleaseEvent(gpu->launched[--gpu->launched_count]);
+}
+
+emll_status emll_await_kernels(emll_gpu *gpu) {
+  int32_t error =
+      gpu->launched_count ? gpu->cl.WaitForEvents(gpu->launched_count, gpu->launched) : 0;
+  emll_forget_kernels(gpu);
+  return emll_opencl_status(error, "run the kernels");
+}
+
+/* OpenCL promises groups of one item alone, and allows fewer to a kernel with many registers. */
+static int32_t fit_group(emll_gpu *gpu, cl_handle kernel, size_t group[3]) {
+  size_t most = 1;
+  int32_t error = gpu->cl.GetKernelWorkGroupInfo(kernel, gpu->device, CL_KERNEL_WORK_GROUP_SIZE,
+                                                 sizeof most, &most, NULL);
+  for (int n = 0; n < 3; n++) {
+    while (group[n] > 1 && (group[n] > most || group[n] > gpu->largest_sides[n])) group[n] /= 2;
+    most /= group[n];
+  }
+  return error;
+}
+
 emll_status emll_launch_kernel(emll_gpu *gpu, const emll_launch *launch) {
   cl_handle kernel;
   EMLL_TRY(emll_gpu_kernel(gpu, launch->source, &kernel));
-  int32_t error = 0;
+  if (gpu->launched_count == sizeof gpu->launched / sizeof(cl_handle))
+    EMLL_TRY(emll_await_kernels(gpu));
+  size_t group[3] = {launch->group[0], launch->group[1], launch->group[2]};
+  int32_t error = fit_group(gpu, kernel, group);
   uint32_t next = 0;
   for (; !error && next < sizeof launch->buffers / sizeof(cl_handle) && launch->buffers[next];
        next++)
     error = gpu->cl.SetKernelArg(kernel, next, sizeof(cl_handle), &launch->buffers[next]);
   for (int n = 0; !error && n < launch->integer_count; n++)
     error = gpu->cl.SetKernelArg(kernel, next++, sizeof(int64_t), &launch->integers[n]);
-  const size_t *group = launch->group[0] ? launch->group : NULL;
   size_t items[3]; /* whole groups; the kernels skip what lies beyond their loops */
   for (int n = 0; n < 3; n++)
-    items[n] = (size_t)round_up((int64_t)launch->items[n], group ? (int64_t)group[n] : 1);
+    items[n] = (size_t)round_up((int64_t)launch->items[n], (int64_t)group[n]);
   if (!error)
-    error = gpu->cl.EnqueueNDRangeKernel(gpu->queue, kernel, 3, NULL, items, group, 0, NULL, NULL);
+    error = gpu->cl.EnqueueNDRangeKernel(gpu->queue, kernel, 3, NULL, items, group, 0, NULL,
+                                         &gpu->launched[gpu->launched_count]);
+  gpu->launched_count += !error;
   return emll_opencl_status(error, "launch a kernel");
 }

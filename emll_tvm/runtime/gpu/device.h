@@ -18,6 +18,9 @@ struct emll_gpu {
   bool restricted; /* by the tuner, to the tuned plan of the number `only_plan`, if there is one */
   int32_t only_plan;
   uint64_t largest_buffer;
+  size_t largest_sides[16]; /* of a work group. A device has 3 dimensions or more */
+  cl_handle launched[8];    /* the events of kernels that have not been awaited */
+  uint32_t launched_count;
   char name[64];
   int kernel_count;
   cl_handle kernels[]; /* by source, each compiled at its first use */
@@ -39,9 +42,13 @@ typedef struct {
   int integer_count;
   int64_t integers[12];
   size_t items[3];
-  size_t group[3]; /* zeros leave it to the driver */
+  size_t group[3]; /* it shrinks to what the device allows */
 } emll_launch;
 
 emll_status emll_launch_kernel(emll_gpu *gpu, const emll_launch *launch);
+/* Only its event tells that a kernel was stopped, as by a watchdog: clFinish and a map succeed. */
+emll_status emll_await_kernels(emll_gpu *gpu);
+/* In its place, after a failure whose message is to stay. */
+void emll_forget_kernels(emll_gpu *gpu);
 
 #endif

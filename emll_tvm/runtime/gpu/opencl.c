@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "loader.h"
 #include "status.h"
@@ -43,9 +44,22 @@ static emll_status open_library(void **library) {
       "no OpenCL driver was found (%s): install one, or name it in EMLL_OPENCL_LIBRARY", reason);
 }
 
+static _Atomic(pid_t) loaded_by;
+
+bool emll_opencl_is_inherited(void) { return loaded_by && loaded_by != getpid(); }
+
+emll_status emll_require_own_opencl(void) {
+  if (!emll_opencl_is_inherited()) return EMLL_OK;
+  return emll_fail(
+      EMLL_UNSUPPORTED,
+      "OpenCL does not survive a fork: spawn the process, or fork before using the GPU");
+}
+
 emll_status emll_load_opencl(emll_opencl *cl) {
   void *library;
+  EMLL_TRY(emll_require_own_opencl());
   EMLL_TRY(open_library(&library));
+  loaded_by = getpid();
 #define FIND(result, name, ...)                                                     \
   if (!(cl->name = (result (*)(__VA_ARGS__))emll_find_symbol(library, "cl" #name))) \
     return emll_fail(EMLL_UNSUPPORTED, "the OpenCL driver has no %s", "cl" #name);
@@ -71,6 +85,10 @@ const char *emll_opencl_error_name(int32_t error) {
       return "CL_BUILD_PROGRAM_FAILURE";
     case -12:
       return "CL_MAP_FAILURE";
+    case -14:
+      return "CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST";
+    case -30:
+      return "CL_INVALID_VALUE";
     case -54:
       return "CL_INVALID_WORK_GROUP_SIZE";
     case -55:

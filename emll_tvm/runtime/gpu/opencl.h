@@ -2,6 +2,7 @@
 #ifndef EMLL_OPENCL_H
 #define EMLL_OPENCL_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "emll.h"
@@ -11,10 +12,12 @@ typedef struct cl_object *cl_handle;
 
 enum {
   CL_DEVICE_TYPE_GPU = 1 << 2,
+  CL_DEVICE_MAX_WORK_ITEM_SIZES = 0x1005,
   CL_DEVICE_MAX_MEM_ALLOC_SIZE = 0x1010,
   CL_DEVICE_NAME = 0x102B,
   CL_DEVICE_EXTENSIONS = 0x1030,
   CL_PROGRAM_BUILD_LOG = 0x1183,
+  CL_KERNEL_WORK_GROUP_SIZE = 0x11B0,
   CL_MEM_READ_WRITE = 1 << 0,
   CL_MEM_ALLOC_HOST_PTR = 1 << 4,
   CL_MAP_READ = 1 << 0,
@@ -34,6 +37,7 @@ enum {
   F(int32_t, BuildProgram, cl_handle, uint32_t, const cl_handle *, const char *, void *, void *)   \
   F(int32_t, GetProgramBuildInfo, cl_handle, cl_handle, uint32_t, size_t, void *, size_t *)        \
   F(cl_handle, CreateKernel, cl_handle, const char *, int32_t *)                                   \
+  F(int32_t, GetKernelWorkGroupInfo, cl_handle, cl_handle, uint32_t, size_t, void *, size_t *)     \
   F(int32_t, SetKernelArg, cl_handle, uint32_t, size_t, const void *)                              \
   F(cl_handle, CreateBuffer, cl_handle, uint64_t, size_t, void *, int32_t *)                       \
   F(void *, EnqueueMapBuffer, cl_handle, cl_handle, uint32_t, uint64_t, size_t, size_t, uint32_t,  \
@@ -41,7 +45,9 @@ enum {
   F(int32_t, EnqueueUnmapMemObject, cl_handle, cl_handle, void *, uint32_t, const void *, void *)  \
   F(int32_t, EnqueueNDRangeKernel, cl_handle, cl_handle, uint32_t, const size_t *, const size_t *, \
     const size_t *, uint32_t, const void *, void *)                                                \
+  F(int32_t, WaitForEvents, uint32_t, const cl_handle *)                                           \
   F(int32_t, Finish, cl_handle)                                                                    \
+  F(int32_t, ReleaseEvent, cl_handle)                                                              \
   F(int32_t, ReleaseMemObject, cl_handle)                                                          \
   F(int32_t, ReleaseKernel, cl_handle)                                                             \
   F(int32_t, ReleaseProgram, cl_handle)                                                            \
@@ -56,6 +62,10 @@ typedef struct {
 
 /* The library stays loaded: drivers start threads, and few survive being unloaded. */
 emll_status emll_load_opencl(emll_opencl *cl);
+
+/* A forked child lacks the driver's threads, so any call of the driver could wait for ever. */
+bool emll_opencl_is_inherited(void);
+emll_status emll_require_own_opencl(void);
 
 /* EMLL_OK for an `error` of 0. Otherwise it fails with "OpenCL could not <action>: <error>". */
 emll_status emll_opencl_status(int32_t error, const char *action);

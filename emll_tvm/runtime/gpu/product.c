@@ -58,6 +58,8 @@ static emll_status send(emll_gpu *gpu, const emll_matrix *matrix, int64_t batch,
 
 static emll_status finish(emll_gpu *gpu, emll_status status) {
   int32_t error = gpu->cl.Finish(gpu->queue);
+  if (status == EMLL_OK) status = emll_await_kernels(gpu);
+  else emll_forget_kernels(gpu);
   return status == EMLL_OK ? emll_opencl_status(error, "run the kernels") : status;
 }
 
@@ -71,6 +73,7 @@ static emll_status require_bytes(emll_type a, emll_type b) {
 emll_status emll_pack_gpu_weights(emll_gpu *gpu, emll_weights described, const emll_matrix *b,
                                   const void *bias, emll_weights **packed) {
   EMLL_TRY(require_bytes(described.product == EMLL_PRODUCT_S16_S8 ? EMLL_S16 : EMLL_S8, b->type));
+  EMLL_TRY(emll_require_own_opencl());
   uint64_t bias_bytes = bias ? (uint64_t)described.n * sizeof(int32_t) : 0;
   struct {
     emll_weights weights;
@@ -202,6 +205,7 @@ static emll_status multiply(emll_gpu *gpu, const emll_problem *p, buffers *own) 
     if (!batch || p->a.batch_stride) EMLL_TRY(send(gpu, &p->a, batch, a));
     if (!p->weights && (!batch || p->b.batch_stride)) EMLL_TRY(send(gpu, &columns, batch, b));
     EMLL_TRY(emll_launch_kernel(gpu, &gemm));
+    EMLL_TRY(emll_await_kernels(gpu));
     region result = {NULL, by_rows ? n : m}, c = {element_at(&p->c, batch, 0, 0), p->c.stride};
     EMLL_TRY(emll_map_buffer(gpu, own->c, c_bytes, false, &result.data));
     emll_copy_rows(result, c, by_rows ? p->m : p->n, by_rows ? p->n : p->m, size);
@@ -211,6 +215,7 @@ static emll_status multiply(emll_gpu *gpu, const emll_problem *p, buffers *own) 
 }
 
 emll_status emll_run_gpu_gemm(emll_gpu *gpu, const emll_problem *p) {
+  EMLL_TRY(emll_require_own_opencl());
   buffers own = {{p->m, p->k}, {p->n, p->k}};
   pthread_mutex_lock(&gpu->lock);
   emll_status status = finish(gpu, multiply(gpu, p, &own));

@@ -32,7 +32,7 @@ EMLL_API emll_status emll_meta_get_settings(emll_context *context, emll_meta_set
 EMLL_API emll_status emll_meta_set_settings(emll_context *context,
                                             const emll_meta_settings *settings);
 
-/* EMLL_OK if the kernels are enabled and the pack has all six, or else EMLL_UNSUPPORTED. */
+/* EMLL_OK if the kernels are enabled and the context runs all six, or else EMLL_UNSUPPORTED. */
 EMLL_API emll_status emll_meta_check_support(emll_context *context);
 
 /* ---- GEMM ---- */

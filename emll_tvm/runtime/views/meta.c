@@ -31,6 +31,7 @@ emll_status emll_meta_check_support(emll_context *context) {
   static const char *const operators[] = {"gemm_u8",    "quantize", "dequantize",
                                           "requantize", "bias",     "clamp"};
   EMLL_TRY(require_enabled(context));
+  EMLL_TRY(emll_require_cpu(context, "meta kernel but the GEMM"));
   for (size_t n = 0; n < sizeof operators / sizeof *operators; n++)
     EMLL_TRY(emll_require_operator(context, operators[n]));
   return EMLL_OK;
