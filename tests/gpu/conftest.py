@@ -7,9 +7,7 @@ import pytest
 
 @pytest.fixture(scope="session")
 def gpu_pack(built_pack):
-    return built_pack(
-        "host", "--gpu", "opencl", "--ops", "gemm_s8,gemm_u8,requantize,quantize", name="gpu"
-    )
+    return built_pack("host", "--gpu", "opencl", "--ops", "gemm_s8,gemm_u8,requantize", name="gpu")
 
 
 @pytest.fixture(scope="session")

@@ -148,8 +148,8 @@ static emll_status run(emll_context *context, const emll_onnx_linear_desc *given
                        const direction *kernels) {
   EMLL_REQUIRE(context, "context is NULL");
   EMLL_TRY(emll_check_struct("linear", given, sizeof *given));
-  EMLL_TRY(emll_require_operator(context, kernels->name));
   EMLL_TRY(emll_require_cpu(context, kernels->name));
+  EMLL_TRY(emll_require_operator(context, kernels->name));
   EMLL_TRY(emll_check_execution(given->execution));
   emll_type type = given->type;
   bool quantizes = kernels == &quantize;
