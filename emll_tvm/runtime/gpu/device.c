@@ -170,7 +170,7 @@ emll_status emll_launch_kernel(emll_gpu *gpu, const emll_launch *launch) {
   if (gpu->launched_count == sizeof gpu->launched / sizeof(cl_handle))
     EMLL_TRY(emll_await_kernels(gpu));
   size_t group[3] = {launch->group[0], launch->group[1], launch->group[2]};
-  int32_t error = fit_group(gpu, kernel, group);
+  int32_t error = launch->keeps_group ? 0 : fit_group(gpu, kernel, group);
   uint32_t next = 0;
   for (; !error && next < sizeof launch->buffers / sizeof(cl_handle) && launch->buffers[next];
        next++)

@@ -42,7 +42,8 @@ typedef struct {
   int integer_count;
   int64_t integers[12];
   size_t items[3];
-  size_t group[3]; /* it shrinks to what the device allows */
+  size_t group[3];  /* it shrinks to what the device allows */
+  bool keeps_group; /* unless the tuner is trying this very one */
 } emll_launch;
 
 emll_status emll_launch_kernel(emll_gpu *gpu, const emll_launch *launch);

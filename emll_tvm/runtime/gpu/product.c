@@ -199,7 +199,8 @@ static emll_status multiply(emll_gpu *gpu, const emll_problem *p, buffers *own) 
        scales ? p->rounding : 0, signed_zero_point(p->a.type, p->a.zero_point), p->limits[0].whole,
        p->limits[1].whole, p->limits[2].whole, scales ? p->limits[3].whole : 0},
       {(size_t)(n / plan->columns), (size_t)(m / plan->rows), 1},
-      {(size_t)plan->group_columns, (size_t)plan->group_rows, 1}};
+      {(size_t)plan->group_columns, (size_t)plan->group_rows, 1},
+      gpu->restricted && tuned_for(gpu, p)};
   emll_matrix columns = transposed(p->b);
   for (int64_t batch = 0; batch < p->batch; batch++) {
     if (!batch || p->a.batch_stride) EMLL_TRY(send(gpu, &p->a, batch, a));
