@@ -27,8 +27,9 @@ C_FLAGS = (
     f"-I{RUNTIME}",
     f"-I{RUNTIME / 'include'}",
 )
+NO_UNWIND_TABLES = ("-fno-unwind-tables", "-fno-asynchronous-unwind-tables")
 # A trimmed pack favours size, except in what every call runs.
-TRIMMED_FLAGS = ("-fno-unwind-tables", "-fno-asynchronous-unwind-tables", "-fdata-sections")
+TRIMMED_FLAGS = (*NO_UNWIND_TABLES, "-fdata-sections")
 HOT_SOURCES = ("gemm/*.c", "map.c", "matrix.c", "requantization.c", "thread_pool.c", "workers.c")
 COLD_SOURCES = ("gemm/quantized_weights.c", "gemm/weights_*.c")  # they run once for a layer
 # Android 15 has pages of 16 KiB.
@@ -175,7 +176,8 @@ class Linker:
         stubs = {name: self._folder / f"{prefix}_{name}" for name in libraries}
         for name, stub in stubs.items():
             source = self._write(f"{stub.stem}.c", bionic.stub_source(libraries[name]))
-            flags = ("-fno-builtin", "-w", "-nostdlib", "-rtlib=none")
+            # On ARMv7, unwind tables would import a routine of the program's own.
+            flags = ("-fno-builtin", "-w", "-nostdlib", "-rtlib=none", *NO_UNWIND_TABLES)
             self._run(self._shared_library(name, stub, source, *flags))
         return ["-nostdlib", *stubs.values()]
 
