@@ -74,6 +74,11 @@ def a55_pack(built_pack: Callable[..., Path]) -> Path:
     return built_pack("cortex-a55", "--cc", "aarch64-linux-gnu-gcc")
 
 
+@pytest.fixture(scope="session")
+def gpu_pack(built_pack: Callable[..., Path]) -> Path:
+    return built_pack("host", "--gpu", "opencl", "--ops", "gemm_s8,gemm_u8,requantize", name="gpu")
+
+
 @pytest.fixture(scope="session", params=["host", *QEMU_CPUS])
 def load_everywhere(request: pytest.FixtureRequest) -> Callable[..., emll_tvm.Pack]:
     """`emll_tvm.load`, with the pack and the place filled in. The test runs once for each place."""

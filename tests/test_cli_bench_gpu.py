@@ -10,8 +10,8 @@ from emll_tvm.timing.job import Job
 
 
 @pytest.fixture
-def pack(built_pack):
-    return built_pack("host", "--gpu", "opencl", "--ops", "gemm_s8,gemm_u8,requantize", name="gpu")
+def pack(gpu_pack):
+    return gpu_pack
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 from test_c_interface import SOURCES, outcome
 
 WRAPPED = {"malloc", "calloc", "posix_memalign", "free", "pthread_create", "pthread_join"}
-UNWRAPPED = {"realloc", "aligned_alloc", "memalign", "strdup", "strndup", "asprintf", "mmap"}
+UNWRAPPED = {"realloc", "aligned_alloc", "memalign", "strdup", "strndup", "asprintf"}
 
 # In a process of its own, where no other test's garbage comes and goes.
 PYTHON_CALLS = """

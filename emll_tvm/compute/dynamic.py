@@ -7,7 +7,7 @@ from tvm.ir import Expr
 from emll_tvm.compute import ranges
 from emll_tvm.compute.arithmetic import Arithmetic, rounded, saturate, wide
 
-_SMALLEST = float(np.finfo(np.float32).tiny)
+_SMALLEST, _LARGEST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
 
 
 def real(value: float) -> Expr:
@@ -23,6 +23,11 @@ def scale_for(low: Expr, high: Expr, steps: int) -> Expr:
     """The range itself could overflow."""
     step = real(float(np.float32(1) / np.float32(steps)))
     return rounded(high * step) - rounded(low * step)
+
+
+def nan_if_infinite(x: Expr) -> Expr:
+    nan = tirx.reinterpret("float32", tirx.const(0x7FC00000, "int32"))
+    return tirx.Select(x <= real(_LARGEST), x, nan)
 
 
 def inverse_of(scale: Expr) -> Expr:

@@ -139,9 +139,7 @@ def _find_factors(
 
     def factors(row: Expr) -> tuple[Expr, Expr, Expr]:
         scale = dynamic.scale_for(low(row), high(row), 255)
-        scale += rounded(
-            scale * dynamic.real(0)
-        )  # an infinite one becomes NaN, as its results will
+        scale = dynamic.nan_if_infinite(scale)  # so that the row's results are too
         inverse = dynamic.inverse_of(scale)
         return scale, inverse, -128 - f.scalar_arithmetic.round_to_even(rounded(low(row) * inverse))
 

@@ -11,7 +11,10 @@ from emll_tvm.api.plans import KINDS, plan_for
 @pytest.mark.parametrize("name", KINDS)
 def test_an_untuned_shape_runs_the_vector_kernel_that_its_plan_names(agent, name):
     kind = KINDS[name]
-    a, b = np.ones((64, 64), kind.inputs), np.ones((64, 64), kind.weights).T
+    a, b = (
+        np.ones((64, 64), kind.inputs),
+        np.ones((64, 64), kind.inputs if kind.dynamic else kind.weights).T,
+    )
     options = {"requantize": Requantize(2**-9)} if name.startswith("q") else {}
     with agent.load() as pack:
         if kind.sums == "float16" and agent.manifest.architecture == "armv7":
@@ -19,8 +22,11 @@ def test_an_untuned_shape_runs_the_vector_kernel_that_its_plan_names(agent, name
                 plan_for(pack, kind, 64, 64, 64)
             return
         plan = plan_for(pack, kind, 64, 64, 64)
-        b = pack.pack_weights(b, sums=kind.sums, a_dtype=kind.inputs) if kind.packed else b
-        found = pack.gemm(a, b, sums=kind.sums, dtype=kind.result, **options)
+        if kind.dynamic:
+            found = pack.linear(b, weights=kind.weights)(a).round()
+        else:
+            b = pack.pack_weights(b, sums=kind.sums, a_dtype=kind.inputs) if kind.packed else b
+            found = pack.gemm(a, b, sums=kind.sums, dtype=kind.result, **options)
     np.testing.assert_array_equal(found, 0 if options else 64)
     assert plan.kernel.decode() in agent.take_reached()
     assert plan.kernel.startswith(b"emll_gemm_") and plan.origin.startswith(b"recipe ")

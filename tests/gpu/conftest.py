@@ -6,11 +6,6 @@ import pytest
 
 
 @pytest.fixture(scope="session")
-def gpu_pack(built_pack):
-    return built_pack("host", "--gpu", "opencl", "--ops", "gemm_s8,gemm_u8,requantize", name="gpu")
-
-
-@pytest.fixture(scope="session")
 def mock_library(tmp_path_factory):
     library = tmp_path_factory.mktemp("opencl") / "libmock.so"
     source = Path(__file__).parents[1] / "c/opencl_mock.c"

@@ -25,9 +25,8 @@ def gpu_record(workload, gpu, tile=TILE):
 
 
 @pytest.fixture(scope="module")
-def device(built_pack):
-    pack = built_pack("host", "--gpu", "opencl", "--ops", "gemm_s8,gemm_u8,requantize", name="gpu")
-    with emll_tvm.load(pack, gpu="opencl") as loaded:
+def device(gpu_pack):
+    with emll_tvm.load(gpu_pack, gpu="opencl") as loaded:
         return loaded.gpu
 
 

@@ -69,9 +69,8 @@ static emll_status fill(const emll_table *table, const emll_path *path,
   if (d->bias && d->n) memcpy(w->sections[EMLL_START], d->bias, (size_t)d->n * sizeof(float));
   if (!d->n || !d->k) return EMLL_OK;
   int64_t depth = stored_depth(path->product, d->k), bytes = d->n * depth;
-  /* Its own scales and zero points take 5 bytes for each 16 of values. */
-  char *dense =
-      emll_allocate((size_t)(d->bits == 4 && !d->values ? 2 * bytes + bytes / 16 * 5 : bytes));
+  /* Quantizing to int4 needs room for the values twice, and half as much for their factors. */
+  char *dense = emll_allocate((size_t)(d->bits == 4 && !d->values ? bytes / 2 * 5 : bytes));
   if (!dense) return emll_fail(EMLL_OUT_OF_RESOURCES, "out of memory for quantizing the weights");
   if (d->bits == 8) quantize_int8(table, d, w, dense);
   else make_int4(table, d, w, dense, dense + bytes);
