@@ -52,6 +52,7 @@ def build(
         from emll_tvm.compiler.build import build_pack
         from emll_tvm.models.layers import is_model, model_workloads
         from emll_tvm.timing.workloads import read_workloads
+        from emll_tvm.tuning.logs import choices_in
     except ModuleNotFoundError as error:
         raise BuildError("this is a pack's loader; install emll-tvm to build packs") from error
     logs = [log] if isinstance(log, str | PathLike) else log
@@ -62,6 +63,5 @@ def build(
         raise ValueError("weights needs a model as workloads")
     elif workloads is not None:
         types = [layer.type for layer in read_workloads(workloads)]
-    return build_pack(
-        device, out, ops, cc, os=os, logs=[Path(file) for file in logs], types=types, gpu=gpu
-    )
+    tuned = choices_in(map(Path, logs))
+    return build_pack(device, out, ops, cc, os=os, tuned=tuned, types=types, gpu=gpu)

@@ -146,8 +146,16 @@ def commands_in_session(session):
     return list(filter(None, found))  # one that has ended has no command
 
 
-@pytest.mark.parametrize("busy", ["emll_tvm.compiler.objects", "sleep\0"], ids=["TVM", "C"])
-def test_ctrl_c_keeps_the_old_pack_and_leaves_nothing(host_pack, tmp_path, busy):
+@pytest.mark.parametrize(
+    ("busy", "stop"),
+    [
+        ("emll_tvm.compiler.objects", signal.SIGINT),
+        ("sleep\0", signal.SIGINT),
+        ("sleep\0", signal.SIGTERM),
+    ],
+    ids=["Ctrl-C in TVM", "Ctrl-C in C", "SIGTERM in C"],
+)
+def test_a_stopped_build_keeps_the_old_pack_and_leaves_nothing(host_pack, tmp_path, busy, stop):
     shutil.copytree(host_pack, tmp_path / "pack")
     (tmp_path / "cc.sh").write_text('case "$1" in -dM) gcc "$@";; *) sleep 200; exit 1;; esac')
     before = contents(tmp_path)
@@ -165,7 +173,7 @@ def test_ctrl_c_keeps_the_old_pack_and_leaves_nothing(host_pack, tmp_path, busy)
         while not any(busy in each for each in commands_in_session(process.pid)):
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.2)
-        process.send_signal(signal.SIGINT)
+        process.send_signal(stop)
         assert process.communicate(timeout=100)[1].strip() == "Aborted!"
     assert process.returncode == 1
     assert commands_in_session(process.pid) == []

@@ -1,3 +1,4 @@
+import signal
 from pathlib import Path
 
 import click
@@ -10,7 +11,7 @@ from emll_tvm.cli.workloads import ModelOptions, model_options
 from emll_tvm.compiler.build import build_pack
 from emll_tvm.compiler.operators import OPERATORS
 from emll_tvm.compiler.targets import SYSTEMS
-from emll_tvm.tuning.logs import why_unused
+from emll_tvm.tuning.logs import choices_in, why_unused
 from emll_tvm.tuning.records import GPU_RECIPE
 
 
@@ -66,7 +67,10 @@ def build(
     reader: ModelOptions,
 ) -> None:
     """Compile a kernel pack."""
+    _stop_as_for_ctrl_c(signal.SIGTERM)
     types = [layer.type for layer in reader.of_file(workloads)]
+    by_log = [choices_in([log]) for log in logs]  # read once, since a log may be a pipe
+    logged = [choice for choices in by_log for choice in choices]
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("Starting", total=None)
@@ -74,12 +78,18 @@ def build(
         def report(activity: str, done: int, total: int) -> None:
             bar.update(task, description=activity, completed=done, total=total)
 
-        manifest = read_manifest(build_pack(device, out, ops, cc, report, os, logs, types, gpu))
+        manifest = read_manifest(build_pack(device, out, ops, cc, report, os, logged, types, gpu))
     tuned = [*manifest.plans, *manifest.gpu_plans]
     plans = f", {len(manifest.gpu_kernels)} for OpenCL" if manifest.gpu_kernels else ""
     plans += f", {len(tuned)} tuned plans" if tuned else ""
     click.echo(f"Built {out} for {manifest.device}: {len(manifest.kernels)} kernels{plans}")
     recipes = [*manifest.recipes, *([GPU_RECIPE] if manifest.gpu_kernels else [])]
-    for log in logs:
-        if reason := why_unused(log, recipes, tuned):
+    for log, choices in zip(logs, by_log, strict=True):
+        if reason := why_unused(choices, recipes, tuned):
             click.echo(f"Warning: the pack holds no plan from {log}, {reason}", err=True)
+
+
+def _stop_as_for_ctrl_c(number: signal.Signals) -> None:
+    """So that a build which is timed out leaves no compiler running, and no half of a pack."""
+    before = signal.signal(number, signal.default_int_handler)
+    click.get_current_context().call_on_close(lambda: signal.signal(number, before))

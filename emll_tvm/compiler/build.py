@@ -24,7 +24,7 @@ from emll_tvm.compiler.targets import Target, target_for
 from emll_tvm.compiler.trimming import trimmed_catalogue
 from emll_tvm.compiler.tuned_plans import gpu_winners, winners
 from emll_tvm.errors import BuildError
-from emll_tvm.tuning.logs import choices_in, shipped_logs
+from emll_tvm.tuning.logs import choices_in, ranked, shipped_logs
 from emll_tvm.tuning.records import Choice, to_json
 
 PACKAGE = Path(__file__).parents[1]
@@ -41,7 +41,7 @@ def build_pack(
     cc: str | None = None,
     progress: Progress = lambda *_: None,
     os: str | None = None,
-    logs: Sequence[Path] = (),
+    tuned: Sequence[Choice] = (),
     types: Collection[str] = (),
     gpu: str | None = None,
 ) -> Path:
@@ -49,7 +49,7 @@ def build_pack(
     devices, phone_os = resolve_phones(_names(device) or [""])
     recipes = recipes_for(devices)
     operators = chosen_operators(None if ops is None else _names(ops))
-    logged = choices_in([*shipped_logs(), *logs])
+    logged = ranked([*choices_in(shipped_logs()), *tuned])
     choices = winners(logged, recipes)
     if types:
         catalogue = trimmed_catalogue(recipes, types, [] if ops is None else operators, choices)

@@ -86,22 +86,27 @@ def shipped_logs() -> list[Path]:
 
 
 def choices_in(logs: Iterable[Path]) -> list[Choice]:
-    """Lowest rank first: a measured choice outranks a modelled one, and then a later an earlier."""
-    choices = [
+    return ranked(
         Choice(record, f"{record.core.source}, in {path.name}")
         for path in logs
         for record in read_log(path)
         if record.outcome == "chosen"
-    ]
+    )
+
+
+def ranked(choices: Iterable[Choice]) -> list[Choice]:
+    """Lowest rank first: a measured choice outranks a modelled one, and then a later an earlier."""
     return sorted(choices, key=lambda choice: not choice.record.core.modelled)
 
 
-def why_unused(log: Path, recipes: Sequence[str], plans: Sequence[dict[str, Any]]) -> str | None:
-    """`plans` are those in the manifest of a pack that was built with `log`.
+def why_unused(
+    choices: Sequence[Choice], recipes: Sequence[str], plans: Sequence[dict[str, Any]]
+) -> str | None:
+    """`plans` are those in the manifest of a pack that was built with one log's `choices`.
 
     `recipes` holds GPU_RECIPE if the pack has GPU kernels.
     """
-    chosen = [choice.record for choice in choices_in([log])]
+    chosen = [choice.record for choice in choices]
     if not chosen:
         return "in which no search has ended: run tune again, and it resumes"
     if not (cores := {record.core.recipe for record in chosen}) & set(recipes):

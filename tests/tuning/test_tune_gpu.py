@@ -13,7 +13,7 @@ from emll_tvm.gpu.plans import GpuPlan
 from emll_tvm.timing.workloads import Workload
 from emll_tvm.tuning import layer
 from emll_tvm.tuning.gpu_space import GpuSpace
-from emll_tvm.tuning.logs import read_log, why_unused
+from emll_tvm.tuning.logs import choices_in, read_log, why_unused
 from emll_tvm.tuning.search import propose
 
 LAYER = ("s8", 40, 72, 33)
@@ -120,7 +120,7 @@ def test_a_damaged_record_is_refused(tmp_path, line, message):
 
 def test_a_pack_without_gpu_kernels_says_what_the_log_needs(tmp_path):
     log = write_log(tmp_path / "log.jsonl", gpu_record(LAYER, "Mali"))
-    assert "add --gpu opencl" in why_unused(log, ["cortex-a55"], [])
+    assert "add --gpu opencl" in why_unused(choices_in([log]), ["cortex-a55"], [])
 
 
 def test_what_has_no_gpu_is_refused(tmp_path):

@@ -113,10 +113,19 @@ def test_which_choice_a_pack_takes(tmp_path, first, second, winner):
     assert columns_in(each.record for each in taken) == winner
 
 
+def test_a_piped_log_is_judged_by_what_it_held(tmp_path):
+    reading, writing = os.pipe()
+    with open(writing, "w") as pipe:
+        pipe.write(FIRST)
+    with open(reading):
+        options = ["--ops", "clamp", "--out", tmp_path / "pack", "--log", f"/dev/fd/{reading}"]
+        assert "was tuned on cortex-a55" in output_of("build", "--device", "host", *options)
+
+
 def test_a_log_that_gives_a_pack_nothing_is_explained(tmp_path):
     log = write_log(tmp_path / "log", choice(16))
-    assert why_unused(log, ["cortex-a55"], [choice(16)]) is None
-    assert "tuned on cortex-a55" in why_unused(log, ["cortex-a76"], [])
-    assert "lacks its types" in why_unused(log, ["cortex-a55"], [])
+    assert why_unused(choices_in([log]), ["cortex-a55"], [choice(16)]) is None
+    assert "tuned on cortex-a55" in why_unused(choices_in([log]), ["cortex-a76"], [])
+    assert "lacks its types" in why_unused(choices_in([log]), ["cortex-a55"], [])
     write_log(log, choice(16, outcome="right"))
-    assert "no search has ended" in why_unused(log, ["cortex-a55"], [])
+    assert "no search has ended" in why_unused(choices_in([log]), ["cortex-a55"], [])
