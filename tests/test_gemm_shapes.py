@@ -52,6 +52,13 @@ def test_one_long_row(pack):
         problem.verify(pack, bias=problem.bias())
 
 
+def test_the_widest_and_deepest_layers_that_are_planned_as_one_pass(pack):
+    shapes = (4, 1023, 130), (3, 130, 1023)
+    for kind, shape, orders in product(kinds_on(pack), shapes, ("CCC", "FCF")):
+        problem = Problem(kind, *shape, orders, packed=True)
+        problem.verify(pack, bias=problem.bias())
+
+
 def test_few_rows_that_may_run_transposed(pack):
     for kind, m in product(kinds_on(pack), range(5, 18)):
         Problem(kind, m, 149, 68, "CFC", gaps=(1, 0, 3)).verify(pack)

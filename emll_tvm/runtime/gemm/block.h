@@ -40,11 +40,12 @@ typedef struct {
 /* c = start + a * b, through the fused stage if asked. A `padded` c has room for whole panels. */
 void emll_multiply_block(const block *w, bool fused, region c, bool padded);
 
-/* `columns` is at least 1, and `size` is that of an element. */
 /* The same for a dynamic product, whose operands it fetches too. */
 void emll_run_dynamic_block(block *w);
 
 emll_lookahead emll_look_ahead(const block *w, int64_t tiles, int64_t steps_per_prefetch);
+
+/* `columns` is at least 1, and `size` is that of an element. */
 void emll_copy_rows(region from, region to, int64_t rows, int64_t columns, int64_t size);
 
 #endif

@@ -11,6 +11,7 @@ enum {
   CACHE_WAY = 4096,          /* rows this far apart compete for one set of L1 */
   DIRECT_FLOAT_DEPTH = 4096, /* the same on every core, since it shows in the result */
   SMALL = 64,                /* a product with all extents below this is one block */
+  MODEST = 1024,             /* so is one strip by packed weights whose N and K are below this */
   IN_PLACE_DEPTH = 16,
   FEW_STRIPS = 8,
   FEW_PANELS = 4,
@@ -154,6 +155,16 @@ static void split_among_threads(const emll_problem *p, emll_plan *plan) {
   plan->threads = (int)smaller(plan->threads, p->batch * across * ceil_div(p->m, plan->rows));
 }
 
+/* With fewer rows than a tile, reading the weights takes as long as a tile would. */
+static double work_of(const emll_problem *p) {
+  return (double)larger(p->m, p->variant->rows) * (double)p->batch * (double)(p->n * p->k) *
+         (double)size_of(p->b.type);
+}
+
+static bool repays_threads(const emll_problem *p) {
+  return work_of(p) >= FEWEST_SHARES * WORK_PER_THREAD;
+}
+
 static __attribute__((noinline)) emll_plan plan_blocks(const emll_problem *p) {
   int threads = p->thread_limit;
   emll_plan plan = {.threads = 1, .pack_a = must_pack_a(p)};
@@ -169,17 +180,22 @@ static __attribute__((noinline)) emll_plan plan_blocks(const emll_problem *p) {
     plan.threads = p->tuned->threads;
     return plan;
   }
-  /* With fewer rows than a tile, reading the weights takes as long as a tile would. */
-  double work = (double)larger(p->m, p->variant->rows) * (double)p->batch * (double)(p->n * p->k) *
-                (double)size_of(p->b.type);
-  if (threads > 1 && work >= FEWEST_SHARES * WORK_PER_THREAD) {
+  if (threads > 1 && repays_threads(p)) {
+    double work = work_of(p);
     plan.threads = work < threads * WORK_PER_THREAD ? (int)(work / WORK_PER_THREAD) : threads;
     split_among_threads(p, &plan);
   }
   return plan;
 }
 
+/* One strip uses each packed weight once, so blocks would gain it nothing. */
+static bool is_one_pass(const emll_problem *p) {
+  return p->weights && p->m <= p->variant->rows && (p->n | p->k) < MODEST && !repays_threads(p);
+}
+
 emll_plan emll_make_plan(const emll_problem *p) {
-  if ((p->m | p->n | p->k) >= SMALL || p->tuned || p->batch > 1) return plan_blocks(p);
-  return (emll_plan){p->m, round_up(p->n, p->variant->path->columns), p->k, 1, must_pack_a(p)};
+  bool small = (p->m | p->n | p->k) < SMALL;
+  if (!(small || is_one_pass(p)) || p->tuned || p->batch > 1) return plan_blocks(p);
+  int64_t columns = round_up(p->n, p->variant->path->columns);
+  return (emll_plan){p->m, columns, p->k, 1, must_pack_a(p), .streams_b = !small};
 }
