@@ -4,20 +4,11 @@
 #include <stdlib.h>
 
 #include "emll_acl.h"
+#include "expect.h"
 
-static int failures;
 static emll_context *context;
 
-#define EXPECT(condition)                                                    \
-  do {                                                                       \
-    if (!(condition)) {                                                      \
-      printf("line %d: %s (%s)\n", __LINE__, #condition, emll_last_error()); \
-      failures++;                                                            \
-    }                                                                        \
-  } while (0)
-
-#define FAILS(call, message) \
-  EXPECT((call) == EMLL_INVALID_ARGUMENT && strstr(emll_last_error(), message))
+#define REFUSES(call, message) FAILS(call, EMLL_INVALID_ARGUMENT, message)
 
 static const uint8_t a[] = {1, 2, 3, 4, 5, 6}, b[] = {7, 8, 9, 10, 11, 12};
 static const int32_t untouched[8] = {-1, -1, -1, -1, -1, -1, -1, -1};
@@ -32,13 +23,13 @@ static emll_acl_gemmlowp_desc good_gemmlowp(void) {
   return desc;
 }
 
-#define GEMMLOWP_REFUSED(change, message)                       \
-  do {                                                          \
-    emll_acl_gemmlowp_desc desc = good_gemmlowp();              \
-    change;                                                     \
-    FAILS(emll_acl_gemmlowp_validate(context, &desc), message); \
-    FAILS(emll_acl_gemmlowp_run(context, &desc), message);      \
-    EXPECT(!memcmp(c, untouched, sizeof c));                    \
+#define GEMMLOWP_REFUSED(change, message)                         \
+  do {                                                            \
+    emll_acl_gemmlowp_desc desc = good_gemmlowp();                \
+    change;                                                       \
+    REFUSES(emll_acl_gemmlowp_validate(context, &desc), message); \
+    REFUSES(emll_acl_gemmlowp_run(context, &desc), message);      \
+    EXPECT(!memcmp(c, untouched, sizeof c));                      \
   } while (0)
 
 static void every_pair_of_types_is_right_or_refused(void) {
@@ -95,13 +86,13 @@ static void gemmlowp_refuses_bad_descriptors(void) {
   GEMMLOWP_REFUSED((desc.prepared_b = prepared, desc.b = NULL, desc.k = 2), "is 3 x 2");
   emll_free_weights(prepared);
 
-  FAILS(emll_acl_gemmlowp_run(NULL, &good), "context is NULL");
-  FAILS(emll_acl_gemmlowp_run(context, NULL), "desc is NULL");
-  FAILS(emll_acl_gemmlowp_scratch_size(context, &good, NULL), "bytes is NULL");
+  REFUSES(emll_acl_gemmlowp_run(NULL, &good), "context is NULL");
+  REFUSES(emll_acl_gemmlowp_run(context, NULL), "desc is NULL");
+  REFUSES(emll_acl_gemmlowp_scratch_size(context, &good, NULL), "bytes is NULL");
   good.b_is_batched = 1, good.a = NULL;
-  FAILS(emll_acl_gemmlowp_prepare(context, &good, &prepared), "only a shared b");
+  REFUSES(emll_acl_gemmlowp_prepare(context, &good, &prepared), "only a shared b");
   EXPECT(emll_acl_gemmlowp_validate(context, &good) == EMLL_OK);
-  FAILS(emll_acl_gemmlowp_run(context, &good), "a is NULL");
+  REFUSES(emll_acl_gemmlowp_run(context, &good), "a is NULL");
 }
 
 static void a_stage_follows_strides(void) {
@@ -111,7 +102,7 @@ static void a_stage_follows_strides(void) {
   emll_acl_quantize_down_desc_init(&desc);
   desc.rows = desc.columns = 2, desc.sums = sums, desc.sums_stride = 3;
   desc.c = result, desc.c_stride = 4, desc.c_type = EMLL_ACL_QASYMM8;
-  FAILS(emll_acl_quantize_down(context, &desc), "kind is not set");
+  REFUSES(emll_acl_quantize_down(context, &desc), "kind is not set");
   desc.stage.kind = EMLL_ACL_QUANTIZE_DOWN;
   desc.stage.result_offset = 2, desc.stage.multiplier = 3, desc.stage.right_shift = 2;
   EXPECT(emll_acl_quantize_down(context, &desc) == EMLL_OK);
@@ -130,12 +121,12 @@ static emll_acl_add_mul_add_desc good_add_mul_add(void) {
   return desc;
 }
 
-#define ADD_MUL_ADD_REFUSED(change, message)              \
-  do {                                                    \
-    emll_acl_add_mul_add_desc desc = good_add_mul_add();  \
-    change;                                               \
-    FAILS(emll_acl_add_mul_add(context, &desc), message); \
-    EXPECT(out[0] == 0 && sum[0] == 0);                   \
+#define ADD_MUL_ADD_REFUSED(change, message)                \
+  do {                                                      \
+    emll_acl_add_mul_add_desc desc = good_add_mul_add();    \
+    change;                                                 \
+    REFUSES(emll_acl_add_mul_add(context, &desc), message); \
+    EXPECT(out[0] == 0 && sum[0] == 0);                     \
   } while (0)
 
 static void add_mul_add_follows_strides_and_refuses_bad_descriptors(void) {
