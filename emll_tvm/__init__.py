@@ -8,8 +8,9 @@ from emll_tvm.api.dynamic import MatMulNBits
 from emll_tvm.api.pack import Linear, Pack, PackedWeights, load
 from emll_tvm.api.requantize import Requantize
 from emll_tvm.errors import BuildError, Error, PackError, PlaceError, UnsupportedError
+from emll_tvm.spec.release import VERSION
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = [
     "BuildError",
     "Error",
@@ -50,9 +51,9 @@ def build(
     """
     try:
         from emll_tvm.compiler.build import build_pack
-        from emll_tvm.models.layers import is_model, model_workloads
-        from emll_tvm.timing.workloads import read_workloads
-        from emll_tvm.tuning.logs import choices_in
+        from emll_tvm.graph.layers import is_model, model_workloads
+        from emll_tvm.spec.logs import choices_in
+        from emll_tvm.spec.workloads_file import read_workloads
     except ModuleNotFoundError as error:
         raise BuildError("this is a pack's loader; install emll-tvm to build packs") from error
     logs = [log] if isinstance(log, str | PathLike) else log

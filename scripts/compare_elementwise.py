@@ -8,7 +8,7 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from emll_tvm.cycle_model import cycles as model
+from emll_tvm.places.cycle_model import cycles as model
 
 SOURCE = Path(__file__).parent / "peers/elementwise.c"
 FUNCTIONS = (

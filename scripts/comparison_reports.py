@@ -4,7 +4,7 @@ import statistics
 from pathlib import Path
 from typing import NamedTuple
 
-from emll_tvm.cycle_model.cores import CORES
+from emll_tvm.places.cycle_model.cores import CORES
 
 
 class Case(NamedTuple):

@@ -13,9 +13,9 @@ from functools import partial
 
 import numpy as np
 
-from emll_tvm.gpu import schedules
-from emll_tvm.gpu.plans import PADDING, STEP, GpuPlan
-from emll_tvm.gpu.source import opencl_source
+from emll_tvm.compiler.opencl_source import opencl_source
+from emll_tvm.kernels.schedules import opencl as schedules
+from emll_tvm.spec.gpu_plans import PADDING, STEP, GpuPlan
 
 SIZE, TARGET = 512, 4
 ANY_DEVICE, COPY_HOST_MEMORY, DEVICE_NAME = c_uint64(2**32 - 1), c_uint64(1 << 5), 0x102B

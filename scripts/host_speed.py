@@ -28,8 +28,8 @@ os.environ.pop("OPENBLAS_L2_SIZE", None)
 import numpy as np
 
 from emll_tvm import Pack, Requantize, load
-from emll_tvm.api.arrays import Array
-from emll_tvm.api.structs import Execution, GemmDesc
+from emll_tvm.spec.structs import Execution, GemmDesc
+from emll_tvm.spec.types import Array
 
 Call = Callable[[], object]
 Summary = Callable[[Sequence[float]], float]

@@ -9,19 +9,19 @@ from collections.abc import Callable
 from itertools import product
 from pathlib import Path
 
-from emll_tvm.compiler.recipes import recipes_for
-from emll_tvm.intrinsics.tuning import Tuning
-from emll_tvm.timing.job import Job
-from emll_tvm.timing.workloads import Workload
-from emll_tvm.tuning.layer import PLANS_IN_A_ROUND
-from emll_tvm.tuning.records import Core, Plan
-from emll_tvm.tuning.search import propose
-from emll_tvm.tuning.space import Space
-from emll_tvm.tuning.trial_packs import TrialPacks
-from emll_tvm.tuning.trials import Trials
+from emll_tvm.compiler.devices import recipes_for
+from emll_tvm.spec.records import Plan, Testbed
+from emll_tvm.spec.settings import Settings
+from emll_tvm.spec.workloads import Workload
+from emll_tvm.tools.bench.job import Job
+from emll_tvm.tools.tune.layer import PLANS_IN_A_ROUND
+from emll_tvm.tools.tune.search import propose
+from emll_tvm.tools.tune.space import Space
+from emll_tvm.tools.tune.trial_packs import TrialPacks
+from emll_tvm.tools.tune.trials import Trials
 
 TABLE = Path(__file__).with_suffix(".csv")
-WORKLOAD, CORE = Workload("q8p", 24, 320, 256), Core("cortex-a55", 0x41D05, 0, True)
+WORKLOAD, CORE = Workload("q8p", 24, 320, 256), Testbed("cortex-a55", 0x41D05, 0, True)
 KNOBS = {
     "rows": [4, 6],
     "unroll": [2, 4, 8],
@@ -34,11 +34,11 @@ KNOBS = {
     "block_depth": [128, 256],
 }
 # The recipe's own plan is too near the best to test a search, so this starts from a big core's.
-START = Plan("s8_sdot", Tuning(rows=6, unroll=4, lookahead=2), 24, 320, 256, False, 1)
+START = Plan("s8_sdot", Settings(rows=6, unroll=4, lookahead=2), 24, 320, 256, False, 1)
 
 
 def small_space() -> Space:
-    space = Space(WORKLOAD, START, {START.path: START.tuning})
+    space = Space(WORKLOAD, START, {START.path: START.settings})
     space.knobs = KNOBS
     return space
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
-from emll_tvm.api.structs import COLUMN_MAJOR, ROW_MAJOR, TYPES, Layout
+from emll_tvm.spec.structs import COLUMN_MAJOR, ROW_MAJOR, TYPES, Layout
+from emll_tvm.spec.types import Array
 
-Array = NDArray[Any]
 Clamp = tuple[float | None, float | None]
 _RANGES = {t: range(np.iinfo(t).min, np.iinfo(t).max + 1) for t in TYPES if t.kind != "f"}
 _INT32 = _RANGES[np.dtype("int32")]

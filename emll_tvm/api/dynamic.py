@@ -5,12 +5,12 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from emll_tvm.api.arrays import Array, as_array, per_column, whole_number
+from emll_tvm.api.arrays import as_array, per_column, whole_number
 from emll_tvm.api.gemm import F16, F32, U8
-from emll_tvm.api.structs import QuantizedWeightsDesc
-from emll_tvm.devices.place import Descriptor, Link
-
-BITS = {"int8": 8, "int4": 4}
+from emll_tvm.places.place import Descriptor, Link
+from emll_tvm.spec.structs import QuantizedWeightsDesc
+from emll_tvm.spec.types import Array
+from emll_tvm.spec.workloads import BITS
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from emll_tvm.api.arrays import Array, check_out
-from emll_tvm.devices.place import Descriptor, Link
+from emll_tvm.api.arrays import check_out
+from emll_tvm.places.place import Descriptor, Link
+from emll_tvm.spec.types import Array
 
 
 def dense(array: Array, any_order: bool = False) -> Array:

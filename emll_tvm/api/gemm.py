@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from emll_tvm.api.arrays import (
-    Array,
     Clamp,
     as_array,
     as_dtype,
@@ -27,8 +26,10 @@ from emll_tvm.api.arrays import (
 )
 from emll_tvm.api.requantize import RESULT_TYPES, Requantize
 from emll_tvm.api.session import Session
-from emll_tvm.api.structs import MAX_EXTENT, TYPES, WRAP_AROUND, GemmDesc
-from emll_tvm.devices.place import Descriptor, Link
+from emll_tvm.places.place import Descriptor, Link
+from emll_tvm.spec.limits import MAX_EXTENT
+from emll_tvm.spec.structs import TYPES, WRAP_AROUND, GemmDesc
+from emll_tvm.spec.types import Array
 
 F32, F16, S8, U8, S16, S32 = map(
     np.dtype, ("float32", "float16", "int8", "uint8", "int16", "int32")
@@ -62,7 +63,7 @@ def sum_type_of(weights: np.dtype[Any], sums: DTypeLike | None) -> np.dtype[Any]
     return choices[0] if sums is None else np.dtype(sums)
 
 
-class Product:
+class GemmCall:
     """Everything about a product but the data of a, b and c, checked once."""
 
     def __init__(
@@ -118,7 +119,7 @@ class Product:
         return Descriptor(gemm, list(self._parameters.values()))
 
     @classmethod
-    def from_stored(cls, session: Session, gemm: GemmDesc) -> "Product":
+    def from_stored(cls, session: Session, gemm: GemmDesc) -> "GemmCall":
         """`gemm` comes from emll_find_layer, so its pointers are addresses at the place."""
         dtypes = {code: dtype for dtype, code in TYPES.items()}
         # Dynamic weights leave these two unset, and act as float32.

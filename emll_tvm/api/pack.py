@@ -11,24 +11,33 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from emll_tvm.api.arrays import Array, Clamp, as_array, as_dtype, per_column, readable, whole_number
+from emll_tvm.api.arrays import Clamp, as_array, as_dtype, per_column, readable, whole_number
 from emll_tvm.api.dynamic import MatMulNBits, describe_weights
-from emll_tvm.api.gemm import F32, S16, S32, WEIGHT_TYPES, Product, Weights, a_types_of, sum_type_of
-from emll_tvm.api.manifest import read_manifest
+from emll_tvm.api.gemm import (
+    F32,
+    S16,
+    S32,
+    WEIGHT_TYPES,
+    GemmCall,
+    Weights,
+    a_types_of,
+    sum_type_of,
+)
 from emll_tvm.api.requantize import Requantize
 from emll_tvm.api.session import Session
 from emll_tvm.api.stage import run_stage
-from emll_tvm.api.structs import CORES, GPUS, PACK_BIAS, TYPES, GemmDesc, Info
 from emll_tvm.api.views.acl import Acl
 from emll_tvm.api.views.emll import Emll
 from emll_tvm.api.views.meta import Meta
 from emll_tvm.api.views.onnx import Onnx
 from emll_tvm.api.views.tflite import Tflite
 from emll_tvm.api.weights_file import WeightsFile, save
-from emll_tvm.devices.place import Descriptor, Link
-from emll_tvm.devices.places import open_place
-
-MAX_THREADS = 256
+from emll_tvm.places.names import open_place
+from emll_tvm.places.place import Descriptor, Link
+from emll_tvm.spec.limits import MAX_THREADS
+from emll_tvm.spec.manifest import read_manifest
+from emll_tvm.spec.structs import CORES, GPUS, PACK_BIAS, TYPES, GemmDesc, Info
+from emll_tvm.spec.types import Array
 
 
 def load(
@@ -117,7 +126,7 @@ class Pack:
             weights = Weights(
                 array.dtype, sum_type_of(array.dtype, sums), k, n, a_types_of(array.dtype)
             )
-        product = Product(
+        product = GemmCall(
             self._session,
             weights,
             bias=bias,
@@ -173,7 +182,7 @@ class Pack:
                 zero_point = whole_number("x_zero_point", x_zero_point)
                 bias, start = None, (per_column("bias", bias, S32, b.shape[1]), zero_point)
             packed = PackedWeights(self, b, sums, ("x_dtype", x_dtype), start)
-        product = Product(
+        product = GemmCall(
             self._session,
             packed._weights,
             bias=bias if bias is None or isinstance(bias, list | tuple) else np.array(bias),
@@ -309,7 +318,7 @@ class QuantizedWeights(PackedWeights):
 class Linear:
     """Made by `Pack.linear` and `Pack.load_layers`."""
 
-    def __init__(self, weights: object, product: Product, repacked: bool = False) -> None:
+    def __init__(self, weights: object, product: GemmCall, repacked: bool = False) -> None:
         self.shape: tuple[int, int] = (product._b.n, product._b.k)
         self.repacked = repacked
         self._weights, self._product = weights, product  # the weights keep their handle alive

@@ -5,16 +5,10 @@ from dataclasses import KW_ONLY, dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from emll_tvm.api.arrays import (
-    Array,
-    as_dtype,
-    per_column,
-    real_numbers,
-    whole_number,
-    whole_numbers,
-)
-from emll_tvm.api.structs import ROUNDINGS, GemmDesc, Requantization, RequantizeDesc
-from emll_tvm.devices.place import Link
+from emll_tvm.api.arrays import as_dtype, per_column, real_numbers, whole_number, whole_numbers
+from emll_tvm.places.place import Link
+from emll_tvm.spec.structs import ROUNDINGS, GemmDesc, Requantization, RequantizeDesc
+from emll_tvm.spec.types import Array
 
 RESULT_TYPES = (np.dtype("int8"), np.dtype("uint8"), np.dtype("int16"))
 LOWEST_SHIFT, HIGHEST_SHIFT = -31, 30

@@ -7,10 +7,10 @@ from ctypes import c_void_p
 
 import numpy as np
 
-from emll_tvm.api.structs import Options
-from emll_tvm.devices.local import Local
-from emll_tvm.devices.place import Argument, Descriptor, Link, Place, Prepared
 from emll_tvm.errors import PlaceError
+from emll_tvm.places.local import Local
+from emll_tvm.places.place import Argument, Descriptor, Link, Place, Prepared
+from emll_tvm.spec.structs import Options
 
 
 class Session:

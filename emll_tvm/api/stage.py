@@ -3,13 +3,14 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from emll_tvm.api.arrays import Array, Clamp, as_array, bounds, per_column
+from emll_tvm.api.arrays import Clamp, as_array, bounds, per_column
 from emll_tvm.api.elementwise import Output, dense
 from emll_tvm.api.gemm import S32
 from emll_tvm.api.requantize import RESULT_TYPES, Requantize
 from emll_tvm.api.session import Session
-from emll_tvm.api.structs import TYPES, Layout, RequantizeDesc
-from emll_tvm.devices.place import Descriptor, Link
+from emll_tvm.places.place import Descriptor, Link
+from emll_tvm.spec.structs import TYPES, Layout, RequantizeDesc
+from emll_tvm.spec.types import Array
 
 
 def run_stage(

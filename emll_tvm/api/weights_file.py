@@ -13,12 +13,12 @@ from typing import BinaryIO
 
 import numpy as np
 
-from emll_tvm.api.arrays import Array
-from emll_tvm.api.gemm import Product
+from emll_tvm.api.gemm import GemmCall
 from emll_tvm.api.session import Session
-from emll_tvm.api.structs import GemmDesc, Sized, fields
-from emll_tvm.devices.place import Descriptor, Link
 from emll_tvm.errors import UnsupportedError
+from emll_tvm.places.place import Descriptor, Link
+from emll_tvm.spec.structs import GemmDesc, Sized, fields
+from emll_tvm.spec.types import Array
 
 MAX_LAYERS, NAME_BYTES, COPY_MEMORY = 16384, 256, 1
 _HEADER = struct.Struct("<12sIQ40x")  # the magic and the version; the layers; the bytes
@@ -54,7 +54,7 @@ class LayerInfo(Sized):
     )
 
 
-def save(session: Session, path: Path, products: Mapping[str, Product]) -> None:
+def save(session: Session, path: Path, products: Mapping[str, GemmCall]) -> None:
     """A place gives each layer as a file of its own, so only one is in memory twice."""
     if not 1 <= len(products) <= MAX_LAYERS:
         raise ValueError(f"there are {len(products)} layers; a file holds 1 to {MAX_LAYERS}")
@@ -88,12 +88,12 @@ class WeightsFile:
         weakref.finalize(self, session.free, handle)
         self._session, self._handle, self._pack = session, handle, pack
 
-    def layers(self) -> Iterator[tuple[str, Product, bool]]:
+    def layers(self) -> Iterator[tuple[str, GemmCall, bool]]:
         """Each with its name, and whether it was repacked."""
         for index in range(self._info(0).count):
             info, gemm = self._info(index), GemmDesc()
             self._session.call_plain("emll_find_layer", self._handle, _Name(info.name), gemm)
-            product = Product.from_stored(self._session, gemm)
+            product = GemmCall.from_stored(self._session, gemm)
             yield info.name.decode(errors="surrogateescape"), product, bool(info.repacked)
 
     def _info(self, index: int) -> LayerInfo:
@@ -119,7 +119,7 @@ def _text(text: bytes) -> Array:
     return np.frombuffer(text + b"\0", np.uint8)
 
 
-def _file_of(session: Session, name: bytes, product: Product) -> Array:
+def _file_of(session: Session, name: bytes, product: GemmCall) -> Array:
     layer = Descriptor(
         NamedLayer(),
         [Link(NamedLayer.name.offset, _text(name))],

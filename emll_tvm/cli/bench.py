@@ -5,14 +5,14 @@ from pathlib import Path
 
 import click
 
-from emll_tvm.api.manifest import Manifest
-from emll_tvm.api.structs import GPUS
 from emll_tvm.cli.options import pack_argument
 from emll_tvm.cli.workloads import ModelOptions, model_options
-from emll_tvm.timing import reports
-from emll_tvm.timing.benchmark import Benchmark, Result, default_timed_place, default_workloads
-from emll_tvm.timing.stopwatch import NoGpuError, require_timeable
-from emll_tvm.timing.workloads import Workload, without_threads
+from emll_tvm.spec.manifest import Manifest
+from emll_tvm.spec.structs import GPUS
+from emll_tvm.spec.workloads import Workload, without_threads
+from emll_tvm.tools.bench import reports
+from emll_tvm.tools.bench.benchmark import Benchmark, Result, default_timed_place, default_workloads
+from emll_tvm.tools.bench.stopwatch import NoGpuError, require_timeable
 
 _FILE = click.Path(path_type=Path, readable=False)
 

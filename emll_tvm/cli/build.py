@@ -5,14 +5,14 @@ import click
 from rich.console import Console
 from rich.progress import Progress
 
-from emll_tvm.api.manifest import read_manifest
-from emll_tvm.api.structs import GPUS
 from emll_tvm.cli.workloads import ModelOptions, model_options
 from emll_tvm.compiler.build import build_pack
 from emll_tvm.compiler.operators import OPERATORS
 from emll_tvm.compiler.targets import SYSTEMS
-from emll_tvm.tuning.logs import choices_in, why_unused
-from emll_tvm.tuning.records import GPU_RECIPE
+from emll_tvm.spec.logs import choices_in, why_unused
+from emll_tvm.spec.manifest import read_manifest
+from emll_tvm.spec.records import GPU_RECIPE
+from emll_tvm.spec.structs import GPUS
 
 
 @click.command()

@@ -3,11 +3,11 @@ from itertools import chain
 
 import click
 
-from emll_tvm.api.manifest import Manifest
-from emll_tvm.checking.check import Outcome, check_pack
-from emll_tvm.checking.gpu import check_gpu, gpu_loader
 from emll_tvm.cli.options import pack_argument, place_option
-from emll_tvm.devices.places import default_place, is_emulated
+from emll_tvm.places.names import default_place, is_emulated
+from emll_tvm.spec.manifest import Manifest
+from emll_tvm.tools.check.check import Outcome, check_pack
+from emll_tvm.tools.check.gpu import check_gpu, gpu_loader
 
 
 @click.command()

@@ -3,11 +3,11 @@ from collections.abc import Iterator
 
 import click
 
-from emll_tvm.compiler.recipes import recipe_for
-from emll_tvm.devices.adb import attached_devices
-from emll_tvm.devices.description import Cluster, Description
-from emll_tvm.devices.places import describe
+from emll_tvm.compiler.devices import recipe_for
 from emll_tvm.errors import BuildError, PlaceError
+from emll_tvm.places.adb import attached_devices
+from emll_tvm.places.description import Cluster, Description
+from emll_tvm.places.names import describe
 
 
 @click.command()

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 import click
 
 from emll_tvm import PackError, __version__, load
-from emll_tvm.api.manifest import Manifest
-from emll_tvm.api.plans import KINDS, plan_for
-from emll_tvm.api.structs import GPUS
 from emll_tvm.cli.options import pack_argument, place_option
 from emll_tvm.compiler.catalogue import Catalogue
-from emll_tvm.compiler.recipes import parse_recipe
-from emll_tvm.devices.places import default_place
-from emll_tvm.tuning.records import Choice, from_json
+from emll_tvm.places.names import default_place
+from emll_tvm.spec.manifest import Manifest
+from emll_tvm.spec.recipes import parse_recipe
+from emll_tvm.spec.records import Choice, from_json
+from emll_tvm.spec.structs import GPUS
+from emll_tvm.spec.workloads import LAYER_TYPES
+from emll_tvm.tools.layers import plan_for
 
 
 @click.command()
@@ -22,7 +23,7 @@ from emll_tvm.tuning.records import Choice, from_json
 @click.option(
     "--type",
     "kind",
-    type=click.Choice(list(KINDS), case_sensitive=False),
+    type=click.Choice(list(LAYER_TYPES), case_sensitive=False),
     default="f32",
     show_default=True,
     help="The layer's type. A final p means packed weights.",
@@ -113,7 +114,7 @@ def _show_plan(
         raise click.BadParameter(f"{shape!r} is not MxNxK, as in 23x1536x320", param_hint="--shape")
     m, n, k = map(int, extents.groups())
     with load(manifest.folder, on=place, threads=threads, gpu=gpu) as pack:
-        plan = plan_for(pack, KINDS[kind], m, n, k)
+        plan = plan_for(pack, LAYER_TYPES[kind], m, n, k)
     packed = [name for name, packs in (("a", plan.packs_a), ("b", plan.packs_b)) if packs]
     _show_fields(
         layer=f"{kind} {m}x{n}x{k} on {place}" + (", transposed" if plan.transposed else ""),

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from emll_tvm.api.manifest import read_manifest
+from emll_tvm.spec.manifest import read_manifest
 
 pack_argument = click.argument(
     "manifest", metavar="PACK", callback=lambda _, __, value: read_manifest(Path(value))

@@ -5,8 +5,8 @@ import click
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-from emll_tvm.api.structs import GPUS
 from emll_tvm.cli.workloads import ModelOptions, model_options
+from emll_tvm.spec.structs import GPUS
 
 TRIALS_IN_A_LINE = 16  # where there is no terminal for a bar
 
@@ -80,7 +80,7 @@ def tune(
     reader: ModelOptions,
 ) -> None:
     """Search for the fastest plan for each layer, for `build --log`."""
-    from emll_tvm.tuning import tuner  # xgboost takes a second to import
+    from emll_tvm.tools.tune import tuner  # xgboost takes a second to import
 
     if gpu and cluster != "all":
         raise ValueError("--gpu tunes no core: leave --cluster out")

@@ -8,9 +8,10 @@ from typing import Any
 
 import click
 
-from emll_tvm.models.layers import is_model, model_workloads
-from emll_tvm.models.survey import QUANTIZED_TYPES
-from emll_tvm.timing.workloads import Workload, read_workloads
+from emll_tvm.graph.layers import is_model, model_workloads
+from emll_tvm.graph.survey import QUANTIZED_TYPES
+from emll_tvm.spec.workloads import Workload
+from emll_tvm.spec.workloads_file import read_workloads
 
 MAX_ROW_COUNTS = 1024
 

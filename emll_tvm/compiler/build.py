@@ -8,27 +8,28 @@ from itertools import count
 from os import PathLike
 from pathlib import Path
 
-from emll_tvm import __version__
-from emll_tvm.api.manifest import FORMAT, FORMAT_VERSION, GPU_TABLE, opencl_file
-from emll_tvm.api.plans import KINDS
-from emll_tvm.api.structs import GPUS
 from emll_tvm.compiler.build_files import write_build_files
 from emll_tvm.compiler.catalogue import Catalogue, GpuKernels
-from emll_tvm.compiler.linking import RUNTIME, Linker
+from emll_tvm.compiler.devices import recipes_for, resolve_phones
+from emll_tvm.compiler.linking import Linker
 from emll_tvm.compiler.objects import compile_kernels
 from emll_tvm.compiler.operators import chosen_operators
-from emll_tvm.compiler.recipes import recipes_for, resolve_phones
 from emll_tvm.compiler.replacing import files_in, replace, require_replaceable
 from emll_tvm.compiler.table import table_source
 from emll_tvm.compiler.targets import Target, target_for
 from emll_tvm.compiler.trimming import trimmed_catalogue
 from emll_tvm.compiler.tuned_plans import gpu_winners, winners
 from emll_tvm.errors import BuildError
-from emll_tvm.tuning.logs import choices_in, ranked, shipped_logs
-from emll_tvm.tuning.records import Choice, to_json
+from emll_tvm.spec.headers import HEADERS, RUNTIME
+from emll_tvm.spec.logs import choices_in, ranked, shipped_logs
+from emll_tvm.spec.manifest import FORMAT, FORMAT_VERSION, GPU_TABLE, opencl_file
+from emll_tvm.spec.records import Choice, to_json
+from emll_tvm.spec.release import VERSION
+from emll_tvm.spec.structs import GPUS
+from emll_tvm.spec.workloads import LAYER_TYPES
 
 PACKAGE = Path(__file__).parents[1]
-LOADER = ("__init__.py", "errors.py", "py.typed", "api/**/*.py", "devices/*.py")
+LOADER = ("__init__.py", "errors.py", "py.typed", "api/**/*.py", "places/*.py", "spec/*.py")
 
 # Called with what is going on, the steps done, and the steps in all.
 Progress = Callable[[str, int, int], None]
@@ -81,10 +82,10 @@ def _gpu_kernels(
         raise BuildError(f"gpu is {gpu!r}; it can be {' or '.join(GPUS)}")
     if not {"gemm_s8", "gemm_u8"} & set(catalogue.operators):
         raise BuildError("the GPU multiplies 8-bit matrices, so --gpu needs gemm_s8 or gemm_u8")
-    from emll_tvm.gpu.table import gpu_kernels  # which loads TVM
+    from emll_tvm.compiler.opencl_table import gpu_kernels  # which loads TVM
 
     products = {variant.path.product.name for variant in catalogue.variants}
-    types = only_types or [name for name, kind in KINDS.items() if kind.product in products]
+    types = only_types or [name for name, kind in LAYER_TYPES.items() if kind.product in products]
     return gpu_kernels(gpu_winners(logged, types))
 
 
@@ -120,6 +121,7 @@ def _assemble(
     _copy(RUNTIME, ["include/*.h"], pack)
     _copy(RUNTIME / "compat", ["include/*.h"], pack)
     _copy(PACKAGE, LOADER, pack / "python/emll_tvm")
+    _copy(RUNTIME, HEADERS, pack / "python/emll_tvm/runtime")
     if catalogue.gpu:
         _write_opencl(catalogue.gpu, pack)
     write_build_files(target, pack)
@@ -131,7 +133,7 @@ def write_manifest(catalogue: Catalogue, device: str, target: Target, pack: Path
     manifest = {
         "format": FORMAT,
         "version": FORMAT_VERSION,
-        "built_by": __version__,
+        "built_by": VERSION,
         "device": device,
         "architecture": catalogue.architecture,
         "os": target.os,
@@ -144,10 +146,10 @@ def write_manifest(catalogue: Catalogue, device: str, target: Target, pack: Path
                 "path": variant.path.name,
                 "product": variant.path.product.name,
                 "features": variant.path.features,
-                "rows": variant.tuning.rows,
+                "rows": variant.settings.rows,
                 "columns": variant.path.columns,
                 "direct": variant.path.direct,
-                "tuning": variant.tuning.name,
+                "tuning": variant.settings.name,
             }
             for variant in catalogue.variants
         ],

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from emll_tvm import __version__
-from emll_tvm.api.manifest import shared_folder
 from emll_tvm.compiler.targets import Target
+from emll_tvm.spec.manifest import shared_folder
+from emll_tvm.spec.release import VERSION
 
 _CMAKE_CONFIG = """\
 if(TARGET emll::emll)
@@ -22,7 +22,7 @@ set_target_properties(emll::{name} PROPERTIES
   {more})
 """
 _CMAKE_VERSION = f"""\
-set(PACKAGE_VERSION {__version__})
+set(PACKAGE_VERSION {VERSION})
 if(NOT PACKAGE_FIND_VERSION VERSION_GREATER PACKAGE_VERSION)
   set(PACKAGE_VERSION_COMPATIBLE TRUE)
 endif()
@@ -62,7 +62,7 @@ def write_build_files(target: Target, pack: Path) -> None:
             more="INTERFACE_LINK_LIBRARIES Threads::Threads",
         )
         files[f"lib/pkgconfig/{library}.pc"] = _PKG_CONFIG.format(
-            name=library, shared=shared, target=target, version=__version__
+            name=library, shared=shared, target=target, version=VERSION
         )
     files["lib/cmake/emll/emllConfig.cmake"] = config + "\nunset(_emll_pack)\n"
     files["lib/cmake/emll/emllConfigVersion.cmake"] = _CMAKE_VERSION

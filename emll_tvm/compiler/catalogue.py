@@ -3,14 +3,15 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from emll_tvm.api.plans import KINDS
-from emll_tvm.compiler.maps import Map
 from emll_tvm.compiler.operators import GEMMS, MAPS, OPERATORS
-from emll_tvm.compiler.recipes import Recipe
 from emll_tvm.compiler.tuned_plans import tile_heights
-from emll_tvm.intrinsics.paths import PATHS, Path, size_of
-from emll_tvm.intrinsics.tuning import EDGE_TILES, IN_PLACE_ROWS, Tuning
-from emll_tvm.tuning.records import Choice, Plan
+from emll_tvm.spec.maps import Map
+from emll_tvm.spec.paths import PATHS, KernelPath
+from emll_tvm.spec.recipes import Recipe
+from emll_tvm.spec.records import Choice, Plan
+from emll_tvm.spec.settings import EDGE_TILES, IN_PLACE_ROWS, Settings
+from emll_tvm.spec.types import size_of
+from emll_tvm.spec.workloads import LAYER_TYPES
 
 SHORT_NAMES = {
     "float32": "f32",
@@ -26,7 +27,9 @@ SHORT_NAMES = {
 @dataclass(frozen=True)
 class Kernel:
     name: str
-    schedule: str  # "module.function" in emll_tvm.scheduling, named so that TVM need not be loaded
+    schedule: (
+        str  # "module.function" in emll_tvm.kernels.schedules, named so that TVM need not be loaded
+    )
     arguments: Mapping[str, object] = field(default_factory=dict)
     features: tuple[str, ...] = ()  # beyond the architecture's baseline
 
@@ -38,14 +41,14 @@ Slots = dict[str, Kernel]
 @dataclass(frozen=True)
 class Variant:
     recipe: Recipe
-    path: Path
-    tuning: Tuning
+    path: KernelPath
+    settings: Settings
     slots: Slots
 
     @property
-    def usual_tuning(self) -> Tuning:
+    def usual_settings(self) -> Settings:
         """The recipe's, which the special kernels keep in a tuned variant too."""
-        return self.recipe.tunings[self.path.name]
+        return self.recipe.settings[self.path.name]
 
 
 @dataclass(frozen=True)
@@ -74,9 +77,9 @@ class Catalogue:
         ]
         products = {product for name in operators for product in GEMMS.get(name, ())}
         self.variants = [
-            _variant(recipe, PATHS[name], tuning)
+            _variant(recipe, PATHS[name], settings)
             for recipe in recipes
-            for name, tuning in recipe.tunings.items()
+            for name, settings in recipe.settings.items()
             if PATHS[name].product.name in products and name not in left_out
         ]
         used = {variant.path for variant in self.variants}
@@ -116,7 +119,7 @@ class Catalogue:
         heights = set(
             tile_heights(plan, record.workload.n if plan.transposed else record.workload.m)
         )
-        fuses = size_of(KINDS[record.workload.type].result) == size_of(
+        fuses = size_of(LAYER_TYPES[record.workload.type].result) == size_of(
             usual.path.product.fused_result
         )
 
@@ -125,10 +128,10 @@ class Catalogue:
 
         slots = {
             slot: kernel if runs(kernel) else usual.slots.get(slot, kernel)
-            for slot, kernel in _gemm_kernels(usual.path, plan.tuning)
+            for slot, kernel in _gemm_kernels(usual.path, plan.settings)
         }
-        slots |= _special_kernels(usual.path, usual.tuning)
-        return replace(usual, tuning=plan.tuning, slots=slots)
+        slots |= _special_kernels(usual.path, usual.settings)
+        return replace(usual, settings=plan.settings, slots=slots)
 
     @property
     def kernels(self) -> dict[str, Kernel]:
@@ -143,43 +146,43 @@ def c_type(dtype: str) -> str:
     return f"EMLL_{SHORT_NAMES[dtype].upper()}"
 
 
-def _variant(recipe: Recipe, path: Path, tuning: Tuning) -> Variant:
-    slots = dict([*_gemm_kernels(path, tuning), *_special_kernels(path, tuning)])
-    return Variant(recipe, path, tuning, slots)
+def _variant(recipe: Recipe, path: KernelPath, settings: Settings) -> Variant:
+    slots = dict([*_gemm_kernels(path, settings), *_special_kernels(path, settings)])
+    return Variant(recipe, path, settings, slots)
 
 
-def _gemm_kernels(path: Path, tuning: Tuning) -> Iterator[tuple[str, Kernel]]:
-    for rows in range(1, tuning.rows + 1):
+def _gemm_kernels(path: KernelPath, settings: Settings) -> Iterator[tuple[str, Kernel]]:
+    for rows in range(1, settings.rows + 1):
         if path.product.dynamic:
-            yield f"dynamic[{rows - 1}]", _gemm_kernel(path, tuning, rows, fused=True)
+            yield f"dynamic[{rows - 1}]", _gemm_kernel(path, settings, rows, fused=True)
             continue
         for fused in (False,) if path.direct else (False, True):
-            yield f"kernels[{fused:d}][{rows - 1}]", _gemm_kernel(path, tuning, rows, fused)
+            yield f"kernels[{fused:d}][{rows - 1}]", _gemm_kernel(path, settings, rows, fused)
 
 
-def _special_kernels(path: Path, tuning: Tuning) -> Iterator[tuple[str, Kernel]]:
+def _special_kernels(path: KernelPath, settings: Settings) -> Iterator[tuple[str, Kernel]]:
     """For an unpacked, row-major b, for one long row, and for the last columns."""
     for rows in range(1, IN_PLACE_ROWS + 1) if path.can_read_in_place else ():
-        kernel = _gemm_kernel(replace(path, in_place=True), tuning.in_place, rows, fused=False)
+        kernel = _gemm_kernel(replace(path, in_place=True), settings.in_place, rows, fused=False)
         yield f"in_place[{rows - 1}]", kernel
-    for fused in (False, True) if path.can_read_in_place and tuning.order == "plain" else ():
-        yield f"twins[{fused:d}]", _gemm_kernel(replace(path, twin=True), tuning, 1, fused)
+    for fused in (False, True) if path.can_read_in_place and settings.order == "plain" else ():
+        yield f"twins[{fused:d}]", _gemm_kernel(replace(path, twin=True), settings, 1, fused)
     for fused in (False, True) if path.edge_columns else ():
         for rows, vectors in EDGE_TILES:
             if (edge := path.at_edge(vectors)).columns < path.columns:
-                kernel = _gemm_kernel(edge, tuning.at_edge(vectors), rows, fused)
+                kernel = _gemm_kernel(edge, settings.at_edge(vectors), rows, fused)
                 yield f"edges[{fused:d}][{rows.bit_length() - 1}][{vectors - 1}]", kernel
 
 
-def _gemm_kernel(path: Path, tuning: Tuning, rows: int, fused: bool) -> Kernel:
+def _gemm_kernel(path: KernelPath, settings: Settings, rows: int, fused: bool) -> Kernel:
     stage = "fused" if fused else "sums"
-    name = f"emll_gemm_{path.name}_{rows}x{path.columns}_{stage}_{tuning.name}"
-    arguments = {"path": path, "tuning": tuning, "rows": rows, "fused": fused}
+    name = f"emll_gemm_{path.name}_{rows}x{path.columns}_{stage}_{settings.name}"
+    arguments = {"path": path, "settings": settings, "rows": rows, "fused": fused}
     schedule = "dynamic.gemm" if path.product.dynamic else "gemm.gemm"
     return Kernel(name, schedule, arguments, path.features)
 
 
-def _packing_kernels(path: Path) -> Iterator[tuple[str, Kernel]]:
+def _packing_kernels(path: KernelPath) -> Iterator[tuple[str, Kernel]]:
     if path.product.dynamic:
         for function in ("quantize_rows", "sum_blocks")[: 1 + bool(path.block_header)]:
             yield (

@@ -3,20 +3,20 @@
 from dataclasses import replace
 from pathlib import Path
 
-from emll_tvm import __version__
-from emll_tvm.api.manifest import GPU_TABLE, Manifest, read_manifest
 from emll_tvm.compiler.build import write_manifest
 from emll_tvm.compiler.catalogue import Catalogue, GpuKernels
+from emll_tvm.compiler.devices import recipes_for
 from emll_tvm.compiler.linking import Linker
-from emll_tvm.compiler.recipes import recipes_for
 from emll_tvm.compiler.table import table_source
 from emll_tvm.compiler.targets import target_for
 from emll_tvm.errors import PackError
+from emll_tvm.spec.manifest import GPU_TABLE, Manifest, read_manifest
+from emll_tvm.spec.release import VERSION
 
 
 def build_stand_in(manifest: Manifest, folder: Path) -> Manifest:
     """A pack that has only the agent for the GPU."""
-    if manifest.built_by != __version__:
+    if manifest.built_by != VERSION:
         raise PackError(
             f"emll-tvm {manifest.built_by} built this pack: use it to check the OpenCL kernels "
             "on this computer"

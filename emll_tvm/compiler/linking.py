@@ -4,14 +4,15 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from emll_tvm.api.manifest import GPU_AGENT, shared_folder
 from emll_tvm.compiler import bionic
 from emll_tvm.compiler.agent_table import dispatch_source
 from emll_tvm.compiler.targets import Target
-from emll_tvm.compiler.toolchain import ZIG, Command, checked_compiler, run_together
+from emll_tvm.compiler.toolchain import checked_compiler
 from emll_tvm.compiler.views import refusals_source, unused_views
+from emll_tvm.processes import ZIG, Command, run_together
+from emll_tvm.spec.headers import RUNTIME
+from emll_tvm.spec.manifest import GPU_AGENT, shared_folder
 
-RUNTIME = Path(__file__).parents[1] / "runtime"
 ANDROID_START = RUNTIME / "agent/dynamic/android_start.c"
 C_FLAGS = (
     "-std=c11",

@@ -9,15 +9,17 @@ from tvm.target import Target
 
 from emll_tvm.compiler.catalogue import Kernel
 from emll_tvm.compiler.targets import target_for
-from emll_tvm.intrinsics.neon_arithmetic import split_wide_instructions
-from emll_tvm.scheduling.function import CFunction
-from emll_tvm.scheduling.prefetch import insert_prefetches
+from emll_tvm.kernels.intrinsics.neon.arithmetic import split_wide_instructions
+from emll_tvm.kernels.schedules.function import CFunction
+from emll_tvm.kernels.schedules.prefetch import insert_prefetches
 
 
 def define(kernel: Kernel, architecture: str) -> CFunction:
     module, schedule = kernel.schedule.split(".")
     function = CFunction(kernel.name, architecture, kernel.features)
-    getattr(import_module(f"emll_tvm.scheduling.{module}"), schedule)(function, **kernel.arguments)
+    getattr(import_module(f"emll_tvm.kernels.schedules.{module}"), schedule)(
+        function, **kernel.arguments
+    )
     return function
 
 

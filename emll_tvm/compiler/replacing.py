@@ -3,8 +3,8 @@
 import ctypes
 from pathlib import Path
 
-from emll_tvm.api.manifest import is_pack, listed_files
 from emll_tvm.errors import BuildError
+from emll_tvm.spec.manifest import is_pack, listed_files
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 
-from emll_tvm.api.plans import KINDS
 from emll_tvm.compiler.catalogue import Catalogue, Kernel, Slots, Variant, c_type
-from emll_tvm.compiler.maps import Map
 from emll_tvm.compiler.tuned_plans import recipe_number
-from emll_tvm.intrinsics.paths import size_of
-from emll_tvm.tuning.records import Choice, Plan
+from emll_tvm.spec.maps import Map
+from emll_tvm.spec.records import Choice, Plan
+from emll_tvm.spec.types import size_of
+from emll_tvm.spec.workloads import LAYER_TYPES
 
 
 def table_source(catalogue: Catalogue, device: str, signatures: Mapping[str, str]) -> str:
@@ -79,13 +79,13 @@ def _variant(variant: Variant, catalogue: Catalogue) -> str:
     return _struct(
         variant.slots,
         path=f"&paths[{list(catalogue.paths).index(variant.path)}]",
-        tuning=c_string(variant.tuning.name),
-        in_place_tuning=c_string(variant.usual_tuning.in_place.name),
+        settings=c_string(variant.settings.name),
+        in_place_settings=c_string(variant.usual_settings.in_place.name),
         recipe=catalogue.recipes.index(variant.recipe),
-        rows=variant.tuning.rows,
-        up_to=variant.tuning.up_to,
-        steps_per_prefetch=variant.tuning.steps_per_prefetch(variant.path),
-        steps_per_edge_prefetch=variant.usual_tuning.at_edge(1).steps_per_prefetch(variant.path),
+        rows=variant.settings.rows,
+        up_to=variant.settings.up_to,
+        steps_per_prefetch=variant.settings.steps_per_prefetch(variant.path),
+        steps_per_edge_prefetch=variant.usual_settings.at_edge(1).steps_per_prefetch(variant.path),
         tile_bytes=variant.recipe.tile_kib << 10,
         weights_bytes=variant.recipe.weights_kib << 10,
     )
@@ -94,7 +94,7 @@ def _variant(variant: Variant, catalogue: Catalogue) -> str:
 def _tuned_plan(choice: Choice, variant: int, catalogue: Catalogue) -> str:
     workload, plan = choice.record.workload, choice.record.plan
     assert isinstance(plan, Plan)
-    kind, recipe = KINDS[workload.type], recipe_number(choice.record.core, catalogue.recipes)
+    kind, recipe = LAYER_TYPES[workload.type], recipe_number(choice.record.core, catalogue.recipes)
     return _struct(
         {},
         n=workload.n,

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from emll_tvm.compiler.recipes import FEATURES
 from emll_tvm.errors import BuildError
+from emll_tvm.spec.recipes import FEATURES
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Sequence
 
-from emll_tvm.api.plans import KINDS
 from emll_tvm.compiler.catalogue import Catalogue
 from emll_tvm.compiler.operators import GEMMS, chosen_operators
-from emll_tvm.compiler.recipes import Recipe
 from emll_tvm.errors import BuildError
-from emll_tvm.intrinsics.paths import PATHS, Path
-from emll_tvm.tuning.records import Choice
+from emll_tvm.spec.paths import PATHS, KernelPath
+from emll_tvm.spec.recipes import Recipe
+from emll_tvm.spec.records import Choice
+from emll_tvm.spec.workloads import LAYER_TYPES
 
 
 def trimmed_catalogue(
@@ -34,16 +34,20 @@ def trimmed_catalogue(
     for name in types:
         if not any(_runs_on(name, path) for path in catalogue.paths):
             cores = " or ".join(recipe.name for recipe in recipes)
-            hint = "; f16f32 has fp32 sums, and runs there" if KINDS[name].sums == "float16" else ""
+            hint = (
+                "; f16f32 has fp32 sums, and runs there"
+                if LAYER_TYPES[name].sums == "float16"
+                else ""
+            )
             raise BuildError(f"no kernel for {cores} computes the type {name}{hint}")
     return catalogue
 
 
 def _operator_for(type_name: str) -> str:
-    return next(name for name in GEMMS if KINDS[type_name].product in GEMMS[name])
+    return next(name for name in GEMMS if LAYER_TYPES[type_name].product in GEMMS[name])
 
 
-def _runs_on(type_name: str, path: Path) -> bool:
+def _runs_on(type_name: str, path: KernelPath) -> bool:
     """Direct kernels read only unpacked weights."""
-    kind = KINDS[type_name]
+    kind = LAYER_TYPES[type_name]
     return kind.product == path.product.name and not (kind.packed and path.direct)

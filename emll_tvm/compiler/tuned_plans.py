@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from emll_tvm.compiler.recipes import Recipe
-from emll_tvm.intrinsics.paths import PATHS
-from emll_tvm.tuning.records import Choice, Core, Plan
+from emll_tvm.spec.paths import PATHS
+from emll_tvm.spec.recipes import Recipe
+from emll_tvm.spec.records import Choice, Plan, Testbed
 
 
 def winners(choices: Iterable[Choice], recipes: Sequence[Recipe]) -> list[Choice]:
@@ -24,7 +24,7 @@ def gpu_winners(choices: Iterable[Choice], types: Collection[str]) -> list[Choic
     return [c for c in last.values() if c.record.plan and c.record.workload.type in types]
 
 
-def recipe_number(core: Core, recipes: Sequence[Recipe]) -> int | None:
+def recipe_number(core: Testbed, recipes: Sequence[Recipe]) -> int | None:
     """As the runtime identifies the core. None stands for one that it does not know."""
     number = [recipe.name for recipe in recipes].index(core.recipe)
     listed = any(core.part in parts for parts in recipes[number].cores.values())
@@ -36,7 +36,7 @@ def tile_heights(plan: Plan, m: int) -> Iterator[int]:
     path = PATHS[plan.path]
     for rows in (min(plan.block_rows, m), m % plan.block_rows):
         if rows:
-            strips, groups = -(-rows // plan.tuning.rows), path.row_groups(rows)
+            strips, groups = -(-rows // plan.settings.rows), path.row_groups(rows)
             short, tall = groups // strips * path.row_group, -(-groups // strips) * path.row_group
             yield short - rows % path.row_group
             yield from (min(short, rows), min(tall, rows))

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from emll_tvm.api.arrays import Array
 from emll_tvm.api.views.acl_add_mul_add import Quantizations
 from emll_tvm.api.views.acl_stage import OutputStage
 from emll_tvm.reference import rounding
+from emll_tvm.spec.types import Array
 
 
 def gemmlowp(

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from emll_tvm.api.arrays import Array
 from emll_tvm.api.dynamic import MatMulNBits
 from emll_tvm.reference.gemm import Expected, error_bound
+from emll_tvm.spec.types import Array
 
 BLOCK = 32
 F32 = np.float32

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from emll_tvm.api.arrays import Array
+from emll_tvm.spec.types import Array
 
 F32 = np.float32
 Range = tuple[float, float] | None

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from emll_tvm.api.arrays import Array
 from emll_tvm.api.requantize import Requantize
 from emll_tvm.reference import rounding
+from emll_tvm.spec.types import Array
 
 
 class Expected(NamedTuple):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from emll_tvm.api.arrays import Array
+from emll_tvm.spec.types import Array
 
 Range = tuple[float, float]
 HALF, TWO_TO_31 = np.float32(0.5), np.float32(2**31)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from emll_tvm.api.arrays import Array
+from emll_tvm.spec.types import Array
 
 
 def wrap32(x: ArrayLike) -> Array:

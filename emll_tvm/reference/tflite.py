@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from emll_tvm.api.arrays import Array
 from emll_tvm.api.views.tflite_matrix import Matrix
 from emll_tvm.reference import rounding as roundings
 from emll_tvm.reference.gemm import Expected, error_bound
+from emll_tvm.spec.types import Array
 
 
 def gemm(

@@ -144,7 +144,7 @@ typedef struct {
 /* One recipe's kernels for a path. */
 typedef struct {
   const emll_path *path;
-  const char *tuning, *in_place_tuning;
+  const char *settings, *in_place_settings;
   int32_t recipe; /* an index into the table's recipes */
   int32_t rows;
   int32_t up_to; /* of a direct path: the rows at which, with a long K, packing is as fast */

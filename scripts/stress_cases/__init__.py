@@ -3,8 +3,8 @@
 import numpy as np
 
 from emll_tvm import Pack
-from emll_tvm.checking.case import Case
 from emll_tvm.reference.gemm import Expected
+from emll_tvm.tools.check.case import Case
 from stress_cases import acl, emll, gemm, meta, onnx, tflite
 from stress_cases.draw import Draw
 

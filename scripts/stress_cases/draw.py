@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from emll_tvm import Pack
-from emll_tvm.api.arrays import Array
+from emll_tvm.spec.types import Array
 
 T = TypeVar("T")
 Results = tuple[Any, Any]  # what the pack gave, and what the reference did

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from emll_tvm import Pack, Requantize
-from emll_tvm.api.arrays import Array
-from emll_tvm.api.structs import ROUNDINGS
 from emll_tvm.reference import gemm as reference
+from emll_tvm.spec.structs import ROUNDINGS
+from emll_tvm.spec.types import Array
 from stress_cases.draw import BYTES, Draw, Results, reach_of
 
 OPERANDS = [

@@ -21,3 +21,18 @@ def _read(line):
 
 
 RECORDS = list(map(_read, (Path(__file__).parents[1] / "data/emll.jsonl").read_text().splitlines()))
+
+
+def statement(record):
+    source = "float" if record.input.dtype.kind == "f" else f"{record.input.dtype}_t"
+    target = f"{record.output.dtype}_t"
+    results = ["&scale", "&zero"] if "asymmetric" in record.function else ["&scale"]
+    results = ", ".join(reversed(results) if source == "float" else results)
+    x, expected = (", ".join(map(repr, a.tolist())) for a in (record.input, record.output))
+    return (
+        f"{{ {source} in[] = {{{x}}}; {target} out[{len(record.input)}], zero = 0; "
+        f"float scale = {record.input_scale}; "
+        f"{record.function}(in, out, {results}, {len(record.input)}, {record.lo}, {record.hi}); "
+        f"HOLDS({target}, out, {expected}); "
+        f"EXPECT(scale == (float){record.scale} && zero == {record.zero_point}); }}\n"
+    )

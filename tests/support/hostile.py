@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from emll_tvm import Pack
-from emll_tvm.api.manifest import Variant, read_manifest
 from emll_tvm.api.session import Session
 from emll_tvm.compiler.agent_table import dispatch_source
-from emll_tvm.compiler.linking import RUNTIME
-from emll_tvm.devices.agent import Agent
-from emll_tvm.devices.qemu import qemu_command
+from emll_tvm.places.agent import Agent
+from emll_tvm.places.qemu import qemu_command
+from emll_tvm.spec.headers import RUNTIME
+from emll_tvm.spec.manifest import ListedVariant, read_manifest
 
 SOURCES = Path(__file__).parents[1] / "c/hostile"
 TOOLS = {"arm64": "aarch64-linux-gnu-", "armv7": "arm-linux-gnueabihf-", "x86-64": ""}
@@ -60,7 +60,7 @@ class HostileAgent:
         agent = Agent(architecture, [*command, str(self.program)], pointer_bytes)
         return Pack(Session(agent, 1, 0, recipe, disable))
 
-    def load_variant(self, variant: Variant, flush_at: str = "end") -> Pack:
+    def load_variant(self, variant: ListedVariant, flush_at: str = "end") -> Pack:
         """Without the features for which the runtime would choose a faster instruction."""
         return self.load(flush_at, variant.recipe, self.optional_features - set(variant.features))
 

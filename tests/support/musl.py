@@ -4,9 +4,9 @@ import fcntl
 import subprocess
 from pathlib import Path
 
-from emll_tvm.api.manifest import Manifest
-from emll_tvm.compiler.toolchain import ZIG
-from emll_tvm.devices.qemu import qemu_command
+from emll_tvm.places.qemu import qemu_command
+from emll_tvm.processes import ZIG
+from emll_tvm.spec.manifest import Manifest
 
 ROOT = Path(__file__).parents[2]
 PROGRAM = ROOT / "tests/c/shipped.c"

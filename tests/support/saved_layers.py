@@ -1,10 +1,14 @@
 """A model with every kind of layer. data/version_1.weights holds it, so it must not change."""
 
+from pathlib import Path
+
 import numpy as np
 
 from emll_tvm import Requantize
 from emll_tvm.reference import dynamic
 from emll_tvm.reference.gemm import gemm as reference_gemm
+
+VERSION_1 = Path(__file__).parents[1] / "data/version_1.weights"
 
 N, K = 67, 35  # beyond the widest panel and a block of int4, and no whole number of any step
 GEMM_NAMES = {"x_zero_point": "a_zero_point", "weight_zero_point": "b_zero_point"}

@@ -24,9 +24,9 @@ from unittest import mock
 
 import psutil
 
-from emll_tvm.devices.addresses import parse_address
-from emll_tvm.devices.rpc import free_devices
 from emll_tvm.errors import PlaceError
+from emll_tvm.places.addresses import parse_address
+from emll_tvm.places.rpc import free_devices
 
 ROOT = Path(__file__).parents[2]
 KINDS = ("adb", "ssh", "rpc", "tracker")

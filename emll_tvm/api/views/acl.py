@@ -4,10 +4,10 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from emll_tvm.api.arrays import Array
 from emll_tvm.api.views import acl_add_mul_add, acl_stage
 from emll_tvm.api.views.acl_gemmlowp import GemmLowp
 from emll_tvm.api.views.view import View
+from emll_tvm.spec.types import Array
 
 
 class Acl(View):

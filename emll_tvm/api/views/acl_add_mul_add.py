@@ -5,11 +5,12 @@ from contextlib import ExitStack
 
 from numpy.typing import ArrayLike
 
-from emll_tvm.api.arrays import Array, as_array, number, pair, per_column, whole_number
+from emll_tvm.api.arrays import as_array, number, pair, per_column, whole_number
 from emll_tvm.api.elementwise import Output, dense, describe
 from emll_tvm.api.gemm import F16, F32, S8, U8
 from emll_tvm.api.session import Session
 from emll_tvm.api.views.acl_structs import ACTIVATIONS, TYPES, AddMulAddDesc, Quantization
+from emll_tvm.spec.types import Array
 
 Quantizations = Mapping[str, tuple[float, int]]
 BOUNDS = {"bounded_relu": ["upper_bound"], "lu_bounded_relu": ["upper_bound", "lower_bound"]}

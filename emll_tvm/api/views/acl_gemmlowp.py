@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from emll_tvm.api.arrays import Array, as_array, check_out, per_column, whole_number
+from emll_tvm.api.arrays import as_array, check_out, per_column, whole_number
 from emll_tvm.api.elementwise import Output, dense, describe
 from emll_tvm.api.gemm import S8, S32, U8
 from emll_tvm.api.session import Session
-from emll_tvm.api.structs import Execution
 from emll_tvm.api.views.acl_stage import NO_BOUNDS, OutputStage, check_stage
 from emll_tvm.api.views.acl_structs import QSYMM8, TYPES, GemmLowpDesc
 from emll_tvm.api.views.view import View
-from emll_tvm.devices.place import Descriptor, Link
+from emll_tvm.places.place import Descriptor, Link
+from emll_tvm.spec.structs import Execution
+from emll_tvm.spec.types import Array
 
 
 class _Size(Structure):

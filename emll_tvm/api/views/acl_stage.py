@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from emll_tvm.api.arrays import (
-    Array,
     as_array,
     as_dtype,
     per_column,
@@ -20,7 +19,8 @@ from emll_tvm.api.gemm import S32
 from emll_tvm.api.requantize import RESULT_TYPES
 from emll_tvm.api.session import Session
 from emll_tvm.api.views.acl_structs import STAGES, TYPES, GemmLowpDesc, QuantizeDownDesc, Stage
-from emll_tvm.devices.place import Link
+from emll_tvm.places.place import Link
+from emll_tvm.spec.types import Array
 
 NO_BOUNDS = (-(2**31), 2**31 - 1)
 

@@ -4,7 +4,7 @@ from ctypes import Structure, c_float, c_int32, c_int64, c_uint32, c_void_p
 
 import numpy as np
 
-from emll_tvm.api.structs import Sized, fields
+from emll_tvm.spec.structs import Sized, fields
 
 F32, F16, S32, QASYMM8, QASYMM8_SIGNED, QSYMM8, QSYMM8_PER_CHANNEL, QSYMM16 = range(1, 9)
 TYPES = {

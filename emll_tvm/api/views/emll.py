@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from emll_tvm.api import arrays
-from emll_tvm.api.arrays import Array, as_array, as_dtype, number, pair, whole_number
+from emll_tvm.api.arrays import as_array, as_dtype, number, pair, whole_number
 from emll_tvm.api.elementwise import Output, dense, describe
 from emll_tvm.api.gemm import F16, F32, S8, S16, S32, U8
-from emll_tvm.api.structs import COLUMN_MAJOR, ROW_MAJOR, TYPES
 from emll_tvm.api.views.emll_structs import (
     BiasDesc,
     ConvertDesc,
@@ -21,6 +20,8 @@ from emll_tvm.api.views.emll_structs import (
     SumSquaresDesc,
 )
 from emll_tvm.api.views.view import View
+from emll_tvm.spec.structs import COLUMN_MAJOR, ROW_MAJOR, TYPES
+from emll_tvm.spec.types import Array
 
 U16, U32 = np.dtype("uint16"), np.dtype("uint32")
 PRODUCTS = {F32: F32, F16: F16, S8: S32, U8: U32}

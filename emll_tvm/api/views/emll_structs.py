@@ -2,7 +2,7 @@
 
 from ctypes import Structure, c_double, c_float, c_int32, c_int64, c_uint32, c_void_p
 
-from emll_tvm.api.structs import Sized, fields
+from emll_tvm.spec.structs import Sized, fields
 
 
 class ProductDesc(Sized):

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from emll_tvm.api.arrays import Array, as_array, number, pair, readable, whole_number
+from emll_tvm.api.arrays import as_array, number, pair, readable, whole_number
 from emll_tvm.api.elementwise import Output, dense, describe
-from emll_tvm.api.structs import COLUMN_MAJOR, Sized, fields
 from emll_tvm.api.views.view import View
 from emll_tvm.errors import UnsupportedError
+from emll_tvm.spec.structs import COLUMN_MAJOR, Sized, fields
+from emll_tvm.spec.types import Array
 
 F32, S32, U8 = map(np.dtype, ("float32", "int32", "uint8"))
 Range = tuple[float, float]

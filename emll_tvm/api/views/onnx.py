@@ -6,16 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from emll_tvm.api.arrays import (
-    Array,
-    as_array,
-    as_dtype,
-    parameter,
-    whole_number,
-)
+from emll_tvm.api.arrays import as_array, as_dtype, parameter, whole_number
 from emll_tvm.api.elementwise import Output, dense, describe
-from emll_tvm.api.structs import TYPES, Sized, fields
 from emll_tvm.api.views.view import View
+from emll_tvm.spec.structs import TYPES, Sized, fields
+from emll_tvm.spec.types import Array
 
 F32, S32, U8 = map(np.dtype, ("float32", "int32", "uint8"))
 QUANTIZED_TYPES = tuple(map(np.dtype, ("int8", "uint8", "int16", "uint16")))

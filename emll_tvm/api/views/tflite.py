@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from emll_tvm.api.arrays import (
-    Array,
     Clamp,
     as_array,
     as_dtype,
@@ -22,11 +21,12 @@ from emll_tvm.api.elementwise import Output, dense, describe
 from emll_tvm.api.gemm import F32, S8, S16, S32, U8
 from emll_tvm.api.requantize import HIGHEST_SHIFT, quantize_multiplier
 from emll_tvm.api.session import Session
-from emll_tvm.api.structs import COLUMN_MAJOR, ROUNDINGS, ROW_MAJOR, TYPES
 from emll_tvm.api.views import tflite_structs as structs
 from emll_tvm.api.views.tflite_matrix import CacheKeys, Matrix
 from emll_tvm.api.views.view import View
-from emll_tvm.devices.place import Descriptor
+from emll_tvm.places.place import Descriptor
+from emll_tvm.spec.structs import COLUMN_MAJOR, ROUNDINGS, ROW_MAJOR, TYPES
+from emll_tvm.spec.types import Array
 
 Operand = ArrayLike | Matrix
 RHS_TYPES = {F32: [F32], S8: [S8, U8, S16], U8: [S8, U8]}  # for each type of lhs

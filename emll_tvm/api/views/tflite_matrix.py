@@ -8,8 +8,9 @@ from itertools import count
 
 import numpy as np
 
-from emll_tvm.api.arrays import Array, any_array, whole_number
+from emll_tvm.api.arrays import any_array, whole_number
 from emll_tvm.api.views.tflite_structs import CACHE_POLICIES
+from emll_tvm.spec.types import Array
 
 
 @dataclass(frozen=True, eq=False)

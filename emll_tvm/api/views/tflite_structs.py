@@ -2,7 +2,7 @@
 
 from ctypes import Structure, c_double, c_float, c_int32, c_uint32, c_uint64, c_void_p
 
-from emll_tvm.api.structs import Sized, fields
+from emll_tvm.spec.structs import Sized, fields
 
 CACHE_POLICIES = {"never": 0, "if_large_speedup": 1, "always": 2}
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from emll_tvm.compiler.maps import Map
 from emll_tvm.compiler.operators import acl, emll, meta, onnx, ranges
 from emll_tvm.errors import BuildError
+from emll_tvm.spec.maps import Map
 
 MAPS: list[Map] = [*ranges.MAPS, *emll.MAPS, *acl.MAPS, *meta.MAPS, *onnx.MAPS]
 # With the products that each needs.

@@ -1,6 +1,6 @@
 """The kernels behind our view of Arm Compute Library."""
 
-from emll_tvm.compiler.maps import Map
+from emll_tvm.spec.maps import Map
 
 INPUTS = ("x1", "x2", "mul", "add")
 # After the bounds, in the order in which views/acl_add_mul_add.c sets them.

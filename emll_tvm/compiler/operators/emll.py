@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from emll_tvm.compiler.maps import Map
+from emll_tvm.spec.maps import Map
 
 
 def _quantize() -> Iterator[Map]:

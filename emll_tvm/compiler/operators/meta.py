@@ -1,6 +1,6 @@
 """The kernels behind our view of TensorFlow's meta kernels."""
 
-from emll_tvm.compiler.maps import Map
+from emll_tvm.spec.maps import Map
 
 
 def _transform(name: str, operator: str, output: str, constants: str, **inputs: str) -> Map:

@@ -1,6 +1,6 @@
 """Scans for the range of a tensor."""
 
-from emll_tvm.compiler.maps import Map
+from emll_tvm.spec.maps import Map
 
 MAPS = [
     Map(

@@ -9,7 +9,7 @@
 #include <elf.h>
 #include <sys/auxv.h>
 
-#include "../../cycle_model/cycles.h"
+#include "../../places/cycle_model/cycles.h"
 
 /* Addresses decide the sets of the model's caches, and the heap's depend on earlier requests. So
  * the operands move to an arena, aligned to more than a way of any cache. Its margins take the

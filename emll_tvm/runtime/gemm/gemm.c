@@ -61,7 +61,7 @@ emll_status emll_plan_gemm(emll_context *context, const emll_gemm_desc *gemm,
   snprintf(report.kernel, sizeof report.kernel, "emll_gemm_%s%s_%dx%d_%s_%s", path->name,
            problem.b_in_place ? "_in_place" : "", rows, path->columns,
            problem.stage == EMLL_STAGE_FUSED ? "fused" : "sums",
-           problem.b_in_place ? variant->in_place_tuning : variant->tuning);
+           problem.b_in_place ? variant->in_place_settings : variant->settings);
   const char *recipe = context->kernels.table->recipes[variant->recipe].name;
   if (problem.tuned) snprintf(report.origin, sizeof report.origin, "%s", problem.tuned->origin);
   else snprintf(report.origin, sizeof report.origin, "recipe %s", recipe);

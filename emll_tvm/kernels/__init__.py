@@ -1,0 +1,1 @@
+"""What each kernel computes and how, in TVM."""

@@ -1,0 +1,41 @@
+"""Sums along one axis of an 8-bit matrix."""
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import add
+
+from tvm import te
+from tvm.ir import Expr
+
+from emll_tvm.kernels.compute.arithmetic import wide
+
+
+def row_sums(matrix: te.Tensor, initial: Expr) -> te.Tensor:
+    """[row, column] to int32 [row]."""
+    column = te.reduce_axis((wide(0), matrix.shape[1]), "column")
+    return te.compute(
+        matrix.shape[:1], lambda row: _sum(matrix(row, column), column, initial), "sums"
+    )
+
+
+def column_sums(matrix: te.Tensor, initial: Expr) -> te.Tensor:
+    """[row, chunk, lane] to int32 [chunk, lane]."""
+    row = te.reduce_axis((wide(0), matrix.shape[0]), "row")
+    return te.compute(matrix.shape[1:], lambda *at: _sum(matrix(row, *at), row, initial), "sums")
+
+
+def grouped_column_sums(members: Sequence[te.Tensor], started: te.Tensor) -> te.Tensor:
+    """Adds each [group, chunk, lane] to `started`. For speed, a group is summed in 16 bits."""
+    group = te.reduce_axis((wide(0), members[0].shape[0]), "group")
+    half = str(members[0].dtype).replace("8", "16")
+
+    def total(*at: Expr) -> Expr:
+        terms = [member(group, *at).astype(half) for member in members]
+        return _sum(reduce(add, terms), group, started(*at))
+
+    return te.compute(started.shape, lambda chunk, lane: total(chunk, lane), "sums")
+
+
+def _sum(value: Expr, axis: Expr, initial: Expr) -> Expr:
+    total = te.comm_reducer(lambda x, y: x + y, lambda _: initial.astype("int32"))
+    return total(value.astype("int32"), axis=axis)

@@ -1,0 +1,1 @@
+"""The K loop of ARMv7, as generated assembly, and its arithmetic."""

@@ -1,0 +1,167 @@
+"""Puts a generated K loop into a kernel, as inline assembly in an LLVM function.
+
+Once that function is inlined, the tile's sums stay in registers before the loop and after it.
+"""
+
+import re
+from collections.abc import Sequence
+
+from tvm import tirx
+from tvm.ir import Expr
+from tvm.script.ir_builder import tirx as T
+
+from emll_tvm.kernels.compute.arithmetic import wide
+from emll_tvm.kernels.intrinsics.armv7.loop import Armv7Loop
+from emll_tvm.kernels.intrinsics.neon.direct_loop import DirectLoop
+from emll_tvm.kernels.intrinsics.neon.in_place_loop import InPlaceLoop
+from emll_tvm.kernels.intrinsics.neon.int4_loop import Int4Loop
+from emll_tvm.kernels.intrinsics.neon.k_loop import KLoop
+from emll_tvm.kernels.intrinsics.neon.panel_loop import PanelLoop
+from emll_tvm.kernels.intrinsics.neon.twin_loop import TwinLoop
+from emll_tvm.spec.paths import F32_S4, KernelPath
+from emll_tvm.spec.settings import Settings
+from emll_tvm.spec.types import size_of
+
+_ELEMENT = {"float32": "float", "float16": "half", "int32": "i32"}
+_UNCHANGED = ("a_stride", "b_stride", "ahead")
+
+
+def multiply_tile(
+    path: KernelPath,
+    settings: Settings,
+    rows: int,
+    steps: Expr,
+    ahead: Expr,
+    a: tirx.Buffer,
+    b: tirx.Buffer,
+    sums: tirx.Buffer,
+    *streams: tirx.Buffer,
+) -> None:
+    loop = _loop_for(path)(path, settings, rows)
+    body = _direct_body(loop) if path.direct else _panel_body(loop)
+    parameters = ", ".join(
+        f"{kind} %{name}" for name, kind in _typed(loop, _changed(loop) + _UNCHANGED).items()
+    )
+    function = [
+        f"define void @k_loop({parameters}, ptr %sums) alwaysinline {{",
+        *body,
+        "ret void",
+        "}",
+    ]
+    strides = [x.ty.strides[0] * wide(size_of(str(x.ty.dtype))) for x in (a, b)]
+    words = [x.astype(f"int{loop.word[1:]}") for x in (steps, *strides)]
+    with T.attr(0, "pragma_import_llvm", "\n".join(function)):
+        arguments = (
+            a.access_ptr("r"),
+            b.access_ptr("r"),
+            words[0],
+            *(stream.access_ptr("r") for stream in streams),
+            *words[1:],
+            ahead,
+            sums.access_ptr("rw"),
+        )
+        T.evaluate(tirx.call_extern("void", "k_loop", *arguments))
+
+
+def _loop_for(path: KernelPath) -> type[KLoop]:
+    if path.architecture == "armv7":
+        return Armv7Loop
+    if path.product == F32_S4:
+        return Int4Loop
+    if path.twin:
+        return TwinLoop
+    return DirectLoop if path.direct else InPlaceLoop if path.in_place else PanelLoop
+
+
+def _panel_body(loop: KLoop) -> list[str]:
+    sum_type = loop.path.product.sums
+    vector = f"<{16 // size_of(sum_type)} x {_ELEMENT[sum_type]}>"
+    stored = loop.rows * loop.sums_in_group // loop.path.row_group
+    into_registers, out_of_registers = _exchange(loop, vector, stored)
+    call = _call(loop, vector, loop.sum_registers, continues=True)
+    return _updating(vector, stored, [*into_registers, *call, *out_of_registers])
+
+
+def _direct_body(loop: KLoop) -> list[str]:
+    sum_type = loop.path.product.sums
+    vector = f"<{loop.path.columns} x {_ELEMENT[sum_type]}>"
+    add = "add" if sum_type == "int32" else "fadd nsz"  # so that adding to 0 folds away
+    call = _call(loop, vector, loop.sum_registers[:: loop.sums_in_group], continues=False)
+    adds = [f"%new{n} = {add} {vector} %old{n}, %out{n}" for n in range(loop.rows)]
+    return _updating(vector, loop.rows, [*call, *adds])
+
+
+def _changed(loop: KLoop) -> tuple[str, ...]:
+    return ("a0", "b0", "steps", *loop.streams)
+
+
+def _typed(loop: KLoop, names: Sequence[str]) -> dict[str, str]:
+    return {
+        name: "ptr" if name in ("a0", "b0", "ahead", *loop.streams) else loop.word for name in names
+    }
+
+
+def _updating(vector: str, count: int, lines: list[str]) -> list[str]:
+    """Loads the tile as %old0, %old1... before `lines`, and stores %new0, %new1... after them."""
+    return [
+        *(f"%at{n} = getelementptr {vector}, ptr %sums, i64 {n}" for n in range(count)),
+        *(f"%old{n} = load {vector}, ptr %at{n}, align 2" for n in range(count)),
+        *lines,
+        *(f"store {vector} %new{n}, ptr %at{n}, align 2" for n in range(count)),
+    ]
+
+
+def _call(loop: KLoop, vector: str, results: Sequence[int], *, continues: bool) -> list[str]:
+    """Defines %out0... as the registers `results`. If it `continues`, they start as %in0..."""
+    text = "\\0A".join(loop.assembly())
+    used = dict.fromkeys(re.findall(r"{(\w+)}", text))
+    written = _typed(loop, [*_changed(loop), *(name for name in used if name not in _UNCHANGED)])
+    read = _typed(loop, [name for name in _UNCHANGED if name in used])
+    numbers = {name: f"${n}" for n, name in enumerate([*written, *read], start=len(results))}
+
+    constraints = (
+        [f"=&{{{loop.bank}{n}}}" for n in results] + ["=&r"] * len(written) + ["r"] * len(read)
+    )
+    constraints += [
+        str(n) for n in range(0 if continues else len(results), len(results) + len(_changed(loop)))
+    ]
+    clobbered = [n for n in (*loop.operand_registers, *loop.sum_registers) if n not in results]
+    constraints += [*(f"~{{{loop.bank}{n}}}" for n in clobbered), "~{cc}", "~{memory}"]
+    arguments = [f"{kind} %{name}" for name, kind in read.items()]
+    arguments += [f"{vector} %in{n}" for n in range(len(results)) if continues]
+    arguments += [f"{kind} %{name}" for name, kind in _typed(loop, _changed(loop)).items()]
+    returned = "{" + ", ".join([vector] * len(results) + [*written.values()]) + "}"
+    return [
+        f'%all = call {returned} asm sideeffect "{text.format(**numbers)}",'
+        f' "{",".join(constraints)}"({", ".join(arguments)})',
+        *(f"%out{n} = extractvalue {returned} %all, {n}" for n in range(len(results))),
+    ]
+
+
+def _exchange(loop: KLoop, vector: str, stored: int) -> tuple[list[str], list[str]]:
+    """Defines %in from the row-major %old, and %new from %out.
+
+    The two orders agree, except that a register of smmla holds two columns of two rows.
+    """
+    count = len(loop.sum_registers)
+    if loop.path.row_group == 1:
+        return (
+            [f"%in{n} = bitcast {vector} %old{n} to {vector}" for n in range(count)],
+            [f"%new{n} = bitcast {vector} %out{n} to {vector}" for n in range(count)],
+        )
+
+    def halves(name: str, first: str, second: str, upper: int) -> str:
+        mask = ", ".join(f"i32 {lane + 2 * upper}" for lane in (0, 1, 4, 5))
+        return f"{name} = shufflevector {vector} {first}, {vector} {second}, <4 x i32> <{mask}>"
+
+    into, out_of, in_row = [], [], stored // loop.rows
+    for n in range(count):
+        group, pair = divmod(n, 2 * in_row)
+        top = 2 * group * in_row + pair // 2
+        bottom = top + in_row if top + in_row < stored else top
+        into.append(halves(f"%in{n}", f"%old{top}", f"%old{bottom}", pair % 2))
+    for n in range(stored):
+        row, column = divmod(n, in_row)
+        left = row // 2 * 2 * in_row + 2 * column
+        out_of.append(halves(f"%new{n}", f"%out{left}", f"%out{left + 1}", row % 2))
+    return into, out_of

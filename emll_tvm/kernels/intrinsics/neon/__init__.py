@@ -1,0 +1,1 @@
+"""The K loops of AArch64, as generated assembly, and its arithmetic."""

@@ -1,0 +1,174 @@
+"""What the generators of a tile's K loop share: loads, prefetches and the loop's skeleton.
+
+General registers appear as `{names}`, which LLVM allocates. A loop takes {a0} and {b0}, the
+strides {a_stride} and {b_stride} in bytes, {steps}, which may be 0, and {ahead}, which points to
+an emll_lookahead. It reads nothing outside its operands.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import ClassVar
+
+from emll_tvm.kernels.intrinsics.neon.ordering import LATENCY, Instruction, Kind, reorder
+from emll_tvm.spec.paths import KernelPath
+from emll_tvm.spec.settings import VECTOR_REGISTERS, Settings
+
+STAGING = ("high0", "high1", "high2", "high3")  # hold the upper halves of split loads
+_REGISTER_OF_SIZE = {1: "b", 2: "h", 4: "s", 8: "d", 16: "q"}
+
+
+@dataclass(frozen=True)
+class KLoop(ABC):
+    path: KernelPath
+    settings: Settings
+    rows: int
+    bank: ClassVar[str] = "v"  # as LLVM names the vector registers
+    word: ClassVar[str] = "i64"
+    streams: ClassVar[tuple[str, ...]] = ()  # pointers that it takes besides {a0} and {b0}
+
+    @abstractmethod
+    def assembly(self) -> list[str]: ...
+
+    @property
+    @abstractmethod
+    def sums_in_group(self) -> int:
+        """The registers that hold the sums of one group of rows."""
+
+    @property
+    @abstractmethod
+    def operand_registers(self) -> range: ...
+
+    @property
+    def row_pointers(self) -> list[str]:
+        return [f"a{group}" for group in range(self.path.row_groups(self.rows))]
+
+    @property
+    def sum_registers(self) -> range:
+        """At the top, because an operand that is read by 16-bit lane has to be in v0 to v15."""
+        count = len(self.row_pointers) * self.sums_in_group
+        return range(VECTOR_REGISTERS - count, VECTOR_REGISTERS)
+
+    def main_loop(self, body: list[Instruction], steps: int, b_advance: int = 0) -> list[str]:
+        """Repeats `body` while `steps` are left. {b0} moves on by `b_advance` after each pass."""
+        length = sum(instruction.kind is Kind.MULTIPLY for instruction in body)
+        body = self._ordered(_interleave(body, self._lookahead(length)))
+        advance, count = _closing(steps, b_advance, due=2 * length)
+        if self.settings.order == "plain":
+            loop = ["1:", *_text([*body, *advance, count]), "b.ge 1b"]
+        else:
+            # An in-order core has to load during one pass for the next. So the loop runs from the
+            # middle of a pass to the middle of the next, between a first and a last half pass.
+            head, tail = body[: len(body) // 2], body[len(body) // 2 :]
+            next_head = [replace(i, due=i.due + length, offset=i.offset + b_advance) for i in head]
+            rotated = self._ordered([*tail, *next_head, *advance, count])
+            loop = [*_text([*head, count]), "b.lt 2f", "1:", *_text(rotated), "b.ge 1b", "2:"]
+            loop += _text([*tail, *advance])
+        if self.settings.lookahead:
+            loop = ["ldp {next}, {pace}, [{ahead}]", *loop, "str {next}, [{ahead}]"]
+        return _while_left(steps, loop)
+
+    def remainder_loop(self, body: list[Instruction], steps: int, b_advance: int = 0) -> list[str]:
+        advance, count = _closing(steps, b_advance, due=len(body))
+        return _while_left(
+            steps, ["1:", *_text(self._ordered([*body, *advance, count])), "b.ge 1b"]
+        )
+
+    def _lookahead(self, length: int) -> Iterator[Instruction]:
+        for n in range(self.settings.lookahead):
+            due = length * n // self.settings.lookahead + 1
+            yield Instruction(Kind.SCALAR_LOAD, "prfm pldl2keep, [{next}]", due, ("next",))
+            yield Instruction(Kind.POINTER, "add {next}, {next}, {pace}", due + 2, advances="next")
+
+    def _ordered(self, program: list[Instruction]) -> list[Instruction]:
+        return program if self.settings.order == "plain" else reorder(program, self.settings.order)
+
+
+def spread(pointers: list[str], stride: str) -> list[str]:
+    """Sets each pointer after the first one stride further on."""
+    return [
+        f"add {{{later}}}, {{{earlier}}}, {{{stride}}}" for earlier, later in pairwise(pointers)
+    ]
+
+
+def load_vector(
+    register: int,
+    pointer: str,
+    size: int,
+    due: int,
+    *,
+    offset: int | None = None,
+    high: str | None = None,
+    widen: str | None = None,
+    advance: int = 0,
+) -> list[Instruction]:
+    """Fills a register for the multiply `due`, from `offset`, or else advancing the pointer by
+    `advance` or the size.
+
+    With `high` the load is split, and its upper half passes through that general register.
+    """
+    vector, after = f"v{register}", []
+    if widen:
+        after.append(widen_half(widen, register, register, due, upper=False))
+        due = after[0].due
+    if high:
+        due -= LATENCY[Kind.INSERT]
+        text = f"ins {vector}.d[1], {{{high}}}"
+        after.insert(0, Instruction(Kind.INSERT, text, due, (vector, high), (vector,)))
+
+    def load(kind: Kind, into: str, text: str, at: int = 0) -> Instruction:
+        return Instruction(kind, text, due - LATENCY[kind], (pointer,), (into,), offset=at)
+
+    loaded = 8 if high else size
+    kind = Kind.WHOLE_LOAD if loaded == 16 else Kind.HALF_LOAD
+    low, base = f"ldr {_REGISTER_OF_SIZE[loaded]}{register}", f"{{{pointer}}}"
+    if offset is None:
+        lower = replace(
+            load(kind, vector, f"{low}, [{base}], #{advance or size}"), advances=pointer
+        )
+        upper_address = f"[{base}, #8]"
+    else:
+        upper_address = f"[{base}, #{{offset}}]"
+        lower = load(kind, vector, f"{low}, {upper_address}", offset)
+    if not high:
+        return [lower, *after]
+    upper = load(Kind.SCALAR_LOAD, high, f"ldr {{{high}}}, {upper_address}", (offset or 0) + 8)
+    return [upper, lower, *after]
+
+
+def widen_half(template: str, register: int, raw: int, due: int, *, upper: bool) -> Instruction:
+    names = ("2", "16b", "8h") if upper else ("", "8b", "4h")
+    fields = dict(zip(("half", "bytes", "halfwords"), names, strict=True))
+    text = template.format(b=f"v{register}", raw=f"v{raw}", **fields)
+    return Instruction(Kind.WIDEN, text, due - LATENCY[Kind.WIDEN], (f"v{raw}",), (f"v{register}",))
+
+
+def multiply(template: str, total: int, a: int, b: int, due: int, lane: int = 0) -> Instruction:
+    text = template.format(sum=f"v{total}", a=f"v{a}", b=f"v{b}", lane=lane)
+    return Instruction(Kind.MULTIPLY, text, due, (f"v{a}", f"v{b}"), (f"v{total}",))
+
+
+def _interleave(body: list[Instruction], extras: Iterable[Instruction]) -> list[Instruction]:
+    """Puts each extra before the multiply at which it is due."""
+    waiting, merged = list(extras), []
+    for instruction in body:
+        while waiting and instruction.kind is Kind.MULTIPLY and waiting[0].due <= instruction.due:
+            merged.append(waiting.pop(0))
+        merged.append(instruction)
+    return merged + waiting
+
+
+def _closing(steps: int, b_advance: int, due: int) -> tuple[list[Instruction], Instruction]:
+    advance = Instruction(Kind.POINTER, f"add {{b0}}, {{b0}}, #{b_advance}", due, advances="b0")
+    count = Instruction(Kind.POINTER, f"subs {{steps}}, {{steps}}, #{steps}", due)
+    return [advance] if b_advance else [], count
+
+
+def _while_left(steps: int, loop: list[str]) -> list[str]:
+    enter = [f"subs {{steps}}, {{steps}}, #{steps}", "b.lt 3f"]
+    return [*enter, *loop, "3:", f"adds {{steps}}, {{steps}}, #{steps}", "b.eq 9f"]
+
+
+def _text(program: list[Instruction]) -> list[str]:
+    return [i.text.replace("{offset}", str(i.offset)) for i in program]

@@ -1,0 +1,103 @@
+"""A tile's K loop for x86-64 hosts. These cores reorder well, so LLVM's order will do."""
+
+from tvm import tirx
+from tvm.ir import Expr
+from tvm.script.ir_builder import tirx as T
+
+from emll_tvm.kernels.compute.arithmetic import wide
+from emll_tvm.spec.paths import KernelPath
+from emll_tvm.spec.settings import Settings
+
+_PAIRWISE_MULTIPLY = {32: "llvm.x86.avx2.pmadd.wd", 64: "llvm.x86.avx512.pmaddw.d.512"}
+
+
+def multiply_tile(
+    path: KernelPath,
+    settings: Settings,
+    rows: int,
+    steps: Expr,
+    ahead: Expr,
+    a: tirx.Buffer,
+    b: tirx.Buffer,
+    sums: tirx.Buffer,
+) -> None:
+    lanes, zero = path.vector_bytes // 4, wide(0)
+    operand_vector = f"{path.a_type}x{lanes * path.depth}"
+
+    def weights(step: Expr, column: int) -> Expr:
+        stored = b.vload([step, wide(column), zero], f"{path.product.weights}x{lanes * path.depth}")
+        return T.Bind(stored.astype(operand_vector))
+
+    def repeated(step: Expr, row: int) -> Expr:
+        at = [wide(row), step, zero, zero]
+        if path.depth == 1:
+            return T.Bind(tirx.Broadcast(a[tuple(at)], lanes))
+        pair = tirx.reinterpret("int32", a.vload(at, "int16x2"))
+        return T.Bind(tirx.reinterpret(operand_vector, tirx.Broadcast(pair, lanes)))
+
+    def emit(step: Expr) -> None:
+        vectors = {column: weights(step, column) for column in range(0, path.columns, lanes)}
+        for row in range(rows):
+            x = repeated(step, row)
+            for column, y in vectors.items():
+                at = [wide(row), zero, tirx.Ramp(wide(column), wide(1), lanes)]
+                T.buffer_store(sums, _multiply_add(path, sums[tuple(at)], x, y), at)
+
+    unroll = wide(settings.unroll)
+    with T.serial(zero, steps // unroll) as outer:
+        for inner in range(settings.unroll):
+            emit(outer * unroll + wide(inner))
+    with T.serial(zero, steps % unroll) as rest:
+        emit(steps // unroll * unroll + rest)
+
+
+def multiply_direct(
+    path: KernelPath,
+    settings: Settings,
+    rows: int,
+    k: Expr,
+    ahead: Expr,
+    a: tirx.Buffer,
+    b: tirx.Buffer,
+    sums: tirx.Buffer,
+) -> None:
+    sum_type, lanes, zero = path.product.sums, path.vector_bytes // 4, wide(0)
+    length = 2 * lanes if sum_type == "int32" else lanes
+    tile = [(wide(row), wide(column)) for row in range(rows) for column in range(path.columns)]
+    partial = T.alloc_buffer((wide(rows), wide(path.columns)), f"{sum_type}x{lanes}")
+
+    def vector(matrix: tirx.Buffer, line: Expr, step: Expr) -> Expr:
+        stored = matrix.vload([line, step * wide(length)], f"{matrix.ty.dtype}x{length}")
+        return stored.astype(f"{path.a_type}x{length}")
+
+    for at in tile:
+        T.buffer_store(partial, tirx.Broadcast(tirx.const(0, sum_type), lanes), list(at))
+    with T.serial(zero, k // wide(length)) as step:
+        for row, column in tile:
+            x, y = vector(a, row, step), vector(b, column, step)
+            T.buffer_store(partial, _multiply_add(path, partial[row, column], x, y), [row, column])
+    for row, column in tile:
+        total = sums[row, zero, column] + _add_lanes(partial[row, column], lanes)
+        T.buffer_store(sums, total, [row, zero, column])
+    with T.serial(zero, k % wide(length)) as rest:
+        along = k // wide(length) * wide(length) + rest
+        for row, column in tile:
+            product = a[row, along].astype(sum_type) * b[column, along].astype(sum_type)
+            T.buffer_store(sums, sums[row, zero, column] + product, [row, zero, column])
+
+
+def _multiply_add(path: KernelPath, total: Expr, x: Expr, y: Expr) -> Expr:
+    vector = f"{path.product.sums}x{path.vector_bytes // 4}"
+    if path.product.sums == "int32":
+        return total + tirx.call_llvm_pure_intrin(
+            vector, _PAIRWISE_MULTIPLY[path.vector_bytes], x, y
+        )
+    return tirx.call_llvm_pure_intrin(vector, "llvm.fmuladd", x, y, total)
+
+
+def _add_lanes(vector: Expr, lanes: int) -> Expr:
+    while lanes := lanes // 2:
+        whole = T.Bind(vector)
+        low, high = (tirx.Shuffle([whole], list(range(n, n + lanes))) for n in (0, lanes))
+        vector = low + high
+    return vector

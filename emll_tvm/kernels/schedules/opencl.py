@@ -1,0 +1,150 @@
+"""The OpenCL kernels. runtime/gpu/product.c passes their parameters in this order."""
+
+from typing import Any
+
+from tvm import s_tir, te, tirx
+from tvm.ir import Expr
+
+from emll_tvm.kernels.compute import output_stages
+from emll_tvm.kernels.compute.arithmetic import signed, unsigned, wide
+from emll_tvm.kernels.compute.gemm import multiply
+from emll_tvm.kernels.intrinsics.opencl import OpenClArithmetic, register_step
+from emll_tvm.kernels.schedules.function import CFunction, Pointer, Strided
+from emll_tvm.spec.gpu_plans import PADDING, STEP, GpuPlan
+from emll_tvm.spec.structs import ROUNDINGS
+
+WORK_DIMENSION = "work_dimension"  # marks a loop that `spread` has given to work items
+
+
+def spread(schedule: s_tir.Schedule, *loops: Any) -> None:
+    """Gives each pass of these loops to a work item, with the first loop in dimension 0.
+
+    Unlike `Schedule.bind`, it leaves the size of a work group to the launch.
+    """
+    for dimension, loop in enumerate(loops):
+        schedule.annotate(loop, WORK_DIMENSION, dimension)
+
+
+def reshape(f: CFunction) -> None:
+    """Rows of a, or columns of b, into [lines / PADDING, step, line, STEP] of signed bytes."""
+    source, target = f.pointer("source", "uint8"), f.pointer("target", "int8", written=True)
+    lines, k, line_stride, k_stride, flip = map(
+        f.integer, ("lines", "k", "line_stride", "k_stride", "flip")
+    )
+    panels, steps = f.integer("panels"), f.integer("steps")
+    matrix = f.tensor((lines, k), Strided(source, (line_stride, k_stride)))
+
+    def element(panel: Expr, step: Expr, inner: Expr, within: Expr) -> Expr:
+        line, along = panel * PADDING + inner, step * STEP + within
+        value = tirx.reinterpret(
+            "int8", (matrix[line, along].astype("int64") ^ flip).astype("uint8")
+        )
+        return tirx.if_then_else(tirx.all(line < lines, along < k), value, tirx.const(0, "int8"))
+
+    reshaped = te.compute((panels, steps, wide(PADDING), wide(STEP)), element, "reshaped")
+    schedule = f.part((reshaped, _lines(target, steps)))
+    panel, step, inner, within = schedule.get_loops("reshaped")
+    spread(schedule, inner, step, panel)
+    schedule.unroll(within)
+
+
+def sum_lines(f: CFunction) -> None:
+    """The sums of a reshaped operand's rows or columns."""
+    source, target = f.pointer("source", "int8"), f.pointer("target", "int32", written=True)
+    panels, steps = f.integer("panels"), f.integer("steps")
+    reshaped = f.tensor((panels, steps, PADDING, STEP), _lines(source, steps))
+    step, within = (te.reduce_axis((wide(0), wide(n)), "along") for n in (steps, STEP))
+    sums = te.compute(
+        (panels, wide(PADDING)),
+        lambda panel, inner: te.sum(
+            reshaped[panel, step, inner, within].astype("int32"), [step, within]
+        ),
+        "sums",
+    )
+    schedule = f.part((sums, Strided(target, (PADDING, 1))))
+    kept = schedule.cache_write("sums", 0, "local")
+    panel, inner, along, last = schedule.get_loops("sums")
+    schedule.reverse_compute_at(kept, inner)
+    spread(schedule, inner, panel)
+    schedule.decompose_reduction("sums", along)
+    schedule.unroll(last)
+
+
+def gemm(f: CFunction, plan: GpuPlan | None, dtype: str) -> None:
+    """c = stage(a * b + the zero points' terms + bias). With no plan, a work item makes one result.
+
+    `columns` holds four arrays of a value for each column: the bias, b's zero points, the
+    multipliers and the shifts.
+    """
+    a, b = f.pointer("a", "int8"), f.pointer("b", "int8")
+    row_sums, column_sums = f.pointer("row_sums", "int32"), f.pointer("column_sums", "int32")
+    columns, c = f.pointer("columns", "int32"), f.pointer("c", dtype, written=True)
+    strips, panels, steps = map(f.integer, ("strips", "panels", "steps"))
+    row_stride, column_stride, k, rounding = map(
+        f.integer, ("row_stride", "column_stride", "k", "rounding")
+    )
+    a_zero_point, low, high, c_zero_point, offset = (
+        f.integer(name).astype("int32")
+        for name in ("a_zero_point", "low", "high", "c_zero_point", "offset")
+    )
+
+    tile = (strips, PADDING, panels, PADDING)
+    strides = (steps * PADDING * STEP, STEP, PADDING * STEP, STEP, 1)
+    left = f.tensor((strips, PADDING, steps, 1, STEP), Strided(a, strides))
+    right = f.tensor((panels, steps, PADDING, STEP), _lines(b, steps))
+    by_column = (PADDING, 1)
+    sums = multiply(left, right, f.tensor(tile, Strided(columns, (0, 0, *by_column))))
+    row_sum = f.tensor((strips, PADDING), Strided(row_sums, by_column))
+    column_sum = f.tensor((panels, PADDING), Strided(column_sums, by_column))
+    b_zero_point, multiplier, shift = (
+        f.tensor((panels, PADDING), Strided(columns, by_column, n * panels * PADDING))
+        for n in (1, 2, 3)
+    )
+
+    def total(*at: Expr) -> Expr:
+        """As subtract_outer_product has it for the CPU."""
+        a_zero, b_zero = unsigned(a_zero_point), unsigned(b_zero_point(*at[2:]))
+        row_term = b_zero * (unsigned(row_sum(*at[:2])) - k.astype("uint32") * a_zero)
+        return signed(unsigned(sums(*at)) - a_zero * unsigned(column_sum(*at[2:])) - row_term)
+
+    totals = te.compute(sums.shape, total, "totals")
+
+    def finish(*at: Expr) -> Expr:
+        if dtype == "int32":
+            return output_stages.clamp(totals(*at), low, high)
+        operands = (OpenClArithmetic(), totals(*at), multiplier(*at[2:]), shift(*at[2:]), offset)
+        scaled = tirx.const(0, "int32")
+        for name, code in ROUNDINGS.items():
+            scale = getattr(output_stages, f"scale_{name}")
+            scaled = tirx.if_then_else(rounding == code, scale(*operands), scaled)
+        return output_stages.narrow(scaled, low, high, c_zero_point, dtype)
+
+    view = Strided(c, (PADDING * row_stride, row_stride, PADDING * column_stride, column_stride))
+    _schedule_gemm(f.part((te.compute(sums.shape, finish, "result"), view)), plan)
+
+
+def _schedule_gemm(schedule: s_tir.Schedule, plan: GpuPlan | None) -> None:
+    strip, row, panel, column = schedule.get_loops("result")
+    rows, columns = (plan.rows, plan.columns) if plan else (1, 1)
+    tile_row, row = schedule.split(row, [None, rows])
+    tile_column, column = schedule.split(column, [None, columns])
+    schedule.reorder(strip, tile_row, panel, tile_column, row, column)
+    for block in ("totals", "sums"):
+        schedule.compute_at(block, tile_column)
+        schedule.set_scope(block, 0, "local")
+    spread(schedule, schedule.fuse(panel, tile_column), schedule.fuse(strip, tile_row))
+    if not plan:
+        return
+    *_, row, column, step, _ = schedule.get_loops("sums")
+    schedule.reorder(step, row, column)
+    starting = schedule.decompose_reduction("sums", step)
+    schedule.tensorize(row, register_step(plan), preserve_unit_iters=False)
+    # With constant indices alone, a driver can keep the sums in registers.
+    for block in (starting, "totals"):
+        *_, row, column = schedule.get_loops(block)
+        schedule.unroll(row)
+        schedule.vectorize(column)
+
+
+def _lines(pointer: Pointer, steps: Expr) -> Strided:
+    return Strided(pointer, (steps * PADDING * STEP, PADDING * STEP, STEP, 1))

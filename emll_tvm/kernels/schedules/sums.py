@@ -1,0 +1,54 @@
+"""Kernels that sum the rows or the columns of an 8-bit matrix."""
+
+from tvm import te
+from tvm.ir import Expr
+
+from emll_tvm.kernels.compute.sums import column_sums, grouped_column_sums, row_sums
+from emll_tvm.kernels.schedules.columns import Span, spans
+from emll_tvm.kernels.schedules.function import CFunction, Pointer, Strided
+from emll_tvm.kernels.schedules.prefetch import prefetch
+
+GROUP = 16  # rows for each load and store of the sums
+LANES = 64  # a cache line of each row
+PREFETCH = 128  # a core's own prefetcher does not follow that many rows
+
+
+def sum_rows(f: CFunction, dtype: str) -> None:
+    """emll_sum_kernel. Integer sums may be reordered, so LLVM vectorizes this loop itself."""
+    source, stride, sums, rows, columns, initial = _parameters(f, dtype)
+    matrix = f.tensor((rows, columns), Strided(source, (stride, 1)))
+    schedule = f.part((row_sums(matrix, initial), Strided(sums, (1,))))
+    schedule.decompose_reduction("sums", schedule.get_loops("sums")[1])
+
+
+def sum_columns(f: CFunction, dtype: str) -> None:
+    """emll_sum_kernel. It walks the matrix in memory's order; the sums stay in the cache."""
+    source, stride, sums, rows, columns, initial = _parameters(f, dtype)
+    groups, odd = rows // GROUP, rows % GROUP
+    for span in spans(f, odd, columns):
+        _accumulate(span, column_sums(span.matrix(source, stride), initial), sums)
+    for span in spans(f, groups, columns, LANES, PREFETCH):
+        members = [span.matrix(source + (odd + n) * stride, GROUP * stride) for n in range(GROUP)]
+        started = f.tensor((span.chunks, span.lanes), Strided(sums, (span.lanes, 1), span.first))
+        _accumulate(span, grouped_column_sums(members, started), sums)
+
+
+def _accumulate(span: Span, result: te.Tensor, sums: Pointer) -> None:
+    schedule = span.f.part((result, Strided(sums, (span.lanes, 1), span.first)))
+    chunk, lane, row = schedule.get_loops("sums")
+    schedule.reorder(row, chunk, lane)
+    if span.vectorized:
+        schedule.vectorize(lane)
+    schedule.decompose_reduction("sums", row)
+    prefetch(schedule, chunk, span.prefetch)
+
+
+def _parameters(f: CFunction, dtype: str) -> tuple[Pointer, Expr, Pointer, Expr, Expr, Expr]:
+    return (
+        f.pointer("source", dtype),
+        f.integer("source_stride"),
+        f.pointer("sums", "int32", written=True),
+        f.integer("rows"),
+        f.integer("columns"),
+        f.integer("initial"),
+    )

@@ -1,0 +1,138 @@
+"""This computer. ctypes passes the arrays' own memory, and releases the GIL during a call."""
+
+import ctypes
+import os
+import platform
+import subprocess
+import sys
+from ctypes import Structure, addressof, byref, c_char_p, c_size_t, c_void_p
+from dataclasses import replace
+from pathlib import Path
+from struct import Struct
+from typing import Any
+
+from emll_tvm.errors import PackError, UnsupportedError
+from emll_tvm.places.agent import Agent, agent_file
+from emll_tvm.places.binaries import require_whole
+from emll_tvm.places.description import SURVEY, Description, parse_survey
+from emll_tvm.places.place import Argument, Descriptor, Prepared, failure
+from emll_tvm.spec.manifest import Manifest
+from emll_tvm.spec.types import Array
+
+_POINTER_BYTES = ctypes.sizeof(c_void_p)
+_DATA_OFFSET = object.__basicsize__  # PyArrayObject's first field after PyObject_HEAD
+_VOID_FUNCTIONS = ("emll_destroy", "emll_free", "emll_close")
+_word_at = c_size_t.from_address
+_store_pointer = Struct("P").pack_into
+_loaded_files: dict[Path, list[int]] = {}
+
+
+def host_architecture() -> str:
+    """That of this Python, which may have 32 bits on a kernel of 64."""
+    machine = platform.machine()
+    if machine in ("aarch64", "armv7l", "armv8l"):
+        return "arm64" if _POINTER_BYTES == 8 else "armv7"
+    return {"x86_64": "x86-64"}.get(machine, machine)
+
+
+def host_os() -> str:
+    return "android" if hasattr(sys, "getandroidapilevel") else "linux"
+
+
+def describe_local() -> Description:
+    survey = subprocess.run(["sh", "-c", SURVEY], capture_output=True, text=True, check=False)
+    return replace(parse_survey("local", survey.stdout), architecture=host_architecture())
+
+
+def open_local(manifest: Manifest, gpu: bool = False) -> Agent:
+    _require_native(manifest)
+    return Agent("local", [str(agent_file(manifest, runs_here=True, gpu=gpu))], _POINTER_BYTES)
+
+
+def _require_native(manifest: Manifest) -> None:
+    if manifest.os != host_os():
+        raise PackError(
+            f"{manifest.folder} was built for {manifest.os}, and this computer runs "
+            f"{host_os()}: run it on qemu:max, or build it with --os {host_os()}"
+        )
+    if manifest.architecture != host_architecture():
+        raise PackError(
+            f"{manifest.folder} was built for {manifest.device}, and this computer is "
+            f"{host_architecture()}: run it on qemu:max, or build for the device host"
+        )
+
+
+class Local:
+    def __init__(self, manifest: Manifest) -> None:
+        _require_native(manifest)
+        if sys.implementation.name != "cpython":  # where alone id() is an address
+            raise PackError(f"a pack loads into CPython, and this is {sys.implementation.name}")
+        runtime, kernels = map(manifest.shared_library, ("libemll.so", "libemll_kernels.so"))
+        require_whole(runtime, manifest.architecture)  # which checks the kernels in turn
+        self.kernels: bytes | None = os.fsencode(_unique_name(kernels))
+        try:
+            self._library = ctypes.CDLL(_unique_name(runtime))
+            self._library.emll_last_error.restype = c_char_p
+        except (OSError, AttributeError) as error:
+            raise PackError(f"cannot load the pack {manifest.folder}: {error}") from None
+
+    def call(self, function: str, *arguments: Argument) -> None:
+        status = self._function(function)(*map(_pointer, arguments))
+        if status and not function.startswith(_VOID_FUNCTIONS):
+            raise failure(status, self._library.emll_last_error())
+
+    def prepare(
+        self, function: str, context: int, descriptor: Descriptor, source: int, target: int
+    ) -> Prepared:
+        c_function, handle = self._function(function), c_void_p(context)
+        _fill_pointers(descriptor)
+
+        def call(struct: Structure, read: Array, written: Array) -> None:
+            _store_pointer(struct, source, _address(read))
+            _store_pointer(struct, target, _address(written))
+            if status := c_function(handle, byref(struct)):
+                raise failure(status, self._library.emll_last_error())
+
+        return call
+
+    def close(self) -> None:
+        pass
+
+    def _function(self, name: str) -> Any:
+        try:
+            return getattr(self._library, name)
+        except AttributeError:
+            raise UnsupportedError(f"this pack is too old to have {name}: build it again") from None
+
+
+def _pointer(argument: Argument) -> object:
+    if isinstance(argument, int):
+        return c_void_p(argument)
+    if not isinstance(argument, Descriptor):
+        return byref(argument)
+    _fill_pointers(argument)
+    return byref(argument.struct)
+
+
+def _fill_pointers(descriptor: Descriptor) -> None:
+    for offset, array, _ in descriptor.links:
+        _store_pointer(descriptor.struct, offset, _address(array))
+    for offset, inner in descriptor.nested:
+        _fill_pointers(inner)
+        _store_pointer(descriptor.struct, offset, addressof(inner.struct))
+
+
+def _address(array: Array) -> int:
+    """array.ctypes.data in a sixth of the time, which would be half of a small layer's call.
+
+    This reads what PyArray_DATA does. Compiled extensions inline that, so numpy cannot move it.
+    """
+    return _word_at(id(array) + _DATA_OFFSET).value
+
+
+def _unique_name(library: Path) -> str:
+    """dlopen knows a library by its name, so a rebuilt one needs another spelling of its path."""
+    files, inode = _loaded_files.setdefault(library, []), library.stat().st_ino
+    if inode not in files:
+        files.append(inode)
+    return f"{library.parent}/{'./' * files.index(inode)}{library.name}"

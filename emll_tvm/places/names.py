@@ -1,0 +1,89 @@
+"""From the name of a place to the place."""
+
+from emll_tvm.errors import PlaceError
+from emll_tvm.places.adb import adb_shell
+from emll_tvm.places.addresses import parse_address
+from emll_tvm.places.agent import Agent
+from emll_tvm.places.description import Description
+from emll_tvm.places.local import Local, describe_local, host_architecture, host_os, open_local
+from emll_tvm.places.modelled import describe_model, models_at_once, open_model
+from emll_tvm.places.place import Place
+from emll_tvm.places.qemu import open_qemu
+from emll_tvm.places.rpc import RpcAgent, describe_rpc, free_devices
+from emll_tvm.places.shell import PushedAgent
+from emll_tvm.places.ssh import ssh_shell
+from emll_tvm.spec.manifest import Manifest
+
+
+def open_place(manifest: Manifest, name: str, gpu: bool = False) -> Place:
+    """`gpu` asks for a place that can load the device's OpenCL driver."""
+    return Local(manifest) if _split(name) == ("local", "") else open_agent(manifest, name, gpu)
+
+
+def open_agent(manifest: Manifest, name: str, gpu: bool = False) -> Agent:
+    """Never in this process, so a kernel that crashes or hangs costs only a PlaceError."""
+    if gpu and is_emulated(name):
+        raise PlaceError(f"{name} is an emulator, which has no GPU: use a phone or a board")
+    match _split(name):
+        case "local", "":
+            return open_local(manifest, gpu)
+        case "model", core:
+            return open_model(manifest, core)
+        case "qemu", cpu:
+            return open_qemu(manifest, cpu.lower() or "max")
+        case "adb", serial:
+            return PushedAgent(adb_shell(serial), manifest, gpu)
+        case "ssh", detail:
+            return PushedAgent(ssh_shell(parse_address("ssh", detail)), manifest, gpu)
+        case "rpc" | "tracker" as kind, detail:
+            return RpcAgent(parse_address(kind, detail), manifest)
+    raise _unknown(name)
+
+
+def describe(name: str) -> Description:
+    """TVM RPC cannot tell: it gives no architecture, features or clusters."""
+    match _split(name):
+        case "local", "":
+            return describe_local()
+        case "model", core:
+            return describe_model(core)
+        case "qemu", _:
+            raise ValueError(f"{name} is an emulator, with no cores of its own to describe")
+        case "adb", serial:
+            return adb_shell(serial).describe()
+        case "ssh", detail:
+            return ssh_shell(parse_address("ssh", detail)).describe()
+        case "rpc" | "tracker" as kind, detail:
+            return describe_rpc(parse_address(kind, detail))
+    raise _unknown(name)
+
+
+def places_at(name: str) -> int:
+    """How many places of this name can be open at once, each on a device of its own."""
+    match _split(name):
+        case "model", _:
+            return models_at_once()
+        case "tracker", detail:
+            return max(1, free_devices(parse_address("tracker", detail)))
+    return 1
+
+
+def is_emulated(name: str) -> bool:
+    return _split(name)[0] in ("qemu", "model")
+
+
+def default_place(manifest: Manifest) -> str:
+    runs_here = (manifest.architecture, manifest.os) == (host_architecture(), host_os())
+    return "local" if runs_here else "qemu:max"
+
+
+def _split(name: str) -> tuple[str, str]:
+    kind, _, detail = name.strip().partition(":")
+    return kind.lower(), detail
+
+
+def _unknown(name: str) -> ValueError:
+    return ValueError(
+        f"on is {name!r}; the places are local, qemu:CPU, model:CORE, adb[:SERIAL], ssh://HOST, "
+        "rpc://HOST:PORT and tracker://HOST:PORT/KEY"
+    )

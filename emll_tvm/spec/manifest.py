@@ -1,0 +1,111 @@
+"""Reads a pack's manifest.json, which compiler/build.py writes."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from emll_tvm.errors import PackError
+
+FORMAT = "emll-pack"
+FORMAT_VERSION = 1
+GPU_AGENT = "bin/emll-agent-gpu"
+GPU_TABLE = "opencl/table.c"
+_ANDROID_ABIS = {"arm64": "arm64-v8a", "armv7": "armeabi-v7a"}
+
+
+def shared_folder(architecture: str, os: str) -> str:
+    """Where a pack keeps its shared libraries."""
+    return f"jniLibs/{_ANDROID_ABIS[architecture]}" if os == "android" else "lib"
+
+
+def opencl_file(kernel: str) -> str:
+    return f"opencl/{kernel}.cl"
+
+
+@dataclass(frozen=True)
+class ListedVariant:
+    """One recipe's GEMM kernels for one instruction."""
+
+    recipe: str
+    path: str
+    product: str
+    features: list[str]
+    rows: int
+    columns: int
+    direct: bool
+    tuning: str
+
+
+@dataclass(frozen=True)
+class Manifest:
+    folder: Path
+    built_by: str
+    device: str
+    architecture: str
+    features: list[str]  # that the CPU must have
+    operators: list[str]
+    recipes: dict[str, str]  # the text of each
+    variants: list[ListedVariant]
+    plans: list[dict[str, Any]]  # each tuned one: its record in a log, and its "origin"
+    kernels: list[str]
+    files: list[str]  # that the build wrote, and so may replace
+    os: str = "linux"
+    gpu_kernels: list[str] = field(default_factory=list)
+    gpu_plans: list[dict[str, Any]] = field(default_factory=list)  # as `plans`
+
+    def file(self, name: str) -> Path:
+        path = self.folder / name
+        if not path.is_file():
+            raise PackError(f"the pack {self.folder} has lost {name}: build or copy it again")
+        return path
+
+    def shared_library(self, name: str) -> Path:
+        return self.file(f"{shared_folder(self.architecture, self.os)}/{name}")
+
+    def opencl_source(self, kernel: str) -> str:
+        return self.file(opencl_file(kernel)).read_text()
+
+
+def read_manifest(folder: Path) -> Manifest:
+    fields = _read_fields(folder)
+    version = fields.pop("version", None)
+    if version != FORMAT_VERSION:
+        raise PackError(
+            f"{folder} is a pack of version {version}, and this release reads version "
+            f"{FORMAT_VERSION}: upgrade emll-tvm, or use the loader in the pack's python/ folder"
+        )
+    try:
+        variants = [ListedVariant(**variant) for variant in fields.pop("variants")]
+        return Manifest(folder.resolve(), variants=variants, **fields)
+    except (KeyError, TypeError) as error:
+        raise PackError(f"{folder / 'manifest.json'} is damaged: {error}") from None
+
+
+def listed_files(folder: Path) -> set[str]:
+    """Of a pack of any version."""
+    return set(_read_fields(folder).get("files", ())) if is_pack(folder) else set()
+
+
+def is_pack(folder: Path) -> bool:
+    try:
+        _read_fields(folder)
+    except PackError:
+        return False
+    return True
+
+
+def _read_fields(folder: Path) -> dict[str, Any]:
+    file = folder / "manifest.json"
+    try:
+        fields = json.loads(file.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        problem = "has no manifest.json" if folder.is_dir() else "is not a folder"
+        raise PackError(
+            f"no pack at {folder}, which {problem}: make one with emll-tvm build"
+        ) from None
+    except (OSError, ValueError) as error:
+        raise PackError(f"cannot read {file}: {error}") from None
+    if not isinstance(fields, dict) or fields.pop("format", None) != FORMAT:
+        raise PackError(f"{file} is not the manifest of a kernel pack")
+    return fields

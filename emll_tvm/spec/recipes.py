@@ -1,0 +1,95 @@
+"""Reads the recipes in schedules/."""
+
+import tomllib
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from emll_tvm.errors import BuildError
+from emll_tvm.spec.paths import PATHS
+from emll_tvm.spec.settings import Settings
+
+RECIPE_VERSION = 1
+MAX_BUDGET_KIB = 512  # the scratch that the runtime has for a block of weights
+# What each feature asks of LLVM; the runtime's cpu.c tests the CPU for the same.
+FEATURES = {
+    "fp16": ["+fullfp16"],
+    "dotprod": ["+dotprod"],
+    "i8mm": ["+i8mm"],
+    "avx2": ["+avx2", "+fma", "+f16c"],
+    "avx512": ["+avx512f", "+avx512dq", "+avx512bw", "+avx512vl"],
+    "neon": ["+neon"],
+    "vfpv4": ["+vfp4", "+fp16"],  # with fused multiply-add, and conversions of fp16
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    architecture: str
+    features: tuple[str, ...]
+    cores: dict[str, list[int]]  # each device that it serves, with the IDs that such cores report
+    tile_kib: int
+    weights_kib: int
+    settings: dict[str, Settings]  # by the name of the path
+    text: str
+    peaks: dict[str, dict[str, float]]  # multiply-accumulates a cycle, by core and arithmetic
+
+    @property
+    def in_order(self) -> bool:
+        return any(settings.order != "plain" for settings in self.settings.values())
+
+
+def parse_recipe(name: str, text: str) -> Recipe:
+    try:
+        table = tomllib.loads(text)
+        if table["version"] != RECIPE_VERSION:
+            raise ValueError(f"it has version {table['version']}, and we read {RECIPE_VERSION}")
+        recipe = Recipe(
+            name,
+            table["architecture"],
+            tuple(table["features"]),
+            table.get("cores", {}),
+            settings={path: Settings(**choices) for path, choices in table["kernels"].items()},
+            text=text,
+            peaks=table.get("peaks", {}),
+            **table["blocks"],
+        )
+        _validate(recipe)
+    except KeyError as missing:
+        raise BuildError(f"the recipe {name} has no {missing}") from None
+    except (TypeError, ValueError) as problem:
+        raise BuildError(f"the recipe {name} is wrong: {problem}") from None
+    return recipe
+
+
+def _validate(recipe: Recipe) -> None:
+    if unknown := set(recipe.features) - FEATURES.keys():
+        raise ValueError(f"{min(unknown)} is no feature; there are {', '.join(FEATURES)}")
+    if unknown := recipe.peaks.keys() - recipe.cores.keys():
+        raise ValueError(f"{min(unknown)} is in [peaks], but not in [cores]")
+    if not all(16 <= kib <= MAX_BUDGET_KIB for kib in (recipe.tile_kib, recipe.weights_kib)):
+        raise ValueError(f"tile_kib and weights_kib must be from 16 to {MAX_BUDGET_KIB}")
+    for name, settings in recipe.settings.items():
+        if name not in PATHS:
+            raise ValueError(f"{name} is no path; there are {', '.join(PATHS)}")
+        if PATHS[name].architecture != recipe.architecture:
+            raise ValueError(f"{name} is not for {recipe.architecture}")
+        if missing := set(PATHS[name].features) - set(recipe.features):
+            raise ValueError(f"{name} needs the feature {min(missing)}")
+        try:
+            settings.validate(PATHS[name])
+        except ValueError as problem:
+            raise ValueError(f"in {name}, {problem}") from None
+
+
+def data_folder(name: str) -> Path:
+    """schedules/ or tuning_logs/: inside the package in a wheel, and beside it in a checkout."""
+    package = Path(__file__).parents[1]
+    return package / name if (package / name).is_dir() else package.parent / name
+
+
+@cache
+def shipped_recipes() -> dict[str, Recipe]:
+    files = sorted(data_folder("schedules").glob("*.toml"))
+    return {file.stem: parse_recipe(file.stem, file.read_text(encoding="utf-8")) for file in files}

@@ -1,0 +1,156 @@
+"""What a line of a tuning log holds. docs/tuning.md describes the format."""
+
+import math
+from dataclasses import asdict, dataclass, fields
+from typing import Any, NamedTuple, TypeVar
+
+from emll_tvm.spec.gpu_plans import GpuPlan
+from emll_tvm.spec.limits import MAX_EXTENT
+from emll_tvm.spec.paths import PATHS
+from emll_tvm.spec.settings import Settings
+from emll_tvm.spec.workloads import LAYER_TYPES, Workload
+
+FORMAT = "emll-tuning"
+FORMAT_VERSION = 1
+GPU_RECIPE = "opencl"  # that of every GPU, which no core has
+_SETTINGS_KEY = "tuning"  # the format's name for a plan's settings
+
+_Fields = TypeVar("_Fields")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One way to run a layer. The runtime cuts a block down if its scratch is too small."""
+
+    path: str
+    settings: Settings
+    block_rows: int
+    block_columns: int
+    block_depth: int
+    pack_a: bool  # even where the kernels could read it in place
+    threads: int
+    transposed: bool = False  # as the runtime chose; the fields above then describe c' = b' * a'
+
+    @property
+    def name(self) -> str:
+        return self.settings.name
+
+
+AnyPlan = Plan | GpuPlan
+
+
+@dataclass(frozen=True)
+class Testbed:
+    """What the times were taken on. It names no host and no serial, so a log can be shared."""
+
+    recipe: str
+    part: int  # as in a recipe's [cores]; 0 if unknown
+    max_khz: int
+    modelled: bool
+    gpu: str = ""  # an OpenCL device's name, which alone identifies it
+
+    @classmethod
+    def of_gpu(cls, name: str) -> "Testbed":
+        return cls(GPU_RECIPE, 0, 0, False, name)
+
+    @property
+    def source(self) -> str:
+        return f"{'modelled' if self.modelled else 'measured'} on {self.gpu or self.recipe}"
+
+
+@dataclass(frozen=True)
+class Record:
+    """A trial, or with the outcome "chosen" the end of a search, which is all that `build` reads.
+
+    Times are in seconds, or in cycles if modelled.
+    """
+
+    workload: Workload
+    core: Testbed
+    outcome: str  # chosen, right, wrong, crashed, hung, uncompilable or refused
+    plan: AnyPlan | None  # None if the recipe's, or a GPU's default, was chosen
+    time: float | None = None
+    recipe_time: float | None = None  # that of the recipe's plan, taken beside it
+
+    @property
+    def speedup(self) -> float:
+        return self.recipe_time / self.time if self.time and self.recipe_time else 0
+
+
+class Choice(NamedTuple):
+    record: Record
+    origin: str  # for `inspect` to show
+
+
+def to_json(record: Record) -> dict[str, Any]:
+    header = {"format": FORMAT, "version": FORMAT_VERSION}
+    line: dict[str, Any] = header | asdict(record) | {"workload": record.workload._asdict()}
+    if isinstance(record.plan, Plan):
+        line["plan"] = {_SETTINGS_KEY if k == "settings" else k: v for k, v in line["plan"].items()}
+    if gpu := line["core"].pop("gpu"):
+        line["core"] = {"gpu": gpu}
+    return line
+
+
+def from_json(line: Any) -> Record:
+    """Raises ValueError, whose message completes "line 3 ..."."""
+    if not isinstance(line, dict) or line.get("format") != FORMAT:
+        raise ValueError("is not a tuning record")
+    if line.get("version") != FORMAT_VERSION:
+        raise ValueError(
+            f"has version {line.get('version')!r}, and this release reads version "
+            f"{FORMAT_VERSION}: upgrade emll-tvm"
+        )
+    try:
+        workload, core, plan = Workload(**line["workload"]), line["core"], line["plan"]
+        if "gpu" in core:
+            core, plan = _gpu_named(core["gpu"]), plan and _typed(GpuPlan, plan)
+        else:
+            if plan:
+                plan = plan | {"settings": _typed(Settings, plan[_SETTINGS_KEY])}
+                del plan[_SETTINGS_KEY]
+                plan = _typed(Plan, plan)
+            core = _typed(Testbed, core)
+        record = Record(workload, core, line["outcome"], plan, line["time"], line["recipe_time"])
+        _validate(record)
+    except KeyError as missing:
+        raise ValueError(f"is damaged: it has no {missing}") from None
+    except (TypeError, ValueError) as problem:
+        raise ValueError(f"is damaged: {problem}") from None
+    return record
+
+
+def _gpu_named(name: object) -> Testbed:
+    if not name or not isinstance(name, str):
+        raise TypeError(f"gpu is {name!r}")
+    return Testbed.of_gpu(name)
+
+
+def _typed(kind: type[_Fields], values: dict[str, Any]) -> _Fields:
+    """These values become C source, so a number has to be one."""
+    made = kind(**values)
+    for field in fields(made):  # type: ignore[arg-type]
+        if type(value := getattr(made, field.name)) is not field.type:
+            raise TypeError(f"{field.name} is {value!r}")
+    return made
+
+
+def _validate(record: Record) -> None:
+    (kind, *extents), plan = record.workload, record.plan
+    if kind not in LAYER_TYPES:
+        raise ValueError(f"{kind!r} is no type")
+    if record.core.gpu and not (record.workload.suits_gpu and record.workload.threads == 1):
+        raise ValueError("a GPU runs only 8-bit layers, and has no threads")
+    if isinstance(plan, GpuPlan):
+        plan.validate()
+    elif plan is not None:
+        if not isinstance(plan, Plan) or plan.path not in PATHS:
+            raise ValueError("its plan names no path")
+        plan.settings.validate(PATHS[plan.path])
+        if plan.threads > record.workload.threads:
+            raise ValueError("its plan has more threads than its workload")
+        extents += [plan.block_rows, plan.block_columns, plan.block_depth, plan.threads]
+    if not all(type(extent) is int and 1 <= extent <= MAX_EXTENT for extent in extents):
+        raise ValueError("sizes must be whole numbers from 1 to 2^31 - 1")
+    if not all(time is None or 0 < time < math.inf for time in (record.time, record.recipe_time)):
+        raise ValueError("times must be above 0")

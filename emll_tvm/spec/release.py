@@ -1,0 +1,3 @@
+"""The version of emll-tvm."""
+
+VERSION = "0.1.0"

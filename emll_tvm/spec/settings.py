@@ -1,0 +1,80 @@
+"""The choices that a recipe makes for one path. None of them changes a layout."""
+
+from dataclasses import dataclass, replace
+
+from emll_tvm.spec.paths import F32_S4, INT4_BLOCK, KernelPath
+from emll_tvm.spec.types import size_of
+
+MAX_ROWS = 8  # EMLL_MAX_ROWS in kernel_table.h
+IN_PLACE_ROWS = 4  # EMLL_IN_PLACE_ROWS in kernel_table.h
+EDGE_TILES = ((1, 1), (2, 1), (4, 1), (4, 2), (8, 1), (8, 2))  # rows and vectors
+VECTOR_REGISTERS = 32
+ORDERS = ("plain", "a53", "a55")
+# whole: one 128-bit load. half: one 64-bit load, twice as often.
+# split: a 64-bit load, a load into a general register and an insert, which in-order cores can pair.
+LOAD_BYTES = {"whole": 16, "half": 8, "split": 16}
+
+
+@dataclass(frozen=True)
+class Settings:
+    rows: int  # of the tallest tile
+    unroll: int  # steps of K in the loop's body
+    order: str = "plain"
+    a_load: str = "whole"
+    b_load: str = "whole"
+    prefetch: int = 0  # bytes ahead in a panel of weights, into L1; 0 for none
+    lookahead: int = 0  # prefetches of the next block of weights, into L2, in the loop's body
+    up_to: int = 0  # of a direct path: the rows at which, with a long K, packing is as fast
+
+    @property
+    def name(self) -> str:
+        """What shapes a kernel's code, other than its own tile."""
+        loads = self.a_load[0] + self.b_load[0]
+        return f"{self.order}_u{self.unroll}{loads}_p{self.prefetch}l{self.lookahead}"
+
+    @property
+    def in_place(self) -> "Settings":
+        """Those kernels have prefetches of their own."""
+        return replace(self, prefetch=0, lookahead=0)
+
+    def at_edge(self, vectors: int) -> "Settings":
+        """An edge tile has few multiplies to hide prefetches behind, and its weights stay in L1."""
+        return replace(self, rows=MAX_ROWS, prefetch=0, lookahead=vectors if self.lookahead else 0)
+
+    def steps_per_prefetch(self, path: KernelPath) -> int:
+        steps = self.unroll * (16 // size_of(path.a_type) if path.direct else 1)
+        if path.product == F32_S4:
+            steps = INT4_BLOCK // 2 // path.depth
+        return steps // self.lookahead if self.lookahead else 0
+
+    def validate(self, path: KernelPath) -> None:
+        if self.order not in ORDERS:
+            raise ValueError(f"order is {self.order!r}; it can be {', '.join(ORDERS)}")
+        if self.a_load not in LOAD_BYTES or self.b_load not in ("whole", "split"):
+            raise ValueError("a_load can be whole, half or split, and b_load whole or split")
+        if not 1 <= self.rows <= MAX_ROWS or self.rows % path.row_group:
+            raise ValueError(f"rows must be a multiple of {path.row_group}, from 1 to {MAX_ROWS}")
+        if not 1 <= self.unroll <= 16:
+            raise ValueError("unroll must be from 1 to 16")
+        if not 0 <= self.prefetch <= 4096 or self.prefetch % 64:
+            raise ValueError("prefetch must be a multiple of 64, from 0 to 4096")
+        if self.lookahead < 0 or self.unroll % (self.lookahead or 1):
+            raise ValueError("lookahead must be 0, or divide unroll")
+        if path.direct != (self.up_to > 0):
+            raise ValueError("a direct path needs up_to, and no other takes it")
+        if path.direct and (self.rows > 6 or self.a_load == "half" or self.prefetch):
+            raise ValueError("a direct path takes at most 6 rows, no half loads and no prefetch")
+        if path.architecture == "armv7" and self != Settings(
+            min(self.rows, 4), self.unroll, prefetch=self.prefetch
+        ):
+            raise ValueError("an ARMv7 path takes at most 4 rows, unroll and prefetch")
+        if path.product == F32_S4 and (self.rows > 4 or self.unroll > 1 or self.a_load == "half"):
+            raise ValueError("an int4 path takes at most 4 rows, an unroll of 1 and no half loads")
+        if path.direct or not path.multiply or path.product == F32_S4:
+            return
+        steps_in_load = LOAD_BYTES[self.a_load] // path.a_step_bytes
+        if not steps_in_load or self.unroll % steps_in_load:
+            raise ValueError(f"unroll = {self.unroll} does not use up {self.a_load} loads of a")
+        sums = self.rows * path.columns * size_of(path.product.sums) // 16
+        if sums + path.row_groups(self.rows) + 2 > VECTOR_REGISTERS:
+            raise ValueError(f"{self.rows} rows need more than {VECTOR_REGISTERS} registers")

@@ -1,0 +1,82 @@
+"""A workload is a fully connected layer, described by its types and its shape."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+BITS = {"int8": 8, "int4": 4}
+
+
+class LayerType(NamedTuple):
+    inputs: str
+    weights: str
+    sums: str
+    result: str
+    packed: bool = False
+
+    @property
+    def requantizes(self) -> bool:
+        return self.sums == "int32" != self.result
+
+    @property
+    def dynamic(self) -> bool:
+        """Whether float inputs meet quantized weights."""
+        return self.inputs == "float32" and self.weights in BITS
+
+    @property
+    def product(self) -> str:
+        """As a pack's variants name it."""
+        if self.dynamic:
+            return f"f32_s{BITS[self.weights]}"
+        if self.weights == "float16":
+            return "f16" if self.sums == "float16" else "f16_f32"
+        if self.inputs == "int16":
+            return "s16_s8"
+        return {"float32": "f32", "int8": "s8", "uint8": "u8"}[self.weights]
+
+
+_UNPACKED = {
+    "f32": LayerType("float32", "float32", "float32", "float32"),
+    "f16": LayerType("float16", "float16", "float16", "float16"),
+    "f16f32": LayerType("float16", "float16", "float32", "float16"),
+    "f16to32": LayerType("float16", "float16", "float32", "float32"),
+    "s8": LayerType("int8", "int8", "int32", "int32"),
+    "u8": LayerType("uint8", "uint8", "int32", "int32"),
+    "u8s8": LayerType("uint8", "int8", "int32", "int32"),
+    "s8u8": LayerType("int8", "uint8", "int32", "int32"),
+    "s16s8": LayerType("int16", "int8", "int32", "int32"),
+    "q8": LayerType("int8", "int8", "int32", "int8"),
+    "qu8": LayerType("uint8", "uint8", "int32", "uint8"),
+    "qu8s8": LayerType("uint8", "int8", "int32", "uint8"),
+    "q8to16": LayerType("int8", "int8", "int32", "int16"),
+    "q16": LayerType("int16", "int8", "int32", "int16"),
+}
+LAYER_TYPES = _UNPACKED | {
+    f"{name}p": kind._replace(packed=True) for name, kind in _UNPACKED.items()
+}
+LAYER_TYPES |= {
+    f"f32s{bits}p": LayerType("float32", name, "float32", "float32", True)
+    for name, bits in BITS.items()
+}
+
+
+class Workload(NamedTuple):
+    """The layer c[m, n] = a[m, k] * w[n, k].T. `type` is one of LAYER_TYPES."""
+
+    type: str
+    m: int
+    n: int
+    k: int
+    threads: int = 1
+
+    def __str__(self) -> str:
+        threads = f" on {self.threads} threads" if self.threads > 1 else ""
+        return f"{self.type} {self.m}x{self.n}x{self.k}{threads}"
+
+    @property
+    def suits_gpu(self) -> bool:
+        return LAYER_TYPES[self.type].product in ("s8", "u8")
+
+
+def without_threads(workloads: Iterable[Workload]) -> list[Workload]:
+    """As a GPU sees them, each once."""
+    return list(dict.fromkeys(workload._replace(threads=1) for workload in workloads))

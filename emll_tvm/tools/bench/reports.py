@@ -1,0 +1,97 @@
+"""A benchmark's results as a table, as JSON and as a plot. Each says if they are modelled."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from emll_tvm.spec.release import VERSION
+from emll_tvm.spec.workloads import Workload
+from emll_tvm.tools.bench.benchmark import Benchmark, Result
+
+FORMAT, FORMAT_VERSION = "emll-bench", 1
+PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+MAX_BARS = 200
+
+
+def heading(benchmark: Benchmark, gpu: str | None = None) -> str:
+    if gpu:
+        return f"Measured on {benchmark.place}, OpenCL device {gpu}, copies included"
+    clock = f"{benchmark.hertz / 1e9:.3g} GHz"
+    if benchmark.modelled:
+        return f"Modelled on {benchmark.core}; time and GOP/s assume a nominal {clock}"
+    cpus = benchmark.cluster.cpus if benchmark.cluster else ()
+    details = [
+        benchmark.core,
+        cpus and f"CPU{'s' * (len(cpus) > 1)} {','.join(map(str, cpus))}",
+        benchmark.hertz and f"up to {clock}",
+    ]
+    return ", ".join([f"Measured on {benchmark.place}", *(str(each) for each in details if each)])
+
+
+class Table:
+    """Its widths are known beforehand, so that each row can be printed when it is ready."""
+
+    def __init__(self, workloads: Sequence[Workload], modelled: bool) -> None:
+        self._width = max(len("workload"), *(len(str(workload)) for workload in workloads))
+        self._modelled = modelled
+
+    def header(self) -> str:
+        return self._line("workload", "modelled cycles", "time, us", "GOP/s", "of peak", "plan")
+
+    def row(self, result: Result) -> str:
+        name = str(result.workload)
+        if result.seconds is None:
+            return f"{name:{self._width}}  skipped: {result.reason}"
+        share = "-" if result.share_of_peak is None else f"{result.share_of_peak:.0%}"
+        notes = [str(result.origin)]
+        if result.cpus and result.cpus != result.workload.threads:
+            notes.append(f"only {result.cpus} of its threads had a CPU")
+        if result.outcome == "wrong":
+            notes.append("WRONG RESULT")
+        figures = str(result.cycles), f"{result.seconds * 1e6:.2f}", f"{result.gops:.2f}"
+        return self._line(name, *figures, share, "; ".join(notes))
+
+    def _line(self, name: str, cycles: str, time: str, gops: str, share: str, plan: str) -> str:
+        cycles = f"{cycles:>17}" if self._modelled else ""
+        return f"{name:{self._width}}{cycles}{time:>12}{gops:>9}{share:>9}  {plan}"
+
+
+def write_json(benchmark: Benchmark, results: Sequence[Result], path: Path) -> None:
+    report = {
+        "format": FORMAT,
+        "version": FORMAT_VERSION,
+        "written_by": VERSION,
+        "device": benchmark.manifest.device,
+        "place": benchmark.place,
+        "modelled": benchmark.modelled,
+        "core": benchmark.core,
+        "clock_hz": benchmark.hertz or None,
+        "results": [asdict(each) | {"workload": each.workload._asdict()} for each in results],
+    }
+    path.write_text(json.dumps(report, indent=1) + "\n")
+
+
+def write_plot(benchmark: Benchmark, results: Sequence[Result], path: Path) -> None:
+    """A bar for each right result."""
+    from matplotlib.figure import Figure
+
+    shown = [result for result in results if result.outcome == "right"]
+    figure = Figure(figsize=(8, 1.4 + 0.28 * len(shown)), layout="constrained")
+    axes = figure.subplots()
+    bars = axes.barh(
+        [f"{each.workload}{', OpenCL' if each.gpu else ''}" for each in shown],
+        [each.gops or 0 for each in shown],
+        color=["C1" if each.gpu else "C0" for each in shown],
+    )
+    labels = [
+        f"{each.gops:.1f}" + (f" ({each.share_of_peak:.0%} of peak)" if each.share_of_peak else "")
+        for each in shown
+    ]
+    axes.bar_label(bars, labels, padding=3)
+    axes.margins(x=0.4, y=0.01)
+    axes.invert_yaxis()
+    axes.set_xlabel("GOP/s, modelled" if benchmark.modelled else "GOP/s")
+    headings = dict.fromkeys(heading(benchmark, result.gpu) for result in results)
+    figure.suptitle("\n".join(headings), parse_math=False, wrap=True)
+    figure.savefig(path)

@@ -1,0 +1,161 @@
+"""Times jobs at a place, on the place's own clock. runtime/agent/timing.c does the timing."""
+
+import math
+from ctypes import Structure, c_double, c_int32, c_uint8
+from typing import NamedTuple, Self
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from emll_tvm.api.pack import Pack, PackedWeights
+from emll_tvm.api.session import Session
+from emll_tvm.errors import Error, UnsupportedError
+from emll_tvm.places.description import Cluster
+from emll_tvm.places.names import open_agent
+from emll_tvm.spec.manifest import Manifest
+from emll_tvm.spec.structs import GPUS, GemmPlan, fields
+from emll_tvm.spec.types import Array
+from emll_tvm.spec.workloads import Workload
+from emll_tvm.tools.bench.job import Job
+from emll_tvm.tools.layers import pack_for
+
+EVERY_PLAN, NO_PLAN = -1, -2  # of the pack's tuned plans; from 0 up, that one alone
+_MAX_SAMPLES, _FEWEST_SAMPLES, _MAX_CPUS = 64, 3, 1024
+_JUNK = 0x7F  # NaN in float16, and at the end of every other type's range
+# Multiply-accumulates a second, far below the slowest core's and the model's.
+_SLOWEST_RATE, _SLOWEST_MODELLED_RATE = 2e7, 2e5
+_SPARE_SECONDS = 10
+_COMPILING_SECONDS = 60  # for a GPU's driver, in the first call of a plan
+
+
+class NoGpuError(UnsupportedError):
+    """The pack cannot run on a GPU at this place."""
+
+
+class Timing(NamedTuple):
+    time: float  # of one call: seconds, or cycles on the model
+    output: Array
+
+
+class _Cpus(Structure):
+    _fields_ = (("wanted", c_uint8 * _MAX_CPUS),)
+
+
+class _Choice(Structure):
+    _fields_ = (("plan", c_int32),)
+
+
+class _Trial(Structure):
+    _fields_ = (
+        *fields(c_int32, "plan limit_seconds modelled count"),
+        ("samples", c_double * _MAX_SAMPLES),
+    )
+
+
+def is_modelled(place_name: str) -> bool:
+    return _kind_of(place_name) == "model"
+
+
+def require_clock(place_name: str) -> None:
+    if _kind_of(place_name) == "qemu":
+        raise ValueError(
+            "time on qemu says nothing of speed: use the cycle model, as in --on model:cortex-a55"
+        )
+
+
+def require_timeable(place_name: str, workload: Workload) -> None:
+    if workload.threads > 1 and is_modelled(place_name):
+        raise ValueError(
+            f"the model times one core, so not {workload}: set threads to 1, or use a device"
+        )
+
+
+def require_real_device(place_name: str) -> None:
+    if is_modelled(place_name):
+        raise NoGpuError("the cycle model has no GPU: name a device with --on")
+
+
+def _kind_of(place_name: str) -> str:
+    return place_name.strip().partition(":")[0].lower()
+
+
+class Stopwatch:
+    """One agent, pinned to `cluster` if there is one. After a PlaceError, make another."""
+
+    def __init__(
+        self, manifest: Manifest, place_name: str, cluster: Cluster | None = None, gpu: bool = False
+    ) -> None:
+        require_clock(place_name)
+        self.modelled, self._place_name = is_modelled(place_name), place_name
+        self._place = open_agent(manifest, place_name, gpu)
+        self._usual_timeout = self._place.timeout
+        try:
+            if cluster and not self.modelled:
+                cpus = _Cpus()
+                for cpu in cluster.cpus:
+                    cpus.wanted[cpu] = 1
+                self._place.call("emll_pin", cpus)
+        except BaseException:
+            self._place.close()
+            raise
+        api = GPUS["opencl"] if gpu else 0
+        self._session = Session(self._place, 1 if self.modelled else 0, 0, None, (), api)
+        self._pack = Pack(self._session)
+        self._weights: WeakKeyDictionary[Job, PackedWeights] = WeakKeyDictionary()
+        self.threads = self._pack.threads  # the most that a job gets
+        self.features = self._pack.features
+        self.gpu = (self._pack.gpu or "an unnamed device") if gpu else None
+
+    def time(self, job: Job, plan: int = EVERY_PLAN, limit_seconds: float | None = None) -> Timing:
+        """A call that outlasts `limit_seconds` of real time ends the agent. Left out, the limit
+        is one that only a hang reaches."""
+        require_timeable(self._place_name, job.workload)
+        _, m, n, k, _ = job.workload
+        if limit_seconds is None:
+            rate = _SLOWEST_MODELLED_RATE if self.modelled else _SLOWEST_RATE
+            limit_seconds = _SPARE_SECONDS + m * n * k / rate
+        limit_seconds += _COMPILING_SECONDS if self.gpu else 0
+        limit = min(max(1, math.ceil(limit_seconds)), 2**20)
+        output = np.empty((m, n), job.kind.result)
+        output.view(np.uint8).fill(_JUNK)
+        descriptor = job.descriptor(self._packed(job), output)
+        trial = _Trial(plan=plan, limit_seconds=limit, modelled=self.modelled)
+        # The agent's watchdog comes first; this one is for a link that has gone silent.
+        self._place.timeout = (self._usual_timeout or 60) + (_FEWEST_SAMPLES + 1) * limit
+        try:
+            self._session.call("emll_time_gemm", descriptor, trial)
+        finally:
+            self._place.timeout = self._usual_timeout
+        # Other work on the device only ever adds time, and the least sample may be a fluke.
+        return Timing(float(np.quantile(trial.samples[: trial.count], 0.25)), output)
+
+    def plan(self, job: Job, plan: int = EVERY_PLAN) -> GemmPlan:
+        found, descriptor = GemmPlan(), job.descriptor(self._packed(job), None)
+        self._session.call("emll_plan_choice", descriptor, _Choice(plan), found)
+        return found
+
+    def _packed(self, job: Job) -> int:
+        """The handle of its weights, which are freed with the job; 0 if the kind is unpacked."""
+        if not job.kind.packed:
+            return 0
+        if job not in self._weights:
+            self._weights[job] = pack_for(self._pack, job.kind, job.w, job.bias)
+        return self._weights[job]._weights.handle
+
+    def close(self) -> None:
+        self._pack.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def open_gpu(manifest: Manifest, place_name: str, cluster: Cluster | None) -> Stopwatch:
+    """Whatever keeps the GPU out of reach is a NoGpuError."""
+    require_real_device(place_name)
+    try:
+        return Stopwatch(manifest, place_name, cluster, gpu=True)
+    except (Error, MemoryError) as reason:
+        raise NoGpuError(str(reason)) from reason

@@ -1,0 +1,52 @@
+"""A call of an element-wise operator, with the bits that it must give."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from emll_tvm.api.pack import Pack
+from emll_tvm.reference.gemm import Expected
+from emll_tvm.spec.types import Array
+
+COLUMNS = 2 * 64 + 32 + 16 + 5  # reaches each of a kernel's loops, whatever its lanes
+
+
+@dataclass(frozen=True)
+class Case:
+    operator: str  # as `build --ops` has it
+    label: str
+    run: Callable[[Pack], Any]  # gives an array or a number, or a tuple of them
+    expected: Any
+
+    def mismatch(self, pack: Pack) -> str | None:
+        results = self.run(pack), self.expected
+        for pair in zip(*(x if isinstance(x, tuple) else (x,) for x in results), strict=True):
+            found, expected = map(np.atleast_1d, pair)
+            if found.shape != expected.shape:
+                return f"{self.label}: the shape is {found.shape}, not {expected.shape}"
+            wrong = np.argwhere((found != expected) & ~(np.isnan(found) & np.isnan(expected)))
+            if len(wrong):
+                at = tuple(map(int, wrong[0]))
+                return f"{self.label}: element {list(at)} is {found[at]}, not {expected[at]}"
+        return None
+
+
+def random_array(rng: np.random.Generator, dtype: Any, *shape: int) -> Array:
+    if np.dtype(dtype).kind == "f":
+        return rng.uniform(-1, 1, shape).astype(dtype)
+    limits = np.iinfo(dtype)
+    return rng.integers(
+        max(limits.min, -(2**15)), min(limits.max, 2**15), shape, dtype, endpoint=True
+    )
+
+
+def first_mismatch(label: str, expected: Expected, found: Array, k: int) -> str | None:
+    """Of a product."""
+    wrong = np.argwhere(expected.mismatches(found))
+    if not len(wrong):
+        return None
+    at = tuple(map(int, wrong[0]))
+    shape = "x".join(map(str, (*found.shape, k)))
+    return f"{label}, {shape}: c{list(at)} is {found[at]}, not {expected.values[at]}"

@@ -1,0 +1,41 @@
+"""Small layers that between them reach every kernel of a variant with quantized weights."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from emll_tvm.api.dynamic import MatMulNBits
+from emll_tvm.api.pack import Pack
+from emll_tvm.reference.dynamic import linear
+from emll_tvm.spec.manifest import ListedVariant
+from emll_tvm.spec.types import Array
+from emll_tvm.tools.check.case import first_mismatch, random_array
+
+WEIGHTS = {"f32_s8": "int8", "f32_s4": "int4"}
+
+
+@dataclass
+class DynamicCase:
+    x: Array
+    weight: Array | MatMulNBits
+    bias: Array
+    weights: str
+
+    def mismatch(self, pack: Pack) -> str | None:
+        arguments = self.weight, self.bias
+        expected = linear(self.x, *arguments, weights=self.weights, clamp=(-3, 4))
+        found = pack.linear(*arguments, weights=self.weights, clamp=(-3, 4))(self.x)
+        return first_mismatch(f"{self.weights} layer", expected, found, self.x.shape[1])
+
+
+def dynamic_case(weights: str, m: int, n: int, k: int) -> DynamicCase:
+    rng = np.random.default_rng([m, n, k])
+    x, weight, bias = (random_array(rng, "float32", *shape) for shape in ((m, k), (n, k), (n,)))
+    return DynamicCase(x + np.float32(0.25), weight, bias, weights)
+
+
+def dynamic_cases(variant: ListedVariant) -> Iterator[DynamicCase]:
+    for m in (*range(1, variant.rows + 1), 19):
+        for k in (3, 221):
+            yield dynamic_case(WEIGHTS[variant.product], m, 2 * variant.columns + 3, k)

@@ -1,0 +1,121 @@
+"""Tunes one layer on a cluster or a GPU: searches, times the best plans again and chooses one."""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from emll_tvm.compiler.catalogue import Catalogue
+from emll_tvm.spec.gpu_plans import GpuPlan
+from emll_tvm.spec.logs import Log
+from emll_tvm.spec.records import AnyPlan, Plan, Record, Testbed
+from emll_tvm.spec.structs import GemmPlan
+from emll_tvm.spec.workloads import LAYER_TYPES, Workload
+from emll_tvm.tools.tune.gpu_space import GpuSpace
+from emll_tvm.tools.tune.search import SearchSpace, propose
+from emll_tvm.tools.tune.space import Space
+from emll_tvm.tools.tune.trial_packs import TrialPacks
+from emll_tvm.tools.tune.trials import Trials
+
+PLANS_IN_A_ROUND, FINALISTS = 8, 3
+REPEATS = 5  # of each finalist, on hardware
+# What a new plan must gain, to be worth its kernels and to stand clear of a real clock's noise.
+MODELLED_MARGIN, MEASURED_MARGIN = 1.02, 1.03
+
+# Called with the trials done so far, and their best speedup.
+Progress = Callable[[int, float], None]
+
+
+class LayerTuner:
+    def __init__(self, workload: Workload, core: Testbed, packs: TrialPacks, log: Log) -> None:
+        self._workload, self._core, self._packs, self._log = workload, core, packs, log
+
+    def tune(
+        self, trials: Trials, wanted: int, rivals: Sequence[AnyPlan], progress: Progress
+    ) -> Record:
+        """`rivals` are earlier choices, which a pack would hold unless this one outranks them."""
+        history = self._history()
+        if history and history[-1].outcome == "chosen" and len(self._speedups()) >= wanted:
+            return history[-1]
+        space = self._space(trials.begin(self._packs.build(self._workload, self._core)))
+        rivals = [plan for plan in dict.fromkeys(rivals) if plan in space]
+
+        def record(trial: Record) -> None:
+            self._log.append(trial)
+            speedups = self._speedups()
+            progress(len(speedups), max(1, *speedups.values()))
+
+        while True:
+            tried = self._speedups()
+            known = {plan: speedup for plan, speedup in tried.items() if plan in space}
+            count, rng = min(wanted - len(tried), PLANS_IN_A_ROUND), random.Random(len(tried))
+            plans = [*rivals, *propose(space, known, count, rng)] if count > 0 else []
+            if not (plans := [plan for plan in dict.fromkeys(plans) if plan not in tried][:count]):
+                break
+            self._run(trials, plans, record)
+        self._log.append(choice := self._choose(trials, known, rivals))
+        return choice
+
+    def _space(self, usual: GemmPlan) -> SearchSpace[Any]:
+        if self._core.gpu:
+            return GpuSpace(self._workload, GpuPlan(dot=True).tile in usual.kernel.decode())
+        catalogue = self._packs.catalogue(self._workload, self._core)
+        return space_around(usual, self._workload, self._core, catalogue)
+
+    def _history(self) -> list[Record]:
+        return [
+            r for r in self._log.records if (r.workload, r.core) == (self._workload, self._core)
+        ]
+
+    def _speedups(self) -> dict[AnyPlan, float]:
+        return {r.plan: r.speedup for r in self._history() if r.plan and r.outcome != "chosen"}
+
+    def _run(
+        self, trials: Trials, plans: list[AnyPlan], done: Callable[[Record], None], rounds: int = 1
+    ) -> None:
+        built = [plan for plan in plans if self._packs.compiles(self._workload, self._core, plan)]
+        for plan in plans:
+            if plan not in built:
+                done(Record(self._workload, self._core, "uncompilable", plan))
+        if built:
+            trials.run(self._packs.build(self._workload, self._core, built), built, done, rounds)
+
+    def _choose(
+        self, trials: Trials, speedups: dict[AnyPlan, float], rivals: Sequence[AnyPlan]
+    ) -> Record:
+        """The best of many noisy times flatters its plan, so only new times count."""
+        margin = MODELLED_MARGIN if self._core.modelled else MEASURED_MARGIN
+        best = sorted(speedups, key=speedups.__getitem__, reverse=True)[:FINALISTS]
+        challengers = [plan for plan in best if speedups[plan] >= margin and plan not in rivals]
+        results: list[Record] = []
+        self._run(
+            trials, [*rivals, *challengers], results.append, 1 if self._core.modelled else REPEATS
+        )
+        winner, to_beat = Record(self._workload, self._core, "chosen", None), 1.0
+        for group, needed in ((rivals, 1.0), (challengers, margin)):
+            typical = (_typical([r for r in results if r.plan == plan]) for plan in group)
+            leader = max(typical, key=lambda record: record.speedup, default=winner)
+            if leader.speedup > needed * to_beat:
+                winner, to_beat = replace(leader, outcome="chosen"), leader.speedup
+        return winner
+
+
+def _typical(repeats: list[Record]) -> Record:
+    """The median, unless one of them failed."""
+    ranked = sorted(repeats, key=lambda record: record.speedup)
+    return ranked[len(ranked) // 2 if ranked[0].speedup else 0]
+
+
+def space_around(usual: GemmPlan, workload: Workload, core: Testbed, catalogue: Catalogue) -> Space:
+    """`usual` is the plan that the device makes from its recipes."""
+    kind, kernel = LAYER_TYPES[workload.type], usual.kernel.decode()
+    path = next(v.path for v in catalogue.variants if kernel in (k.name for k in v.slots.values()))
+    paths = [path]
+    if kind.sums == "int32" and not kind.packed:  # floats keep their path, and so their bits
+        same = [p for p in catalogue.paths if p.product == path.product and p.direct != path.direct]
+        paths += same[-1:]
+    settings = {p.name: catalogue.variant_for(core.recipe, p.name).settings for p in paths}
+    blocks = (usual.block_rows, usual.block_columns, usual.block_depth)
+    rest = (bool(usual.packs_a), usual.threads, bool(usual.transposed))
+    start = Plan(path.name, settings[path.name], *blocks, *rest)
+    return Space(workload, start, settings)
