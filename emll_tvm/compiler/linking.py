@@ -13,6 +13,7 @@ from emll_tvm.processes import ZIG, Command, run_together
 from emll_tvm.spec.headers import RUNTIME
 from emll_tvm.spec.manifest import GPU_AGENT, shared_folder
 
+LAYERS = ("base", "gemm", "front")  # the folders of the runtime that every pack holds
 ANDROID_START = RUNTIME / "agent/dynamic/android_start.c"
 C_FLAGS = (
     "-std=c11",
@@ -31,8 +32,15 @@ C_FLAGS = (
 NO_UNWIND_TABLES = ("-fno-unwind-tables", "-fno-asynchronous-unwind-tables")
 # A trimmed pack favours size, except in what every call runs.
 TRIMMED_FLAGS = (*NO_UNWIND_TABLES, "-fdata-sections")
-HOT_SOURCES = ("gemm/*.c", "map.c", "matrix.c", "requantization.c", "thread_pool.c", "workers.c")
-COLD_SOURCES = ("gemm/quantized_weights.c", "gemm/weights_*.c")  # they run once for a layer
+HOT_SOURCES = (
+    "gemm/*.c",
+    "front/gemm.c",
+    "map.c",
+    "matrix.c",
+    "requantization.c",
+    "thread_pool.c",
+    "workers.c",
+)
 # Android 15 has pages of 16 KiB.
 LINK_FLAGS = ("-Wl,--gc-sections", "-Wl,-z,max-page-size=16384", "-Wl,-z,noexecstack")
 # zig's own option would drop the functions' names too.
@@ -72,8 +80,8 @@ class Linker:
         kernels = self.link_agents(kernel_names, pack)
         runtime = self._compile(self._runtime_sources)
         compat = self._compile(sorted(RUNTIME.glob("compat/*.c")))
-        shared = [*runtime, *self._compile([RUNTIME / "loader_shared.c"]), *self._libc]
-        static = [*runtime, *self._compile([RUNTIME / "loader_static.c"]), *kernels]
+        shared = [*runtime, *self._compile([RUNTIME / "base/loader_shared.c"]), *self._libc]
+        static = [*runtime, *self._compile([RUNTIME / "base/loader_static.c"]), *kernels]
 
         def library(name: str, exported: str, *inputs: str | Path) -> Command:
             script = self._write(f"{name}.map", f"{{ global: {exported}; local: *; }};\n")
@@ -120,13 +128,13 @@ class Linker:
         entries = [RUNTIME / "agent" / name for name in names]
         common = sorted(set(RUNTIME.glob("agent/*.c")) - set(entries))
         sources = [*entries, *common, dispatch, *self._runtime_sources]
-        return self._compile([*sources, RUNTIME / "loader_static.c", table])
+        return self._compile([*sources, RUNTIME / "base/loader_static.c", table])
 
     @cached_property
     def _runtime_sources(self) -> list[Path]:
         unused = unused_views(self._trimmed_to) if self._trimmed_to else []
         views = [s for s in RUNTIME.glob("views/*.c") if s.stem.partition("_")[0] not in unused]
-        found = sorted([*RUNTIME.glob("*.c"), *RUNTIME.glob("gemm/*.c"), *views])
+        found = sorted([*(s for layer in LAYERS for s in RUNTIME.glob(f"{layer}/*.c")), *views])
         found += sorted(RUNTIME.glob("gpu/*.c")) if self._gpu else []
         sources = [source for source in found if not source.name.startswith("loader_")]
         if unused:
@@ -137,8 +145,7 @@ class Linker:
         if not self._trimmed_to:
             return ()
         flags = (*TRIMMED_FLAGS, *(self._target.small_zig_flags if self._uses_zig else ()))
-        hot = any(map(source.match, HOT_SOURCES)) and not any(map(source.match, COLD_SOURCES))
-        return flags if hot else (*flags, "-Os")
+        return flags if any(map(source.match, HOT_SOURCES)) else (*flags, "-Os")
 
     def _compile(self, sources: Iterable[Path]) -> list[Path]:
         objects = {source: self._folder / _object_name(source) for source in sources}

@@ -13,7 +13,7 @@ from emll_tvm.spec.workloads import LAYER_TYPES
 def table_source(catalogue: Catalogue, device: str, signatures: Mapping[str, str]) -> str:
     """`signatures` holds each kernel's C parameter types."""
     recipes, paths = catalogue.recipes, list(catalogue.paths)
-    lines = ['#include "kernel_table.h"']
+    lines = ['#include "base/kernel_table.h"']
     lines += [f"void {name}({signatures[name]});" for name in catalogue.kernels]
     lines += _array(
         "emll_path paths",

@@ -23,7 +23,7 @@ def unused_views(operators: Collection[str]) -> list[str]:
 
 
 def refusals_source(views: Iterable[str], headers: Path) -> str:
-    lines = ['#include "status.h"']
+    lines = ['#include "base/status.h"']
     for view in views:
         header = headers / f"emll_{view}.h"
         message = (

@@ -11,6 +11,7 @@ from support.saved_layers import VERSION_1, check_layers
 
 import emll_tvm
 from emll_tvm.compiler.agent_table import dispatch_source
+from emll_tvm.compiler.linking import LAYERS
 from emll_tvm.places.agent import Agent
 from emll_tvm.spec.headers import RUNTIME
 from emll_tvm.spec.manifest import read_manifest
@@ -40,7 +41,7 @@ class SanitizedRuntime:
 
     def __init__(self, name: str, pack: Path, folder: Path) -> None:
         self.name, self.pack, self._folder = name, pack, folder
-        sources = [*RUNTIME.glob("*.c"), *RUNTIME.glob("gemm/*.c"), *RUNTIME.glob("views/*.c")]
+        sources = [s for layer in (*LAYERS, "views") for s in RUNTIME.glob(f"{layer}/*.c")]
         (folder / "records.h").write_text("".join(map(statement, RECORDS)))
         (folder / "dispatch.c").write_text(dispatch_source(RUNTIME.glob("include/*.h")))
         self._gcc("-c", *sources)

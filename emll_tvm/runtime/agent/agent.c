@@ -3,8 +3,8 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
-#include "status.h"
-#include "workers.h"
+#include "base/status.h"
+#include "base/workers.h"
 
 enum { NAME_BYTES = 48, MAX_BUFFERS = 32, MAX_ARGUMENTS = 4 };
 enum { SENT = 1, RETURNED = 2 };

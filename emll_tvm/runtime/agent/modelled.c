@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "gemm/gemm.h"
-#include "status.h"
+#include "base/status.h"
 #include "timing.h"
 
 #ifdef __aarch64__

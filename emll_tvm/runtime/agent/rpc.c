@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "agent.h"
-#include "status.h"
+#include "base/status.h"
 #include "timing.h"
 
 enum { TYPE_BYTES = 66, DELETE_MEMORY = 2 };

@@ -6,7 +6,7 @@
 
 #include "gemm/tuned_plans.h"
 #include "gpu/gpu.h"
-#include "status.h"
+#include "base/status.h"
 
 enum { FEWEST_SAMPLES = 3 }; /* as in stopwatch.py */
 /* In seconds. A sample is long enough that reading the clock does not count. */

@@ -2,7 +2,7 @@
 #ifndef EMLL_TIMING_H
 #define EMLL_TIMING_H
 
-#include "affinity.h"
+#include "base/affinity.h"
 #include "emll.h"
 
 #define EMLL_AGENT_API /* puts a function into the agent's dispatch */

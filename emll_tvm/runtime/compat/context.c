@@ -1,8 +1,8 @@
 #include <stdlib.h>
 
 #include "compat.h"
-#include "types.h"
-#include "workers.h"
+#include "base/types.h"
+#include "base/workers.h"
 
 const emll_execution emll_compat_serial = {.threads = 1};
 

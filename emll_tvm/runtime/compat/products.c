@@ -1,5 +1,5 @@
 #include "compat.h"
-#include "workers.h"
+#include "base/workers.h"
 
 enum { SUCCESS, INVALID, UNAVAILABLE };
 

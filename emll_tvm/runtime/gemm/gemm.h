@@ -10,9 +10,9 @@
 #ifndef EMLL_GEMM_H
 #define EMLL_GEMM_H
 
-#include "context.h"
-#include "matrix.h"
-#include "requantization.h"
+#include "base/context.h"
+#include "base/matrix.h"
+#include "base/requantization.h"
 #include "strips.h"
 #include "weights.h"
 

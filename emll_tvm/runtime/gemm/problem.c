@@ -2,7 +2,7 @@
 #include "gemm.h"
 #include "gpu/gpu.h"
 #include "simplify.h"
-#include "status.h"
+#include "base/status.h"
 
 __attribute__((noinline)) emll_status emll_variant_of(const emll_context *context,
                                                       emll_product product,

@@ -2,7 +2,7 @@
 #ifndef EMLL_STRIPS_H
 #define EMLL_STRIPS_H
 
-#include "types.h"
+#include "base/types.h"
 
 /* Rows are cut into strips whose heights differ by at most one group, since a tile of one or two
  * rows spends its time loading. */

@@ -3,7 +3,7 @@
 
 #include "gemm.h"
 #include "gpu/gpu.h"
-#include "status.h"
+#include "base/status.h"
 
 emll_weights emll_describe_weights(const emll_path *path, int64_t k, int64_t n, bool has_start) {
   static const uint8_t types[EMLL_PRODUCTS] = {EMLL_F32, EMLL_F16, EMLL_F16, EMLL_S8,

@@ -2,8 +2,8 @@
 #ifndef EMLL_WEIGHTS_H
 #define EMLL_WEIGHTS_H
 
-#include "context.h"
-#include "types.h"
+#include "base/context.h"
+#include "base/types.h"
 
 /* Only the panels depend on the device. A value for each column is padded with zeros to a multiple
  * of EMLL_MAX_COLUMNS. One for each block of int4 lies as [n / 8][block][n % 8]. */

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "loader.h"
-#include "status.h"
+#include "base/loader.h"
+#include "base/status.h"
 
 #if UINTPTR_MAX > UINT32_MAX
 #define LIB "lib64"

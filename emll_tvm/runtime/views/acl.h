@@ -3,7 +3,7 @@
 #define EMLL_VIEWS_ACL_H
 
 #include "emll_acl.h"
-#include "types.h"
+#include "base/types.h"
 
 const char *emll_acl_type_name(emll_acl_type type);
 

@@ -3,9 +3,9 @@
 #include <math.h>
 
 #include "acl.h"
-#include "map.h"
-#include "requantization.h"
-#include "status.h"
+#include "base/map.h"
+#include "base/requantization.h"
+#include "base/status.h"
 
 static const float LARGEST_HALF = 65504;
 

@@ -3,7 +3,7 @@
 
 #include "acl.h"
 #include "gemm/gemm.h"
-#include "status.h"
+#include "base/status.h"
 
 static bool is_symmetric(emll_acl_type type) {
   return type == EMLL_ACL_QSYMM8 || type == EMLL_ACL_QSYMM8_PER_CHANNEL;

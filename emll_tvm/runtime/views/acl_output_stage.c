@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "acl.h"
-#include "matrix.h"
-#include "status.h"
+#include "base/matrix.h"
+#include "base/status.h"
 
 enum { MOST_RIGHT_SHIFT = 31, MOST_LEFT_SHIFT = 30 };
 

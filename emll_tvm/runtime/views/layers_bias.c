@@ -1,7 +1,7 @@
 /* EMLL's bias of a matrix by a constant and two vectors. */
 #include "emll_layers.h"
-#include "map.h"
-#include "status.h"
+#include "base/map.h"
+#include "base/status.h"
 
 enum { CONSTANT, ROW_SCALE, COLUMN_SCALE };
 

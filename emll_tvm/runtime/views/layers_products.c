@@ -1,7 +1,7 @@
 /* EMLL's GEMMs and its fully connected layer. */
 #include "emll_layers.h"
 #include "gemm/gemm.h"
-#include "status.h"
+#include "base/status.h"
 
 enum { HALF_BLOCK_DEPTH = 256 };
 

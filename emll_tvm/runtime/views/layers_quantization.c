@@ -2,8 +2,8 @@
 #include <float.h>
 
 #include "emll_layers.h"
-#include "map.h"
-#include "status.h"
+#include "base/map.h"
+#include "base/status.h"
 
 enum { STAGED_ELEMENTS = 1024 };
 

@@ -1,7 +1,7 @@
 /* EMLL's sums. */
 #include "emll_layers.h"
-#include "map.h"
-#include "status.h"
+#include "base/map.h"
+#include "base/status.h"
 
 emll_status emll_layers_sum(emll_context *context, const emll_layers_sum_desc *sum) {
   EMLL_REQUIRE(context, "context is NULL");

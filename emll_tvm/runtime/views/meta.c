@@ -2,8 +2,8 @@
 #include <float.h>
 
 #include "emll_meta.h"
-#include "map.h"
-#include "status.h"
+#include "base/map.h"
+#include "base/status.h"
 
 emll_status emll_meta_get_settings(emll_context *context, emll_meta_settings *target) {
   EMLL_REQUIRE(context, "context is NULL");

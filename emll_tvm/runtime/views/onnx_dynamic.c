@@ -2,8 +2,8 @@
 #include <float.h>
 
 #include "emll_onnx.h"
-#include "map.h"
-#include "status.h"
+#include "base/map.h"
+#include "base/status.h"
 
 static float scale_for(float lowest, float highest) {
   float width = highest - lowest;

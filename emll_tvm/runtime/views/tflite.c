@@ -2,7 +2,7 @@
  * column. So the product is transposed: dst' = rhs' * lhs'. No element moves for that. */
 #include "emll_tflite.h"
 #include "gemm/gemm.h"
-#include "status.h"
+#include "base/status.h"
 
 /* With more columns than this, packing the lhs is a small part of a call. */
 enum { FEW_COLUMNS = 32 };

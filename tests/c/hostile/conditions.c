@@ -16,7 +16,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "workers.h"
+#include "base/workers.h"
 
 enum { MAX_ALLOCATIONS = 256, GUARD_BYTES = 64 << 10, STACK_BYTES = 128 << 10 };
 

@@ -3,7 +3,7 @@
 #include <time.h>
 
 #include "agent/timing.h"
-#include "status.h"
+#include "base/status.h"
 
 #if defined(__arm__) && defined(_REDIR_TIME64)
 /* For 32-bit Android, musl's header gives the clock a name and a struct that bionic lacks. */

@@ -1,9 +1,9 @@
-#include "gemm.h"
+#include "gemm/gemm.h"
 
 #include <stdio.h>
 
 #include "gpu/gpu.h"
-#include "status.h"
+#include "base/status.h"
 
 static inline emll_status check_operands(const emll_gemm_desc *gemm, const emll_problem *p) {
   if (!p->m || !p->n || !p->batch) return EMLL_OK;

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 #include "cpu.h"
-#include "gemm/weight_cache.h"
+#include "front/weight_cache.h"
 #include "loader.h"
 #include "workers.h"
 

@@ -4,7 +4,7 @@
 #define EMLL_GEMM_WEIGHTS_FILE_H
 
 #include "emll_weights_file.h"
-#include "gemm.h"
+#include "gemm/gemm.h"
 
 #define EMLL_FILE_MAGIC "EMLLWTS\n"
 enum { EMLL_FILE_VERSION = 1, EMLL_FILE_ALIGNMENT = 64 };

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "gemm.h"
-#include "status.h"
+#include "gemm/gemm.h"
+#include "base/status.h"
 
 typedef struct {
   const void *key;

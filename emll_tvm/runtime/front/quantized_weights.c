@@ -2,7 +2,7 @@
 #include <float.h>
 #include <stdlib.h>
 
-#include "gemm.h"
+#include "gemm/gemm.h"
 
 static emll_status check(const emll_quantized_weights_desc *d) {
   EMLL_TRY(emll_check_struct("weights", d, sizeof *d));

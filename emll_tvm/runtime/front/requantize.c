@@ -1,8 +1,8 @@
 /* emll_requantize: a GEMM's output stage, on its own. */
-#include "context.h"
-#include "matrix.h"
-#include "requantization.h"
-#include "status.h"
+#include "base/context.h"
+#include "base/matrix.h"
+#include "base/requantization.h"
+#include "base/status.h"
 
 emll_status emll_requantize(emll_context *context, const emll_requantize_desc *stage) {
   EMLL_REQUIRE(context, "context is NULL");
