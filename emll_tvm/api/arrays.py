@@ -8,12 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from emll_tvm.spec.headers import Struct
 from emll_tvm.spec.structs import COLUMN_MAJOR, ROW_MAJOR, TYPES, Layout
 from emll_tvm.spec.types import Array
 
+F32, F16, S8, U8, S16, S32 = map(
+    np.dtype, ("float32", "float16", "int8", "uint8", "int16", "int32")
+)
 Clamp = tuple[float | None, float | None]
 _RANGES = {t: range(np.iinfo(t).min, np.iinfo(t).max + 1) for t in TYPES if t.kind != "f"}
-_INT32 = _RANGES[np.dtype("int32")]
+_INT32 = _RANGES[S32]
 
 
 def as_dtype(name: str, value: DTypeLike) -> np.dtype[Any]:
@@ -38,14 +42,25 @@ def as_array(name: str, value: object, dtypes: Iterable[np.dtype[Any]]) -> Array
     return array
 
 
+def as_matrix(name: str, value: object, dtypes: Iterable[np.dtype[Any]]) -> Array:
+    array = as_array(name, value, dtypes)
+    if array.ndim != 2:
+        raise ValueError(f"{name} has the shape {array.shape}; it must have two axes")
+    return array
+
+
+def c_string(text: bytes) -> Array:
+    return np.frombuffer(text + b"\0", np.uint8)
+
+
 def is_dense(array: Array) -> bool:
     """Whether it is aligned and row-major, with no gaps."""
     flags = array.flags
     return flags.c_contiguous and flags.aligned
 
 
-def matrix_layout(array: Array) -> Layout | None:
-    """Of the last two axes, or None if their strides are not those of a row or column order."""
+def matrix_layout(array: Array) -> Any:
+    """The emll_layout of the last two axes; None if they are neither row-major nor column-major."""
     (rows, columns), size = array.shape[-2:], array.itemsize
     if not array.size:
         return Layout(TYPES[array.dtype])
@@ -61,7 +76,7 @@ def matrix_layout(array: Array) -> Layout | None:
     return None
 
 
-def readable(array: Array) -> tuple[Array, Layout]:
+def readable(array: Array) -> tuple[Array, Struct]:
     layout = matrix_layout(array)
     return (array, layout) if layout else readable(array.copy())
 

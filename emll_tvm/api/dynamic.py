@@ -5,12 +5,14 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from emll_tvm.api.arrays import as_array, per_column, whole_number
-from emll_tvm.api.gemm import F16, F32, U8
-from emll_tvm.places.place import Descriptor, Link
-from emll_tvm.spec.structs import QuantizedWeightsDesc
+from emll_tvm.api.arrays import F16, F32, U8, as_array, as_matrix, per_column, whole_number
+from emll_tvm.api.elementwise import dense
+from emll_tvm.places.place import Descriptor
+from emll_tvm.spec.headers import Struct, struct
 from emll_tvm.spec.types import Array
 from emll_tvm.spec.workloads import BITS
+
+QuantizedWeightsDesc = struct("emll_quantized_weights_desc")
 
 
 @dataclass(frozen=True)
@@ -41,24 +43,16 @@ def describe_weights(
     else:
         if not isinstance(name, str) or name not in BITS:
             raise ValueError(f"weights is {weights!r}; it can be {' or '.join(map(repr, BITS))}")
-        floats = as_array("weight", weight, (F32, F16)).astype(F32, copy=False)
-        if floats.ndim != 2:
-            raise ValueError(f"weight has the shape {floats.shape}; it must have two axes")
+        floats = as_matrix("weight", weight, (F32, F16)).astype(F32, copy=False)
         desc = QuantizedWeightsDesc(bits=BITS[name], n=len(floats), k=floats.shape[1])
         arrays = {"weights": floats}
     if bias is not None:
         halves = getattr(bias, "dtype", None) == F16
         arrays["bias"] = per_column("bias", np.asarray(bias, F32) if halves else bias, F32, desc.n)
-    links = [
-        Link(
-            getattr(QuantizedWeightsDesc, field).offset, np.require(array, requirements=("C", "A"))
-        )
-        for field, array in arrays.items()
-    ]
-    return Descriptor(desc, links)
+    return Descriptor(desc, {field: dense(array) for field, array in arrays.items()})
 
 
-def _imported(given: MatMulNBits) -> tuple[QuantizedWeightsDesc, dict[str, Array]]:
+def _imported(given: MatMulNBits) -> tuple[Struct, dict[str, Array]]:
     k, size = whole_number("k", given.k), whole_number("block_size", given.block_size)
     if k < 1 or size < 1 or size % 32:
         raise ValueError(

@@ -1,13 +1,11 @@
-"""What the element-wise operators share: dense operands, outputs, and descriptors."""
+"""What the element-wise operators share: dense operands, and outputs."""
 
 from collections.abc import Mapping, Sequence
-from ctypes import Structure
 from typing import Any, Self
 
 import numpy as np
 
 from emll_tvm.api.arrays import check_out
-from emll_tvm.places.place import Descriptor, Link
 from emll_tvm.spec.types import Array
 
 
@@ -52,19 +50,6 @@ class Output:
     def __exit__(self, error: object, *_: object) -> None:
         if error is None and self.dense is not self.array:
             self.array[...] = self.dense
-
-
-def describe(
-    struct: Structure, reads: Mapping[str, Array | None], writes: Mapping[str, Array | None]
-) -> Descriptor:
-    """Links the struct's pointer fields, by name, to arrays. None leaves a field NULL."""
-    links = [
-        Link(getattr(type(struct), field).offset, array, written)
-        for arrays, written in ((reads, False), (writes, True))
-        for field, array in arrays.items()
-        if array is not None
-    ]
-    return Descriptor(struct, links)
 
 
 def _same(x: Array, y: Array) -> bool:

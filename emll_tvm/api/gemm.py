@@ -10,6 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from emll_tvm.api.arrays import (
+    F16,
+    F32,
+    S8,
+    S16,
+    S32,
+    U8,
     Clamp,
     as_array,
     as_dtype,
@@ -26,14 +32,12 @@ from emll_tvm.api.arrays import (
 )
 from emll_tvm.api.requantize import RESULT_TYPES, Requantize
 from emll_tvm.api.session import Session
-from emll_tvm.places.place import Descriptor, Link
+from emll_tvm.places.place import Descriptor
+from emll_tvm.spec.headers import Struct
 from emll_tvm.spec.limits import MAX_EXTENT
 from emll_tvm.spec.structs import TYPES, WRAP_AROUND, GemmDesc
 from emll_tvm.spec.types import Array
 
-F32, F16, S8, U8, S16, S32 = map(
-    np.dtype, ("float32", "float16", "int8", "uint8", "int16", "int32")
-)
 WEIGHT_TYPES = (F32, F16, S8, U8)
 
 
@@ -88,7 +92,8 @@ class GemmCall:
         self._template = gemm = GemmDesc(
             n=b.n, k=b.k, batch=1, packed_b=b.handle, sum_type=TYPES[b.sum_type]
         )
-        self._parameters: dict[str, Link] = {}
+        self._parameters: dict[str, Array] = {}  # by the pointers that lead to them
+        self._lent: dict[str, Array] = {}  # the caller's own arrays, by the arguments' names
         gemm.flags = WRAP_AROUND if wrap_around else 0
         gemm.alpha, gemm.beta = number("alpha", alpha), number("beta", beta)
         gemm.clamp_min, gemm.clamp_max = bounds(clamp)
@@ -107,19 +112,19 @@ class GemmCall:
         if bias is not None:
             self._set_bias(bias)
         self._c_zero_point: int = gemm.c_layout.zero_point
-        shared = Descriptor(gemm, list(self._parameters.values()))
-        self._prepared = session.prepare("emll_gemm", shared, GemmDesc.a.offset, GemmDesc.c.offset)
-        self._lent = {} if copied else {name: link.array for name, link in self._parameters.items()}
+        self._prepared = session.prepare("emll_gemm", Descriptor(gemm, self._parameters), "a", "c")
+        if copied:
+            self._lent.clear()
 
     def stored(self) -> Descriptor:
         """What a weights file keeps of it. A type that each call chooses stays unset."""
         gemm = GemmDesc.from_buffer_copy(self._template)
         for layout, types in (gemm.a_layout, self._b.a_types), (gemm.c_layout, self._result_types):
             layout.type = TYPES[types[0]] if len(types) == 1 else 0
-        return Descriptor(gemm, list(self._parameters.values()))
+        return Descriptor(gemm, self._parameters)
 
     @classmethod
-    def from_stored(cls, session: Session, gemm: GemmDesc) -> "GemmCall":
+    def from_stored(cls, session: Session, gemm: Struct) -> "GemmCall":
         """`gemm` comes from emll_find_layer, so its pointers are addresses at the place."""
         dtypes = {code: dtype for dtype, code in TYPES.items()}
         # Dynamic weights leave these two unset, and act as float32.
@@ -160,7 +165,7 @@ class GemmCall:
         else:
             zero_points = per_column(name, zero_points, S32, self._b.n)
             if zero_points.any():  # zeros, as symmetric weights have, would cost a pass over a
-                self._parameters[name] = Link(GemmDesc.b_zero_points.offset, zero_points)
+                self._parameters["b_zero_points"] = self._lent[name] = zero_points
 
     def _set_requantization(self, requantize: Requantize) -> None:
         if not isinstance(requantize, Requantize):
@@ -178,9 +183,7 @@ class GemmCall:
         dtype = S32 if self._integer else self._result_types[0]
         if not self._integer and getattr(bias, "dtype", None) in self._result_types:
             dtype = np.asarray(bias).dtype
-        self._parameters["bias"] = Link(
-            GemmDesc.bias.offset, per_column("bias", bias, dtype, self._b.n)
-        )
+        self._parameters["bias"] = self._lent["bias"] = per_column("bias", bias, dtype, self._b.n)
         if not self._integer:
             self._result_types = [dtype]
 
@@ -218,7 +221,7 @@ class GemmCall:
             self._run_strided(gemm, a, b, out)
         return out
 
-    def _run_strided(self, gemm: GemmDesc, a: Array, b: Array | None, out: Array) -> None:
+    def _run_strided(self, gemm: Struct, a: Array, b: Array | None, out: Array) -> None:
         c = out
         if b is not None and b.ndim == 1:
             b, c = b[:, None], c[..., None]
@@ -232,12 +235,12 @@ class GemmCall:
             setattr(gemm, f"{field}_layout", layout)
         gemm.m = a.shape[-2]
         for batch in _batches(operands, c.shape[:-2]):
-            links = list(self._parameters.values())
             for field, array in batch.items():
                 getattr(gemm, f"{field}_layout").batch_stride = _batch_stride(array)
-                links.append(Link(getattr(GemmDesc, field).offset, array, written=field == "c"))
-            gemm.batch = len(batch["c"])
-            self._session.call("emll_gemm", Descriptor(gemm, links))
+            written = batch.pop("c")
+            gemm.batch = len(written)
+            descriptor = Descriptor(gemm, {**self._parameters, **batch}, {"c": written})
+            self._session.call("emll_gemm", descriptor)
         if target is not c:
             c[...] = target
 

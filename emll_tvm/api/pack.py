@@ -11,12 +11,20 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from emll_tvm.api.arrays import Clamp, as_array, as_dtype, per_column, readable, whole_number
-from emll_tvm.api.dynamic import MatMulNBits, describe_weights
-from emll_tvm.api.gemm import (
+from emll_tvm.api.arrays import (
     F32,
     S16,
     S32,
+    Clamp,
+    as_array,
+    as_dtype,
+    as_matrix,
+    per_column,
+    readable,
+    whole_number,
+)
+from emll_tvm.api.dynamic import MatMulNBits, describe_weights
+from emll_tvm.api.gemm import (
     WEIGHT_TYPES,
     GemmCall,
     Weights,
@@ -33,10 +41,11 @@ from emll_tvm.api.views.onnx import Onnx
 from emll_tvm.api.views.tflite import Tflite
 from emll_tvm.api.weights_file import WeightsFile, save
 from emll_tvm.places.names import open_place
-from emll_tvm.places.place import Descriptor, Link
+from emll_tvm.places.place import Descriptor
+from emll_tvm.spec.headers import struct
 from emll_tvm.spec.limits import MAX_THREADS
 from emll_tvm.spec.manifest import read_manifest
-from emll_tvm.spec.structs import CORES, GPUS, PACK_BIAS, TYPES, GemmDesc, Info
+from emll_tvm.spec.structs import CORES, GPUS, PACK_BIAS, TYPES, GemmDesc
 from emll_tvm.spec.types import Array
 
 
@@ -84,7 +93,7 @@ class Pack:
     def __init__(self, session: Session) -> None:
         self._session = session
         weakref.finalize(self, session.close)
-        info = Info()
+        info = struct("emll_info")()
         session.call("emll_get_info", info)
         self.threads: int = info.threads
         self.features: tuple[str, ...] = tuple(filter(None, info.features.decode().split(",")))
@@ -148,7 +157,7 @@ class Pack:
 
         int8 weights have another layout for int16 inputs, which `a_dtype` asks for.
         """
-        return PackedWeights(self, _weight_matrix("b", b), sums, ("a_dtype", a_dtype))
+        return PackedWeights(self, as_matrix("b", b, WEIGHT_TYPES), sums, ("a_dtype", a_dtype))
 
     def linear(
         self,
@@ -177,7 +186,7 @@ class Pack:
             packed: PackedWeights = QuantizedWeights(self, describe_weights(weight, bias, weights))
             bias = None
         else:
-            b, start = _weight_matrix("weight", weight).T, None
+            b, start = as_matrix("weight", weight, WEIGHT_TYPES).T, None
             if bias is not None and b.dtype.kind != "f":
                 zero_point = whole_number("x_zero_point", x_zero_point)
                 bias, start = None, (per_column("bias", bias, S32, b.shape[1]), zero_point)
@@ -281,12 +290,11 @@ class PackedWeights:
         b, layout = readable(b)
         gemm = GemmDesc(n=n, k=k, b_layout=layout, sum_type=TYPES[sum_type])
         gemm.a_layout.type = TYPES[a_type]
-        descriptor = Descriptor(gemm, [Link(GemmDesc.b.offset, b)])
+        reads = {"b": b}
         if start and n:
             gemm.flags, gemm.a_layout.zero_point = PACK_BIAS, start[1]
-            descriptor.links.append(Link(GemmDesc.bias.offset, start[0]))
-        handle = pack._session.create("emll_pack_weights", descriptor, "emll_free_weights")
-        weakref.finalize(self, pack._session.free, handle)
+            reads["bias"] = start[0]
+        handle = pack._session.create("emll_pack_weights", Descriptor(gemm, reads), self)
         self._pack, self._weights = pack, Weights(b.dtype, sum_type, k, n, a_types, handle)
         self.shape: tuple[int, int] = (k, n)
         self.dtype = b.dtype
@@ -308,9 +316,8 @@ class QuantizedWeights(PackedWeights):
     """With their bias. To a product they are float32."""
 
     def __init__(self, pack: Pack, descriptor: Descriptor) -> None:
-        function, desc = "emll_pack_quantized_weights", descriptor.struct
-        handle = pack._session.create(function, descriptor, "emll_free_weights")
-        weakref.finalize(self, pack._session.free, handle)
+        desc = descriptor.struct
+        handle = pack._session.create("emll_pack_quantized_weights", descriptor, self)
         self._pack, self.shape, self.dtype = pack, (desc.k, desc.n), F32
         self._weights = Weights(F32, F32, desc.k, desc.n, (F32,), handle, dynamic=True)
 
@@ -328,10 +335,3 @@ class Linear:
     ) -> Array:
         """[..., K] to [..., N]. `x_zero_point` replaces the layer's for this call."""
         return self._product.run(x, None, out, x_zero_point)
-
-
-def _weight_matrix(name: str, value: ArrayLike) -> Array:
-    array = as_array(name, value, WEIGHT_TYPES)
-    if array.ndim != 2:
-        raise ValueError(f"{name} has the shape {array.shape}; it must have two axes")
-    return array

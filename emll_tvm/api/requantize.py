@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from emll_tvm.api.arrays import as_dtype, per_column, real_numbers, whole_number, whole_numbers
-from emll_tvm.places.place import Link
-from emll_tvm.spec.structs import ROUNDINGS, GemmDesc, Requantization, RequantizeDesc
+from emll_tvm.spec.headers import Struct
+from emll_tvm.spec.structs import ROUNDINGS
 from emll_tvm.spec.types import Array
 
 RESULT_TYPES = (np.dtype("int8"), np.dtype("uint8"), np.dtype("int16"))
@@ -44,20 +44,19 @@ class Requantize:
         factors = {name: np.array(value) for name, value in self._read_factors().items()}
         object.__setattr__(self, "_factors", factors)
 
-    def _describe(self, desc: GemmDesc | RequantizeDesc, columns: int) -> dict[str, Link]:
-        """Fills in a descriptor, and returns the arrays that it needs, by name."""
+    def _describe(self, desc: Struct, columns: int) -> dict[str, Array]:
+        """Fills in a descriptor's numbers, and returns the arrays for its pointers."""
         desc.c_layout.zero_point = whole_number("zero_point", self.zero_point)
         desc.requantization.offset = whole_number("offset", self.offset)
         desc.requantization.rounding = ROUNDINGS[self.rounding]
-        links = {}
+        arrays = {}
         for name, values in self._factors.items():
             if values.ndim == 0:
                 setattr(desc.requantization, name, values.item())
                 continue
             label = "requantize.scale" if self.scale is not None else f"requantize.{name}"
-            offset = type(desc).requantization.offset + getattr(Requantization, f"{name}s").offset
-            links[name] = Link(offset, per_column(label, values, values.dtype, columns))
-        return links
+            arrays[f"requantization.{name}s"] = per_column(label, values, values.dtype, columns)
+        return arrays
 
     def _read_factors(self) -> dict[str, Array]:
         given = (self.scale is not None, self.multiplier is not None, self.shift is not None)

@@ -1,16 +1,16 @@
 """An emll_context at a place, and the lifetime of what is allocated there."""
 
 import threading
+import weakref
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from ctypes import c_void_p
 
-import numpy as np
-
+from emll_tvm.api.arrays import c_string
 from emll_tvm.errors import PlaceError
 from emll_tvm.places.local import Local
-from emll_tvm.places.place import Argument, Descriptor, Link, Place, Prepared
-from emll_tvm.spec.structs import Options
+from emll_tvm.places.place import Argument, Descriptor, Place, Prepared
+from emll_tvm.spec.headers import struct
 
 
 class Session:
@@ -24,20 +24,14 @@ class Session:
         gpu: int = 0,
     ) -> None:
         texts = {
-            Options.kernels: place.kernels,
-            Options.recipe: recipe and recipe.encode(),
-            Options.disable: ",".join(disable).encode(),
+            "kernels": place.kernels,
+            "recipe": recipe and recipe.encode(),
+            "disable": ",".join(disable).encode(),
         }
-        links = [
-            Link(f.offset, np.frombuffer(text + b"\0", "u1")) for f, text in texts.items() if text
-        ]
-        context = c_void_p()
+        strings = {name: c_string(text) for name, text in texts.items() if text}
+        options, context = struct("emll_options")(threads=threads, cores=cores, gpu=gpu), c_void_p()
         try:
-            place.call(
-                "emll_create",
-                Descriptor(Options(threads=threads, cores=cores, gpu=gpu), links),
-                context,
-            )
+            place.call("emll_create", Descriptor(options, strings), context)
         except BaseException:
             place.close()
             raise
@@ -57,7 +51,7 @@ class Session:
         """For a function that takes no context."""
         self.run(self._place.call, function, *arguments)
 
-    def prepare(self, function: str, descriptor: Descriptor, source: int, target: int) -> Prepared:
+    def prepare(self, function: str, descriptor: Descriptor, source: str, target: str) -> Prepared:
         """See `Place.prepare`. Call the result through `run`."""
         return self._place.prepare(function, self._context, descriptor, source, target)
 
@@ -75,12 +69,19 @@ class Session:
         finally:
             self._leave()
 
-    def create(self, function: str, descriptor: Descriptor, free_function: str) -> int:
-        """Calls function(context, descriptor, &handle). `free` or `close` ends the handle."""
-        handle = c_void_p()
-        self.call(function, descriptor, handle)
-        self._handles[handle.value or 0] = free_function
-        return handle.value or 0
+    def create(
+        self, function: str, descriptor: Descriptor, owner: object, free: str = "emll_free_weights"
+    ) -> int:
+        """Calls function(context, descriptor, &handle), and returns the handle.
+
+        The C function `free` ends the handle when `owner` is collected or the session is closed.
+        """
+        written = c_void_p()
+        self.call(function, descriptor, written)
+        handle = written.value or 0
+        self._handles[handle] = free
+        weakref.finalize(owner, self.free, handle)
+        return handle
 
     def free(self, handle: int) -> None:
         """The garbage collector may call this in the middle of a request, so a running call does

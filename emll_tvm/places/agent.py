@@ -9,13 +9,13 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from ctypes import Structure
 from pathlib import Path
 
 from emll_tvm.errors import PackError, PlaceError
 from emll_tvm.places.binaries import require_whole
-from emll_tvm.places.place import Argument, Descriptor, Link, Prepared
+from emll_tvm.places.place import Argument, Descriptor, Prepared
 from emll_tvm.places.protocol import GREETING, Request
+from emll_tvm.spec.headers import Struct
 from emll_tvm.spec.manifest import GPU_AGENT, Manifest
 from emll_tvm.spec.types import Array
 
@@ -90,11 +90,11 @@ class Agent:
         request.receive(reply)
 
     def prepare(
-        self, function: str, context: int, descriptor: Descriptor, source: int, target: int
+        self, function: str, context: int, descriptor: Descriptor, source: str, target: str
     ) -> Prepared:
-        def call(struct: Structure, read: Array, written: Array) -> None:
-            links = [*descriptor.links, Link(source, read), Link(target, written, written=True)]
-            self.call(function, context, Descriptor(struct, links, descriptor.nested))
+        def call(desc: Struct, read: Array, written: Array) -> None:
+            reads = {**descriptor.reads, source: read}
+            self.call(function, context, Descriptor(desc, reads, {target: written}))
 
         return call
 

@@ -3,27 +3,29 @@
 import ctypes
 import os
 import platform
+import struct
 import subprocess
 import sys
-from ctypes import Structure, addressof, byref, c_char_p, c_size_t, c_void_p
+from ctypes import addressof, byref, c_char_p, c_size_t, c_void_p
 from dataclasses import replace
 from pathlib import Path
-from struct import Struct
 from typing import Any
+
+import numpy as np
 
 from emll_tvm.errors import PackError, UnsupportedError
 from emll_tvm.places.agent import Agent, agent_file
 from emll_tvm.places.binaries import require_whole
 from emll_tvm.places.description import SURVEY, Description, parse_survey
 from emll_tvm.places.place import Argument, Descriptor, Prepared, failure
+from emll_tvm.spec.headers import POINTER_BYTES, Struct, offset_of
 from emll_tvm.spec.manifest import Manifest
 from emll_tvm.spec.types import Array
 
-_POINTER_BYTES = ctypes.sizeof(c_void_p)
 _DATA_OFFSET = object.__basicsize__  # PyArrayObject's first field after PyObject_HEAD
 _VOID_FUNCTIONS = ("emll_destroy", "emll_free", "emll_close")
 _word_at = c_size_t.from_address
-_store_pointer = Struct("P").pack_into
+_store_pointer = struct.Struct("P").pack_into
 _loaded_files: dict[Path, list[int]] = {}
 
 
@@ -31,7 +33,7 @@ def host_architecture() -> str:
     """That of this Python, which may have 32 bits on a kernel of 64."""
     machine = platform.machine()
     if machine in ("aarch64", "armv7l", "armv8l"):
-        return "arm64" if _POINTER_BYTES == 8 else "armv7"
+        return "arm64" if POINTER_BYTES == 8 else "armv7"
     return {"x86_64": "x86-64"}.get(machine, machine)
 
 
@@ -46,7 +48,7 @@ def describe_local() -> Description:
 
 def open_local(manifest: Manifest, gpu: bool = False) -> Agent:
     _require_native(manifest)
-    return Agent("local", [str(agent_file(manifest, runs_here=True, gpu=gpu))], _POINTER_BYTES)
+    return Agent("local", [str(agent_file(manifest, runs_here=True, gpu=gpu))], POINTER_BYTES)
 
 
 def _require_native(manifest: Manifest) -> None:
@@ -65,10 +67,10 @@ def _require_native(manifest: Manifest) -> None:
 class Local:
     def __init__(self, manifest: Manifest) -> None:
         _require_native(manifest)
-        if sys.implementation.name != "cpython":  # where alone id() is an address
+        if sys.implementation.name != "cpython":  # _address needs id() to be an address
             raise PackError(f"a pack loads into CPython, and this is {sys.implementation.name}")
         runtime, kernels = map(manifest.shared_library, ("libemll.so", "libemll_kernels.so"))
-        require_whole(runtime, manifest.architecture)  # which checks the kernels in turn
+        require_whole(runtime, manifest.architecture)  # the runtime then checks the kernels
         self.kernels: bytes | None = os.fsencode(_unique_name(kernels))
         try:
             self._library = ctypes.CDLL(_unique_name(runtime))
@@ -82,15 +84,16 @@ class Local:
             raise failure(status, self._library.emll_last_error())
 
     def prepare(
-        self, function: str, context: int, descriptor: Descriptor, source: int, target: int
+        self, function: str, context: int, descriptor: Descriptor, source: str, target: str
     ) -> Prepared:
         c_function, handle = self._function(function), c_void_p(context)
         _fill_pointers(descriptor)
+        source_at, target_at = (offset_of(type(descriptor.struct), x) for x in (source, target))
 
-        def call(struct: Structure, read: Array, written: Array) -> None:
-            _store_pointer(struct, source, _address(read))
-            _store_pointer(struct, target, _address(written))
-            if status := c_function(handle, byref(struct)):
+        def call(desc: Struct, read: Array, written: Array) -> None:
+            _store_pointer(desc, source_at, _address(read))
+            _store_pointer(desc, target_at, _address(written))
+            if status := c_function(handle, byref(desc)):
                 raise failure(status, self._library.emll_last_error())
 
         return call
@@ -108,18 +111,18 @@ class Local:
 def _pointer(argument: Argument) -> object:
     if isinstance(argument, int):
         return c_void_p(argument)
-    if not isinstance(argument, Descriptor):
-        return byref(argument)
-    _fill_pointers(argument)
-    return byref(argument.struct)
+    if isinstance(argument, Descriptor):
+        return c_void_p(_fill_pointers(argument))
+    return c_void_p(_address(argument)) if isinstance(argument, np.ndarray) else byref(argument)
 
 
-def _fill_pointers(descriptor: Descriptor) -> None:
-    for offset, array, _ in descriptor.links:
-        _store_pointer(descriptor.struct, offset, _address(array))
-    for offset, inner in descriptor.nested:
-        _fill_pointers(inner)
-        _store_pointer(descriptor.struct, offset, addressof(inner.struct))
+def _fill_pointers(descriptor: Descriptor) -> int:
+    """Returns the address of the descriptor's struct."""
+    desc, reads, writes = descriptor
+    for path, target in (*reads.items(), *writes.items()):
+        address = _fill_pointers(target) if isinstance(target, Descriptor) else _address(target)
+        _store_pointer(desc, offset_of(type(desc), path), address)
+    return addressof(desc)
 
 
 def _address(array: Array) -> int:

@@ -1,36 +1,38 @@
-"""What every place offers."""
+"""What every place offers. A place is where a pack runs: this computer, qemu or a device."""
 
-from collections.abc import Callable
-from ctypes import Structure, c_void_p
-from typing import Any, NamedTuple, Protocol
-
-from numpy.typing import NDArray
+from collections.abc import Callable, Mapping
+from ctypes import c_void_p
+from types import MappingProxyType
+from typing import NamedTuple, Protocol
 
 from emll_tvm.errors import PackError, UnsupportedError
+from emll_tvm.spec.headers import Struct, constant
+from emll_tvm.spec.types import Array
 
-_EXCEPTIONS = {1: ValueError, 2: UnsupportedError, 3: MemoryError, 6: ValueError}  # or PackError
-
-
-class Link(NamedTuple):
-    """A pointer field of a struct, and the array that it points to. No stride is negative."""
-
-    offset: int
-    array: NDArray[Any]
-    written: bool = False
+_EXCEPTIONS = {  # any other status is a PackError
+    constant("EMLL_INVALID_ARGUMENT"): ValueError,
+    constant("EMLL_UNSUPPORTED"): UnsupportedError,
+    constant("EMLL_OUT_OF_RESOURCES"): MemoryError,
+    constant("EMLL_BAD_FILE"): ValueError,
+}
 
 
 class Descriptor(NamedTuple):
-    """A struct that the function reads. The place fills in the linked pointers."""
+    """A struct that a function reads, and what its pointers point to. The place fills them in.
 
-    struct: Structure
-    links: list[Link]
-    nested: "tuple[tuple[int, Descriptor], ...]" = ()  # pointer fields to structs, by offset
+    A key names a pointer, as "bias" or "stage.multipliers" does. No array has a negative stride.
+    """
+
+    struct: Struct
+    reads: "Mapping[str, Array | Descriptor]" = MappingProxyType({})
+    writes: Mapping[str, Array] = MappingProxyType({})
 
 
-# A handle, a descriptor, or something that the function writes.
-Argument = int | Descriptor | Structure | c_void_p
+# An int is a handle. The others are passed by address, and the function may write to any of them
+# but a descriptor or a read-only array.
+Argument = int | Descriptor | Struct | Array | c_void_p
 # Takes a struct, the array that the function reads, and the one that it writes.
-Prepared = Callable[[Structure, NDArray[Any], NDArray[Any]], None]
+Prepared = Callable[[Struct, Array, Array], None]
 
 
 class Place(Protocol):
@@ -40,12 +42,12 @@ class Place(Protocol):
         """Raises the exception that stands for the function's status, if it fails."""
 
     def prepare(
-        self, function: str, context: int, descriptor: Descriptor, source: int, target: int
+        self, function: str, context: int, descriptor: Descriptor, source: str, target: str
     ) -> Prepared:
         """Does once what many calls of function(context, &struct) share.
 
         Each of them brings its own copy of the struct, made after this, and the two arrays for the
-        pointers at the offsets `source` and `target`. The caller keeps the linked arrays alive.
+        pointers named `source` and `target`. The caller keeps the descriptor's arrays alive.
         """
 
     def close(self) -> None: ...

@@ -15,10 +15,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from emll_tvm.places.narrow_pointers import convert, narrowed, narrowed_offset
 from emll_tvm.places.place import Argument, Descriptor, failure
+from emll_tvm.spec import headers
+from emll_tvm.spec.types import Array
 
 GREETING = b"emll-agent 1\n"
 SENT, RETURNED = 1, 2
@@ -27,7 +27,7 @@ MAX_ARGUMENTS = 4
 
 class Request:
     def __init__(self, function: str, arguments: Sequence[Argument], pointer_bytes: int) -> None:
-        self._narrow = pointer_bytes < ctypes.sizeof(ctypes.c_void_p)
+        self._pointer_bytes = pointer_bytes
         self._buffers: list[bytes] = []
         self._links: list[bytes] = []
         self._receivers: list[tuple[int, Callable[[bytes], object]]] = []
@@ -49,32 +49,28 @@ class Request:
             receiver(reply[at : at + size])
             at += size
 
-    def _add_argument(self, argument: Descriptor | ctypes.Structure | ctypes.c_void_p) -> int:
+    def _add_argument(self, argument: Descriptor | headers.Struct | Array | ctypes.c_void_p) -> int:
+        """Returns the number of its buffer."""
+        if isinstance(argument, np.ndarray):
+            return self._add_array(argument, argument.flags.writeable)
+        if isinstance(argument, ctypes.c_void_p):  # a narrower pointer fills only its low bytes
+            return self._add(bytes(argument), partial(_overwrite, argument))
+        given = argument.struct if isinstance(argument, Descriptor) else argument
+        remote = headers.struct(type(given).__name__, self._pointer_bytes)
+        sent = bytes(_copy_members(given, remote()))
         if not isinstance(argument, Descriptor):
-            return self._add(self._encode(argument), partial(self._decode, argument))
-        holder = self._add(self._encode(argument.struct))
-        targets = [
-            (offset, self._add(_span(array), partial(_fill, array) if written else None))
-            for offset, array, written in argument.links
-        ]
-        targets += [(offset, self._add_argument(inner)) for offset, inner in argument.nested]
-        for offset, target in targets:
-            at = narrowed_offset(type(argument.struct), offset) if self._narrow else offset
-            self._link(holder, at, target)
+            return self._add(sent, lambda data: _copy_members(remote.from_buffer_copy(data), given))
+        holder = self._add(sent)
+        for path, target in (*argument.reads.items(), *argument.writes.items()):
+            if isinstance(target, Descriptor):
+                buffer = self._add_argument(target)
+            else:
+                buffer = self._add_array(target, path in argument.writes)
+            self._link(holder, headers.offset_of(remote, path), buffer)
         return holder
 
-    def _encode(self, value: ctypes.Structure | ctypes.c_void_p) -> bytes:
-        if not self._narrow:
-            return bytes(value)
-        twin = narrowed(type(value))()
-        convert(value, twin)
-        return bytes(twin)
-
-    def _decode(self, value: ctypes.Structure | ctypes.c_void_p, data: bytes) -> None:
-        if self._narrow:
-            convert(narrowed(type(value)).from_buffer_copy(data), value)
-        else:
-            ctypes.memmove(ctypes.addressof(value), data, len(data))
+    def _add_array(self, array: Array, written: bool) -> int:
+        return self._add(_span(array), partial(_fill, array) if written else None)
 
     def _add(self, data: bytes, receiver: Callable[[bytes], object] | None = None) -> int:
         self._buffers.append(
@@ -88,7 +84,22 @@ class Request:
         self._links.append(struct.pack("<QQQ", holder, offset, target))
 
 
-def _span(array: NDArray[Any]) -> bytes:
+def _overwrite(target: ctypes.c_void_p, data: bytes) -> None:
+    target.value = int.from_bytes(data, "little")
+
+
+def _copy_members(source: Any, target: Any) -> Any:
+    """Copies between two layouts of one struct, whose pointers may differ in size."""
+    for name, _ in source._fields_:
+        value = getattr(source, name)
+        if isinstance(value, headers.Struct):
+            _copy_members(value, getattr(target, name))
+        elif name != "struct_size":
+            setattr(target, name, 0 if value is None else value)
+    return target
+
+
+def _span(array: Array) -> bytes:
     """From the first element to the last, gaps included, so that the strides hold over there."""
     if not array.size:
         return b""
@@ -101,6 +112,6 @@ def _span(array: NDArray[Any]) -> bytes:
     return bytes_.tobytes()
 
 
-def _fill(array: NDArray[Any], span: bytes) -> None:
+def _fill(array: Array, span: bytes) -> None:
     if array.size:
         array[...] = np.ndarray(array.shape, array.dtype, span, strides=array.strides)

@@ -11,13 +11,18 @@ from pathlib import Path
 from typing import Any
 
 RUNTIME = Path(__file__).parents[1] / "runtime"
-HEADERS = ("include/*.h", "agent/timing.h", "base/kernel_table.h")
+HEADERS = (
+    "include/*.h",
+    "agent/timing.h",
+    "base/affinity.h",
+    "base/kernel_table.h",
+    "gemm/tuned_plans.h",
+)
 POINTER_BYTES = ctypes.sizeof(ctypes.c_void_p)
 
 _BLOCK = re.compile(r"(enum|struct|union) ?\w* ?\{([^{}]*)\} ?(\w*);")
-_MEMBER = re.compile(r"(\w+) (.+)")
 _DECLARATOR = re.compile(r" ?(\**)(\w+)(?:\[(\w+)\])?")
-_NUMBER = re.compile(r"(\d+)(?: << (\d+))?")
+_CONSTANT = re.compile(r"(EMLL_\w+) (?:= )?\(?(-?\d+)(?: << (\d+))?\b(?! ?[-+*/<|])")
 
 
 @cache
@@ -33,11 +38,15 @@ def _blocks() -> dict[str, tuple[str, str]]:
     return {name: (keyword, body) for keyword, body, name in _BLOCK.findall(_text()) if name}
 
 
+@cache
+def _constants() -> dict[str, int]:
+    found = _CONSTANT.findall(_text())
+    return {name: int(number) << int(shift or 0) for name, number, shift in found}
+
+
 def constant(name: str) -> int:
     """The value of an enumerator or a macro that is spelled as a number, such as 64 or 1 << 3."""
-    found = re.search(rf"(?:#define {name} \(?|\b{name} = ){_NUMBER.pattern}", _text())
-    assert found, f"no header gives {name} a number"
-    return int(found[1]) << int(found[2] or 0)
+    return _constants()[name]
 
 
 def enum(name: str, prefix: str = "EMLL_") -> dict[str, int]:
@@ -47,7 +56,7 @@ def enum(name: str, prefix: str = "EMLL_") -> dict[str, int]:
 
 
 class Struct(ctypes.Structure):
-    """One that has a `struct_size` sets it."""
+    """The base of every struct. If there is a member `struct_size`, it starts as the size."""
 
     def __init__(self, *values: object, **named: object) -> None:
         super().__init__(*values, **named)
@@ -55,26 +64,40 @@ class Struct(ctypes.Structure):
             self.struct_size = ctypes.sizeof(self)
 
 
-@cache
 def struct(name: str, pointer_bytes: int = POINTER_BYTES) -> Any:
-    """The ctypes class of a struct, as it lies in memory on a CPU with pointers of that size."""
-    keyword, body = _blocks()[name]
-    fields = []
-    for member in _MEMBER.finditer(body.replace(";", "\n")):
-        for stars, field, length in _DECLARATOR.findall(member[2]):
-            kind = _pointer(pointer_bytes) if stars else _type(member[1], pointer_bytes)
-            count = int(length) if length.isdigit() else length and constant(length)
-            fields.append((field, kind * count if count else kind))
-    return type(name, (Struct if keyword == "struct" else ctypes.Union,), {"_fields_": fields})
+    """The ctypes class of a struct, as it lies in memory on a CPU with pointers of that size.
+
+    ARMv7 aligns every member but a pointer as a 64-bit CPU does, so nothing else differs.
+    """
+    return _type(name, pointer_bytes)
 
 
-def _pointer(pointer_bytes: int) -> Any:
-    return (
-        ctypes.c_void_p if pointer_bytes == POINTER_BYTES else _type(f"uint{8 * pointer_bytes}", 0)
-    )
+@cache
+def offset_of(holder: Any, path: str) -> int:
+    """Where a member lies in a struct's class. `path` may go through others, as in "stage.kind"."""
+    name, _, rest = path.partition(".")
+    within = offset_of(dict(holder._fields_)[name], rest) if rest else 0
+    return int(getattr(holder, name).offset + within)
 
 
+@cache
 def _type(name: str, pointer_bytes: int) -> Any:
+    if name == "*":
+        name = "void_p" if pointer_bytes == POINTER_BYTES else f"uint{8 * pointer_bytes}"
     if name not in _blocks():
         return getattr(ctypes, f"c_{name.removesuffix('_t')}")
-    return ctypes.c_int32 if _blocks()[name][0] == "enum" else struct(name, pointer_bytes)
+    keyword, body = _blocks()[name]
+    if keyword == "enum":
+        return ctypes.c_int32
+    fields = []
+    for member in body.split(";")[:-1]:
+        base, declarators = member.split(maxsplit=1)
+        for declarator in declarators.split(","):
+            if not (parsed := _DECLARATOR.fullmatch(declarator)):
+                raise NotImplementedError(f"cannot read the member{member} of {name}")
+            stars, field, length = parsed.groups()
+            ctype = _type("*" if stars else base, pointer_bytes)
+            if length:
+                ctype *= int(length) if length.isdigit() else constant(length)
+            fields.append((field, ctype))
+    return type(name, (Struct if keyword == "struct" else ctypes.Union,), {"_fields_": fields})

@@ -1,5 +1,7 @@
 """Asks the runtime how it would run a fully connected layer: c[m, n] = a[m, k] * w[n, k].T."""
 
+from typing import Any
+
 import numpy as np
 
 from emll_tvm.api.dynamic import describe_weights
@@ -13,7 +15,7 @@ from emll_tvm.spec.workloads import LayerType
 MAX_PACKED_WEIGHTS = 2**30  # they are really packed, to be asked about
 
 
-def describe_layer(kind: LayerType, m: int, n: int, k: int) -> GemmDesc:
+def describe_layer(kind: LayerType, m: int, n: int, k: int) -> Any:
     """Its shape and types, with no operands and no output stage."""
     kind = kind._replace(weights=kind.inputs) if kind.dynamic else kind
     inputs, weights, sums, result = (TYPES[np.dtype(name)] for name in kind[:4])
@@ -32,7 +34,7 @@ def pack_for(pack: Pack, kind: LayerType, w: Array, bias: Array | None = None) -
     return pack.pack_weights(w.T, sums=kind.sums, a_dtype=kind.inputs)
 
 
-def plan_for(pack: Pack, kind: LayerType, m: int, n: int, k: int) -> GemmPlan:
+def plan_for(pack: Pack, kind: LayerType, m: int, n: int, k: int) -> Any:
     if max(m, n, k) > MAX_EXTENT or (kind.packed and n * k > MAX_PACKED_WEIGHTS):
         raise ValueError(
             "the shape is too large: extents end at 2**31, and packed weights at 2**30"
@@ -46,5 +48,5 @@ def plan_for(pack: Pack, kind: LayerType, m: int, n: int, k: int) -> GemmPlan:
         )
         gemm.packed_b = weights._weights.handle
     plan = GemmPlan()
-    pack._session.call("emll_plan_gemm", Descriptor(gemm, []), plan)
+    pack._session.call("emll_plan_gemm", Descriptor(gemm), plan)
     return plan

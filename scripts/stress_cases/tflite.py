@@ -3,8 +3,7 @@
 from typing import Any
 
 from emll_tvm import Pack
-from emll_tvm.api.views.tflite_matrix import Matrix
-from emll_tvm.api.views.tflite_structs import CACHE_POLICIES
+from emll_tvm.api.views.tflite_matrix import CACHE_POLICIES, Matrix
 from emll_tvm.reference import tflite as reference
 from stress_cases.draw import BYTES, Draw, Results, reach_of
 

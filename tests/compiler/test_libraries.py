@@ -90,9 +90,9 @@ def test_a_half_copied_library_is_refused_by_its_bare_name_too(host_pack, tmp_pa
     (tmp_path / "libemll_kernels.so").write_bytes(kernels[:5000])
     script = """
 import ctypes, sys
-from emll_tvm.api.structs import Options
+from emll_tvm.spec.headers import struct
 runtime, name = ctypes.CDLL(sys.argv[1]), ctypes.create_string_buffer(b"libemll_kernels.so")
-options = Options(kernels=ctypes.addressof(name))
+options = struct("emll_options")(kernels=ctypes.addressof(name))
 runtime.emll_create(ctypes.byref(options), ctypes.byref(ctypes.c_void_p()))
 runtime.emll_last_error.restype = ctypes.c_char_p
 print(runtime.emll_last_error())

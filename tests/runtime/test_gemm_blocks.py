@@ -7,7 +7,7 @@ import pytest
 from support.products import FLOATS, INTEGERS, Problem, kinds_on
 
 from emll_tvm import load
-from emll_tvm.places.place import Descriptor, Link
+from emll_tvm.places.place import Descriptor
 from emll_tvm.spec.structs import TYPES, GemmDesc, GemmPlan, Layout
 
 KINDS = [*FLOATS, INTEGERS[0], INTEGERS[1]]  # each type of weights, and a mixed pair
@@ -25,8 +25,8 @@ def plan_of(pack, problem):
     if problem.packed:
         weights = pack.pack_weights(np.zeros((problem.k, problem.n), kind.b), sums=kind.sums)
         gemm.packed_b = weights._weights.handle
-    plan, bias = GemmPlan(), Link(GemmDesc.bias.offset, np.zeros(problem.n, kind.result))
-    pack._session.call("emll_plan_gemm", Descriptor(gemm, [bias]), plan)
+    plan, bias = GemmPlan(), np.zeros(problem.n, kind.result)
+    pack._session.call("emll_plan_gemm", Descriptor(gemm, {"bias": bias}), plan)
     return plan
 
 

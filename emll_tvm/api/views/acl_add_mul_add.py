@@ -2,17 +2,20 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
+from typing import Any
 
 from numpy.typing import ArrayLike
 
-from emll_tvm.api.arrays import as_array, number, pair, per_column, whole_number
-from emll_tvm.api.elementwise import Output, dense, describe
-from emll_tvm.api.gemm import F16, F32, S8, U8
+from emll_tvm.api.arrays import F16, F32, S8, U8, as_array, number, pair, per_column, whole_number
+from emll_tvm.api.elementwise import Output, dense
 from emll_tvm.api.session import Session
-from emll_tvm.api.views.acl_structs import ACTIVATIONS, TYPES, AddMulAddDesc, Quantization
+from emll_tvm.api.views.acl_stage import ACL_TYPES
+from emll_tvm.places.place import Descriptor
+from emll_tvm.spec.headers import Struct, enum, struct
 from emll_tvm.spec.types import Array
 
 Quantizations = Mapping[str, tuple[float, int]]
+ACTIVATIONS = enum("emll_acl_activation", "EMLL_ACL_")
 BOUNDS = {"bounded_relu": ["upper_bound"], "lu_bounded_relu": ["upper_bound", "lower_bound"]}
 
 
@@ -25,7 +28,7 @@ def read_inputs(x1: ArrayLike, x2: ArrayLike, mul: ArrayLike, add: ArrayLike) ->
     return {"x1": x1, "x2": x2, "mul": mul, "add": per_column("add", add, x1.dtype, x1.shape[-1])}
 
 
-def with_activation(activation: str, **bounds: float | None) -> AddMulAddDesc:
+def with_activation(activation: str, **bounds: float | None) -> Any:
     if activation not in ACTIVATIONS:
         raise ValueError(f"activation is {activation!r}; it can be {', '.join(ACTIVATIONS)}")
     wanted = BOUNDS.get(activation, [])
@@ -33,19 +36,19 @@ def with_activation(activation: str, **bounds: float | None) -> AddMulAddDesc:
         if (bound is not None) != (name in wanted):
             raise TypeError(f"{activation} {'needs' if name in wanted else 'takes no'} {name}")
     given = {name: number(name, bounds[name]) for name in wanted}
-    return AddMulAddDesc(activation=ACTIVATIONS[activation], **given)
+    return struct("emll_acl_add_mul_add_desc")(activation=ACTIVATIONS[activation], **given)
 
 
 def run(
     session: Session,
-    desc: AddMulAddDesc,
+    desc: Struct,
     inputs: dict[str, Array],
     outputs: dict[str, Array | None],
     quantization: Quantizations | None,
 ) -> list[Array]:
     """`outputs` holds the caller's array, or None, for "out" and then perhaps for "sum"."""
     x1 = inputs["x1"]
-    desc.type, desc.channels = TYPES[x1.dtype], x1.shape[-1]
+    desc.type, desc.channels = ACL_TYPES[x1.dtype], x1.shape[-1]
     desc.rows = x1.size // (desc.channels or 1)
     if x1.dtype.kind != "f":
         _set_quantization(desc, quantization, [*inputs, *outputs])
@@ -60,15 +63,17 @@ def run(
     with ExitStack() as stack:
         writes = {name: stack.enter_context(result).dense for name, result in results.items()}
         reads = {name: dense(array) for name, array in inputs.items()}
-        session.call("emll_acl_add_mul_add", describe(desc, reads, writes))
+        session.call("emll_acl_add_mul_add", Descriptor(desc, reads, writes))
     return [result.array for result in results.values()]
 
 
-def _set_quantization(desc: AddMulAddDesc, given: Quantizations | None, names: list[str]) -> None:
+def _set_quantization(desc: Struct, given: Quantizations | None, names: list[str]) -> None:
     if not isinstance(given, Mapping) or {*given, "sum"} != {*names, "sum"}:
         raise TypeError(f"quantization must have the keys {', '.join(names)}")
     for name in names:
         label = f"quantization[{name!r}]"
         scale, zero_point = pair(label, given.get(name), "(scale, zero point)")
-        quantization = Quantization(number(label, scale), whole_number(label, zero_point))
+        quantization = struct("emll_acl_quantization")(
+            number(label, scale), whole_number(label, zero_point)
+        )
         setattr(desc, f"{name}_quantization", quantization)

@@ -1,41 +1,35 @@
 """ACL's GEMMLowp."""
 
 import math
-import weakref
-from ctypes import Structure, c_uint64
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from emll_tvm.api.arrays import as_array, check_out, per_column, whole_number
-from emll_tvm.api.elementwise import Output, dense, describe
-from emll_tvm.api.gemm import S8, S32, U8
+from emll_tvm.api.arrays import S8, S32, U8, as_array, check_out, per_column, whole_number
+from emll_tvm.api.elementwise import Output, dense
 from emll_tvm.api.session import Session
-from emll_tvm.api.views.acl_stage import NO_BOUNDS, OutputStage, check_stage
-from emll_tvm.api.views.acl_structs import QSYMM8, TYPES, GemmLowpDesc
+from emll_tvm.api.views.acl_stage import ACL_TYPES, NO_BOUNDS, OutputStage, check_stage
 from emll_tvm.api.views.view import View
-from emll_tvm.places.place import Descriptor, Link
+from emll_tvm.places.place import Descriptor
+from emll_tvm.spec.headers import Struct, constant, struct
 from emll_tvm.spec.structs import Execution
 from emll_tvm.spec.types import Array
-
-
-class _Size(Structure):
-    _fields_ = (("bytes", c_uint64),)
 
 
 class _Prepared:
     def __init__(self, session: Session, b: Array) -> None:
         self.shape, self.dtype = b.shape, b.dtype
-        desc = GemmLowpDesc(k=b.shape[0], n=b.shape[1], b_type=TYPES[b.dtype])
-        descriptor = describe(desc, {"b": dense(b)}, {})
-        self.handle = session.create("emll_acl_gemmlowp_prepare", descriptor, "emll_free_weights")
-        weakref.finalize(self, session.free, self.handle)
+        desc = struct("emll_acl_gemmlowp_desc")(
+            k=b.shape[0], n=b.shape[1], b_type=ACL_TYPES[b.dtype]
+        )
+        descriptor = Descriptor(desc, {"b": dense(b)})
+        self.handle = session.create("emll_acl_gemmlowp_prepare", descriptor, self)
 
 
 class _Call(NamedTuple):
-    desc: GemmLowpDesc
-    factors: list[Link]
+    desc: Struct
+    factors: dict[str, Array]
     inputs: dict[str, Array]
     shape: tuple[int, ...]
     dtypes: list[np.dtype[Any]]
@@ -75,9 +69,9 @@ class GemmLowp(View):
 
     def scratch_size(self, a: ArrayLike, b: ArrayLike | None = None) -> int:
         """The bytes of `scratch` with which `run` uses every thread that it can."""
-        call, size = self._read(a, b), _Size()
+        call, size = self._read(a, b), np.zeros(1, np.uint64)
         self._session.call("emll_acl_gemmlowp_scratch_size", call.without_tensors(), size)
-        return int(size.bytes)
+        return int(size[0])
 
     def prepare(self, b: ArrayLike) -> None:
         """Packs a copy of b [K, N], in place of any earlier one."""
@@ -97,11 +91,12 @@ class GemmLowp(View):
         """`scratch` is a uint8 vector to work in, in place of the pack's own memory."""
         call = self._read(a, b)
         with Output("out", out, call.shape, call.dtypes, call.inputs) as c:
-            call.desc.c_type = TYPES[c.dense.dtype]
+            call.desc.c_type = ACL_TYPES[c.dense.dtype]
             inputs = {name: dense(array) for name, array in call.inputs.items()}
-            links = [*describe(call.desc, inputs, {"c": c.dense}).links, *call.factors]
-            lent = () if scratch is None else (_lend(scratch, call.inputs | {"out": c.array}),)
-            self._session.call("emll_acl_gemmlowp_run", Descriptor(call.desc, links, lent))
+            others = call.inputs | {"out": c.array}
+            lent = {} if scratch is None else {"execution": _lend(scratch, others)}
+            descriptor = Descriptor(call.desc, {**inputs, **call.factors, **lent}, {"c": c.dense})
+            self._session.call("emll_acl_gemmlowp_run", descriptor)
         return c.array
 
     def _read(self, a: ArrayLike, given_b: ArrayLike | None) -> _Call:
@@ -114,9 +109,13 @@ class GemmLowp(View):
         if b.shape[:-2] not in ((), a.shape[:-2]):
             raise ValueError(f"b has the batch axes {b.shape[:-2]}, but a has {a.shape[:-2]}")
         (m, k), n = a.shape[-2:], b.shape[-1]
-        desc = GemmLowpDesc(m=m, n=n, k=k, batch=math.prod(a.shape[:-2]), **self._offsets)
-        desc.a_type = TYPES[a.dtype]
-        desc.b_type = QSYMM8 if (a.dtype, b.dtype) == (U8, S8) else TYPES[b.dtype]
+        desc = struct("emll_acl_gemmlowp_desc")(
+            m=m, n=n, k=k, batch=math.prod(a.shape[:-2]), **self._offsets
+        )
+        desc.a_type = ACL_TYPES[a.dtype]
+        desc.b_type = (
+            constant("EMLL_ACL_QSYMM8") if (a.dtype, b.dtype) == (U8, S8) else ACL_TYPES[b.dtype]
+        )
         desc.b_is_batched = len(b.shape) > 2
         inputs = {"a": a}
         if isinstance(b, _Prepared):
@@ -126,16 +125,15 @@ class GemmLowp(View):
         if self._bias is not None:
             inputs["bias"] = per_column("bias", self._bias, S32, n)
         desc.stage.min_bound, desc.stage.max_bound = NO_BOUNDS
-        factors = list(self._stage._describe(desc, n).values()) if self._stage else []
+        factors = self._stage._describe(desc, n) if self._stage else {}
         dtypes = self._stage._result_types(a.dtype) if self._stage else [S32]
-        desc.c_type = TYPES[dtypes[0]]
+        desc.c_type = ACL_TYPES[dtypes[0]]
         return _Call(desc, factors, inputs, (*a.shape[:-1], n), dtypes, b)
 
 
-def _lend(scratch: Array, others: dict[str, Array]) -> tuple[int, Descriptor]:
+def _lend(scratch: Array, others: dict[str, Array]) -> Descriptor:
     scratch = as_array("scratch", scratch, [U8])
     if scratch.ndim != 1 or not scratch.flags.c_contiguous:
         raise ValueError("scratch must be a contiguous vector")
     check_out(scratch, scratch.shape, others, "scratch")
-    execution = Execution(scratch_size=scratch.size)
-    return GemmLowpDesc.execution.offset, describe(execution, {"scratch": scratch}, {})
+    return Descriptor(Execution(scratch_size=scratch.size), {"scratch": scratch})

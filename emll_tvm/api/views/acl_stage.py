@@ -7,6 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from emll_tvm.api.arrays import (
+    F16,
+    F32,
+    S8,
+    S16,
+    S32,
+    U8,
     as_array,
     as_dtype,
     per_column,
@@ -14,14 +20,19 @@ from emll_tvm.api.arrays import (
     whole_number,
     whole_numbers,
 )
-from emll_tvm.api.elementwise import Output, dense, describe
-from emll_tvm.api.gemm import S32
+from emll_tvm.api.elementwise import Output, dense
 from emll_tvm.api.requantize import RESULT_TYPES
 from emll_tvm.api.session import Session
-from emll_tvm.api.views.acl_structs import STAGES, TYPES, GemmLowpDesc, QuantizeDownDesc, Stage
-from emll_tvm.places.place import Link
+from emll_tvm.places.place import Descriptor
+from emll_tvm.spec.headers import Struct, constant, enum, struct
 from emll_tvm.spec.types import Array
 
+_NAMES = ("f32", "f16", "s32", "qasymm8", "qasymm8_signed", "qsymm16")
+ACL_TYPES = {
+    dtype: constant(f"EMLL_ACL_{name.upper()}")
+    for dtype, name in zip((F32, F16, S32, U8, S8, S16), _NAMES, strict=True)
+}
+STAGES = {name: code for name, code in enum("emll_acl_stage_kind", "EMLL_ACL_").items() if code}
 NO_BOUNDS = (-(2**31), 2**31 - 1)
 
 
@@ -73,19 +84,18 @@ class OutputStage:
             return [np.dtype(self.dtype)]
         return list(dict.fromkeys([*default, *RESULT_TYPES]))
 
-    def _describe(self, desc: GemmLowpDesc | QuantizeDownDesc, columns: int) -> dict[str, Link]:
-        """Fills in a descriptor, and returns the arrays that it needs, by name."""
+    def _describe(self, desc: Struct, columns: int) -> dict[str, Array]:
+        """Fills in a descriptor's numbers, and returns the arrays for its pointers."""
         desc.stage.kind = STAGES[self.kind]
         for name in ("result_offset", "min_bound", "max_bound"):
             setattr(desc.stage, name, whole_number(name, getattr(self, name)))
-        links = {}
+        arrays = {}
         for name, values in self._factors.items():
             if values.ndim:
-                offset = type(desc).stage.offset + getattr(Stage, f"{name}s").offset
-                links[name] = Link(offset, per_column(name, values, values.dtype, columns))
+                arrays[f"stage.{name}s"] = per_column(name, values, values.dtype, columns)
             else:
                 setattr(desc.stage, name, values.item())
-        return links
+        return arrays
 
 
 def check_stage(stage: object) -> OutputStage:
@@ -101,12 +111,11 @@ def quantize_down(
         raise TypeError("a stage on its own needs a dtype, or out")
     sums = as_array("sums", sums, [S32])
     columns = sums.shape[-1] if sums.ndim else 1
-    desc = QuantizeDownDesc(rows=sums.size // (columns or 1), columns=columns)
+    desc = struct("emll_acl_quantize_down_desc")(rows=sums.size // (columns or 1), columns=columns)
     factors = stage._describe(desc, columns)
     biases = {} if bias is None else {"bias": per_column("bias", bias, S32, columns)}
     with Output("out", out, sums.shape, stage._result_types(), {"sums": sums, **biases}) as c:
-        desc.c_type = TYPES[c.dense.dtype]
-        descriptor = describe(desc, {"sums": dense(sums), **biases}, {"c": c.dense})
-        descriptor.links.extend(factors.values())
+        desc.c_type = ACL_TYPES[c.dense.dtype]
+        descriptor = Descriptor(desc, {"sums": dense(sums), **biases, **factors}, {"c": c.dense})
         session.call("emll_acl_quantize_down", descriptor)
     return c.array

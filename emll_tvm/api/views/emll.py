@@ -8,18 +8,24 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from emll_tvm.api import arrays
-from emll_tvm.api.arrays import as_array, as_dtype, number, pair, whole_number
-from emll_tvm.api.elementwise import Output, dense, describe
-from emll_tvm.api.gemm import F16, F32, S8, S16, S32, U8
-from emll_tvm.api.views.emll_structs import (
-    BiasDesc,
-    ConvertDesc,
-    ProductDesc,
-    Scaling,
-    SumDesc,
-    SumSquaresDesc,
+from emll_tvm.api.arrays import (
+    F16,
+    F32,
+    S8,
+    S16,
+    S32,
+    U8,
+    as_array,
+    as_dtype,
+    as_matrix,
+    number,
+    pair,
+    whole_number,
 )
+from emll_tvm.api.elementwise import Output, dense
 from emll_tvm.api.views.view import View
+from emll_tvm.places.place import Descriptor
+from emll_tvm.spec.headers import Struct, struct
 from emll_tvm.spec.structs import COLUMN_MAJOR, ROW_MAJOR, TYPES
 from emll_tvm.spec.types import Array
 
@@ -57,7 +63,7 @@ class Emll(View):
         if isinstance(out, np.ndarray) and out.shape != shape:
             raise ValueError(f"out has the shape {out.shape}, but the result has {shape}")
         with Output("out", getattr(out, "T", out), shape[::-1], [dtype], operands) as c:
-            self._session.call("emll_layers_gemm", describe(product, operands, {"c": c.dense}))
+            self._session.call("emll_layers_gemm", Descriptor(product, operands, {"c": c.dense}))
         return out
 
     def fc(
@@ -73,7 +79,7 @@ class Emll(View):
         vectors = {} if bias is None else {"bias": arrays.per_column("bias", bias, F32, product.n)}
         reads = {"a": operands["src"], "b": operands["weight"], **vectors}
         with Output("out", out, (product.m, product.n), [F32], operands | vectors) as c:
-            self._session.call("emll_layers_fc", describe(product, reads, {"c": c.dense}))
+            self._session.call("emll_layers_fc", Descriptor(product, reads, {"c": c.dense}))
         return c.array
 
     def bias(
@@ -91,30 +97,30 @@ class Emll(View):
 
         x is int32, which wraps around, float32 or float16. `out` may be x.
         """
-        x = _matrix("x", x, [S32, F32, F16])
+        x = as_matrix("x", x, [S32, F32, F16])
         rows, columns = x.shape
         vectors = {}
         if per_column is not None:
             vectors["per_column"] = arrays.per_column("per_column", per_column, x.dtype, columns)
         if per_row is not None:
             vectors["per_row"] = arrays.per_row("per_row", per_row, x.dtype, rows)
-        bias = BiasDesc(type=TYPES[x.dtype], rows=rows, columns=columns)
+        bias = struct("emll_layers_bias_desc")(type=TYPES[x.dtype], rows=rows, columns=columns)
         bias.constant = number("constant", constant)
         bias.column_scale = number("column_scale", column_scale)
         bias.row_scale = number("row_scale", row_scale)
         with Output("out", out, x.shape, [x.dtype], vectors, in_place={"x": x}) as y:
             reads = {"input": dense(x), **vectors}
-            self._session.call("emll_layers_bias", describe(bias, reads, {"output": y.dense}))
+            self._session.call("emll_layers_bias", Descriptor(bias, reads, {"output": y.dense}))
         return y.array
 
     def sum(self, x: ArrayLike, axis: int, *, out: Array | None = None) -> Array:
         """u8u32_sum of a uint8 matrix. EMLL's direction is `axis`, 0 or 1."""
-        x, axis = _matrix("x", x, [U8]), whole_number("axis", axis)
+        x, axis = as_matrix("x", x, [U8]), whole_number("axis", axis)
         if axis not in (0, 1):
             raise ValueError(f"axis is {axis}; it can be 0 or 1")
-        sums = SumDesc(axis=axis, rows=x.shape[0], columns=x.shape[1])
+        sums = struct("emll_layers_sum_desc")(axis=axis, rows=x.shape[0], columns=x.shape[1])
         with Output("out", out, (x.shape[1 - axis],), [U32], {"x": x}) as y:
-            descriptor = describe(sums, {"input": dense(x)}, {"sums": y.dense})
+            descriptor = Descriptor(sums, {"input": dense(x)}, {"sums": y.dense})
             self._session.call("emll_layers_sum", descriptor)
         return y.array
 
@@ -123,7 +129,9 @@ class Emll(View):
         x = dense(as_array("x", x, [S16]))
         total, squares = np.zeros(1, S32), np.zeros(1, np.int64)
         writes = {"sum": total, "sum_of_squares": squares}
-        descriptor = describe(SumSquaresDesc(count=x.size), {"input": x}, writes)
+        descriptor = Descriptor(
+            struct("emll_layers_sum_squares_desc")(count=x.size), {"input": x}, writes
+        )
         self._session.call("emll_layers_sum_squares", descriptor)
         return int(total[0]), int(squares[0])
 
@@ -159,7 +167,7 @@ class Emll(View):
         x = as_array("x", x, [S32])
         convert = _conversion(x, F32, number("scale", scale))
         with Output("out", out, x.shape, [F32], {}, in_place={"x": x}) as y:
-            descriptor = describe(convert, {"input": dense(x)}, {"output": y.dense})
+            descriptor = Descriptor(convert, {"input": dense(x)}, {"output": y.dense})
             self._session.call("emll_layers_dequantize", descriptor)
         return y.array
 
@@ -176,40 +184,35 @@ class Emll(View):
         if dtype not in NARROWER[x.dtype]:
             choices = " or ".join(map(str, NARROWER[x.dtype]))
             raise TypeError(f"dtype is {dtype}; from {x.dtype} it must be {choices}")
-        convert, scaling = _conversion(x, dtype, scale), Scaling(scale, 0)
+        convert, scaling = _conversion(x, dtype, scale), struct("emll_layers_scaling")(scale, 0)
         convert.low, convert.high = _range(limits)
         with Output("out", out, x.shape, [dtype], {"x": x}) as y:
-            descriptor = describe(convert, {"input": dense(x)}, {"output": y.dense})
+            descriptor = Descriptor(convert, {"input": dense(x)}, {"output": y.dense})
             self._session.call(f"emll_layers_{function}", descriptor, scaling)
         return Quantized(y.array, scaling.scale, scaling.zero_point)
 
 
-def _matrix(name: str, value: object, dtypes: Sequence[np.dtype[Any]]) -> Array:
-    array = as_array(name, value, dtypes)
-    if array.ndim != 2:
-        raise ValueError(f"{name} has the shape {array.shape}; it must have two axes")
-    return array
-
-
 def _product(
     given: dict[str, ArrayLike], dtypes: Sequence[np.dtype[Any]]
-) -> tuple[ProductDesc, dict[str, Array]]:
+) -> tuple[Struct, dict[str, Array]]:
     """The operands come back dense, in either order."""
     left, right = given
-    a = _matrix(left, given[left], dtypes)
-    b = _matrix(right, given[right], [a.dtype])
+    a = as_matrix(left, given[left], dtypes)
+    b = as_matrix(right, given[right], [a.dtype])
     if a.shape[1] != b.shape[0]:
         raise ValueError(f"{left} has {a.shape[1]} columns, but {right} has {b.shape[0]} rows")
     a, b = (x if x.flags.f_contiguous and x.flags.aligned else dense(x) for x in (a, b))
-    product = ProductDesc(type=TYPES[a.dtype], m=a.shape[0], n=b.shape[1], k=a.shape[1])
+    product = struct("emll_layers_product_desc")(
+        type=TYPES[a.dtype], m=a.shape[0], n=b.shape[1], k=a.shape[1]
+    )
     product.a_order, product.b_order = (
         ROW_MAJOR if x.flags.c_contiguous else COLUMN_MAJOR for x in (a, b)
     )
     return product, {left: a, right: b}
 
 
-def _conversion(x: Array, dtype: np.dtype[Any], scale: float) -> ConvertDesc:
-    return ConvertDesc(
+def _conversion(x: Array, dtype: np.dtype[Any], scale: float) -> Any:
+    return struct("emll_layers_convert_desc")(
         input_type=TYPES[x.dtype], output_type=TYPES[dtype], input_scale=scale, count=x.size
     )
 

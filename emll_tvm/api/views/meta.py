@@ -1,56 +1,24 @@
 """TensorFlow's meta kernels: emll_meta.h."""
 
 import threading
-from ctypes import Structure, c_float, c_int32, c_int64, c_uint8, c_uint32, c_void_p
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from emll_tvm.api.arrays import as_array, number, pair, readable, whole_number
-from emll_tvm.api.elementwise import Output, dense, describe
+from emll_tvm.api.arrays import F32, S32, U8, as_array, number, pair, readable, whole_number
+from emll_tvm.api.elementwise import Output, dense
 from emll_tvm.api.views.view import View
 from emll_tvm.errors import UnsupportedError
-from emll_tvm.spec.structs import COLUMN_MAJOR, Sized, fields
+from emll_tvm.places.place import Descriptor
+from emll_tvm.spec.headers import Struct, struct
+from emll_tvm.spec.structs import COLUMN_MAJOR
 from emll_tvm.spec.types import Array
 
-F32, S32, U8 = map(np.dtype, ("float32", "int32", "uint8"))
 Range = tuple[float, float]
 # C sets all the settings at once. The lock is not a view's, as threads that race to `pack.meta`
 # may each make one.
 _CHANGING_SETTINGS = threading.Lock()
-
-
-class Settings(Sized):
-    _fields_ = (("struct_size", c_uint32), *fields(c_int32, "enabled threads"))
-
-
-class GemmDesc(Sized):
-    _fields_ = (
-        *fields(c_uint32, "struct_size reserved"),
-        *fields(c_int64, "m n k"),
-        *fields(c_void_p, "a b c"),
-        *fields(c_int64, "lda ldb ldc"),
-        *fields(c_int32, "transpose_a transpose_b a_added_offset b_added_offset"),
-        ("execution", c_void_p),
-    )
-
-
-class RangeStruct(Structure):
-    _fields_ = fields(c_float, "min max")
-
-
-class TransformDesc(Sized):
-    _fields_ = (
-        ("struct_size", c_uint32),
-        *fields(c_uint8, "clamp_min clamp_max"),
-        ("reserved", c_uint8 * 2),
-        ("count", c_int64),
-        *fields(c_void_p, "input output bias"),
-        ("bias_count", c_int64),
-        *fields(RangeStruct, "input_range output_range bias_range"),
-        ("execution", c_void_p),
-    )
 
 
 class Meta(View):
@@ -102,7 +70,7 @@ class Meta(View):
             raise ValueError(f"a and b must be [M, K] and [K, N], not {a.shape} and {b.shape}")
         with Output("out", out, (len(a), b.shape[1]), [S32], {"a": a, "b": b}) as c:
             (a, a_layout), (b, b_layout) = readable(a), readable(b)
-            gemm = GemmDesc(
+            gemm = struct("emll_meta_gemm_desc")(
                 m=len(a),
                 n=b.shape[1],
                 k=len(b),
@@ -113,7 +81,7 @@ class Meta(View):
                 a_added_offset=whole_number("a_added_offset", a_added_offset),
                 b_added_offset=whole_number("b_added_offset", b_added_offset),
             )
-            self._session.call("emll_meta_gemm", describe(gemm, {"a": a, "b": b}, {"c": c.dense}))
+            self._session.call("emll_meta_gemm", Descriptor(gemm, {"a": a, "b": b}, {"c": c.dense}))
         return c.array
 
     def quantize(self, x: ArrayLike, output_range: Range, *, out: Array | None = None) -> Array:
@@ -157,13 +125,15 @@ class Meta(View):
 
     def clamp(self, x: ArrayLike, low: int, high: int, *, out: Array | None = None) -> Array:
         """min(max(x, low), high), of uint8. `out` may be x."""
-        transform = TransformDesc(clamp_min=_byte("low", low), clamp_max=_byte("high", high))
+        transform = struct("emll_meta_transform_desc")(
+            clamp_min=_byte("low", low), clamp_max=_byte("high", high)
+        )
         return self._run("clamp", transform, as_array("x", x, [U8]), U8, out)
 
     def _run(
         self,
         name: str,
-        transform: TransformDesc,
+        transform: Struct,
         x: Array,
         dtype: np.dtype[Any],
         out: Array | None,
@@ -172,11 +142,13 @@ class Meta(View):
         transform.count = x.size
         reads = {field: dense(array) for field, array in {"input": x, **others}.items()}
         with Output("out", out, x.shape, [dtype], others, in_place={"x": x}) as y:
-            self._session.call(f"emll_meta_{name}", describe(transform, reads, {"output": y.dense}))
+            self._session.call(
+                f"emll_meta_{name}", Descriptor(transform, reads, {"output": y.dense})
+            )
         return y.array
 
-    def _settings(self) -> Settings:
-        settings = Settings()
+    def _settings(self) -> Struct:
+        settings: Struct = struct("emll_meta_settings")()
         self._session.call("emll_meta_get_settings", settings)
         return settings
 
@@ -187,11 +159,11 @@ class Meta(View):
             self._session.call("emll_meta_set_settings", settings)
 
 
-def _with_ranges(**ranges: Range) -> TransformDesc:
-    transform = TransformDesc()
+def _with_ranges(**ranges: Range) -> Struct:
+    transform: Struct = struct("emll_meta_transform_desc")()
     for name, limits in ranges.items():
         low, high = pair(name, limits, "(min, max)")
-        setattr(transform, name, RangeStruct(number(name, low), number(name, high)))
+        setattr(transform, name, struct("emll_meta_range")(number(name, low), number(name, high)))
     return transform
 
 

@@ -1,37 +1,19 @@
 """ONNX's quantization operators: emll_onnx.h."""
 
-from ctypes import c_int32, c_int64, c_uint32, c_void_p
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from emll_tvm.api.arrays import as_array, as_dtype, parameter, whole_number
-from emll_tvm.api.elementwise import Output, dense, describe
+from emll_tvm.api.arrays import F32, S32, U8, as_array, as_dtype, parameter, whole_number
+from emll_tvm.api.elementwise import Output, dense
 from emll_tvm.api.views.view import View
-from emll_tvm.spec.structs import TYPES, Sized, fields
+from emll_tvm.places.place import Descriptor
+from emll_tvm.spec.headers import struct
+from emll_tvm.spec.structs import TYPES
 from emll_tvm.spec.types import Array
 
-F32, S32, U8 = map(np.dtype, ("float32", "int32", "uint8"))
 QUANTIZED_TYPES = tuple(map(np.dtype, ("int8", "uint8", "int16", "uint16")))
-
-
-class LinearDesc(Sized):
-    _fields_ = (
-        ("struct_size", c_uint32),
-        *fields(c_int32, "type rank axis"),
-        ("shape", c_void_p),
-        *fields(c_int64, "block_size scale_count"),
-        *fields(c_void_p, "x scale zero_point y execution"),
-    )
-
-
-class DynamicDesc(Sized):
-    _fields_ = (
-        *fields(c_uint32, "struct_size reserved"),
-        ("count", c_int64),
-        *fields(c_void_p, "x y y_scale y_zero_point execution"),
-    )
 
 
 class Onnx(View):
@@ -88,7 +70,9 @@ class Onnx(View):
         scale, zero_point = np.empty(1, F32), np.empty(1, U8)
         with Output("out", out, x.shape, [U8], {"x": x}) as y:
             writes = {"y": y.dense, "y_scale": scale, "y_zero_point": zero_point}
-            dynamic = describe(DynamicDesc(count=x.size), {"x": dense(x)}, writes)
+            dynamic = Descriptor(
+                struct("emll_onnx_dynamic_desc")(count=x.size), {"x": dense(x)}, writes
+            )
             self._session.call("emll_onnx_dynamic_quantize_linear", dynamic)
         return y.array, scale[0], zero_point[0]
 
@@ -106,7 +90,7 @@ class Onnx(View):
         parameters = {"scale": parameter("scale", scale, F32)}
         if zero_point is not None:
             parameters["zero_point"] = parameter("zero_point", zero_point, dtype)
-        linear = LinearDesc(
+        linear = struct("emll_onnx_linear_desc")(
             type=TYPES[dtype],
             rank=x.ndim,
             axis=whole_number("axis", axis),
@@ -118,7 +102,9 @@ class Onnx(View):
         reads = {field: dense(array) for field, array in reads.items()}
         result_type = dtype if name == "quantize" else F32
         with Output("out", out, x.shape, [result_type], parameters, in_place={"x": x}) as y:
-            self._session.call(f"emll_onnx_{name}_linear", describe(linear, reads, {"y": y.dense}))
+            self._session.call(
+                f"emll_onnx_{name}_linear", Descriptor(linear, reads, {"y": y.dense})
+            )
         return y.array
 
 

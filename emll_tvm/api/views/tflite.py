@@ -7,6 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from emll_tvm.api.arrays import (
+    F32,
+    S8,
+    S16,
+    S32,
+    U8,
     Clamp,
     as_array,
     as_dtype,
@@ -17,21 +22,20 @@ from emll_tvm.api.arrays import (
     whole_number,
     whole_numbers,
 )
-from emll_tvm.api.elementwise import Output, dense, describe
-from emll_tvm.api.gemm import F32, S8, S16, S32, U8
+from emll_tvm.api.elementwise import Output, dense
 from emll_tvm.api.requantize import HIGHEST_SHIFT, quantize_multiplier
 from emll_tvm.api.session import Session
-from emll_tvm.api.views import tflite_structs as structs
-from emll_tvm.api.views.tflite_matrix import CacheKeys, Matrix
+from emll_tvm.api.views.tflite_matrix import CACHE_POLICIES, CacheKeys, Matrix
 from emll_tvm.api.views.view import View
 from emll_tvm.places.place import Descriptor
+from emll_tvm.spec.headers import Struct, struct
+from emll_tvm.spec.limits import MAX_EXTENT
 from emll_tvm.spec.structs import COLUMN_MAJOR, ROUNDINGS, ROW_MAJOR, TYPES
 from emll_tvm.spec.types import Array
 
 Operand = ArrayLike | Matrix
 RHS_TYPES = {F32: [F32], S8: [S8, U8, S16], U8: [S8, U8]}  # for each type of lhs
 ROUNDING_NAMES = ("single", "double", "float")
-MAX_EXTENT = 2**31 - 1
 
 
 class CacheInfo(NamedTuple):
@@ -73,7 +77,7 @@ class Tflite(View):
         """
         if rounding not in ROUNDING_NAMES:
             raise ValueError(f"rounding is {rounding!r}; it can be {', '.join(ROUNDING_NAMES)}")
-        gemm = structs.GemmDesc(rounding=ROUNDINGS[rounding])
+        gemm = struct("emll_tflite_gemm_desc")(rounding=ROUNDINGS[rounding])
         gemm.clamp_min, gemm.clamp_max = bounds(clamp)
         left, gemm.lhs_params = _operand("lhs", lhs, list(RHS_TYPES), (2,))
         right, gemm.rhs_params = _operand("rhs", rhs, RHS_TYPES[left.dtype], (2, 1))
@@ -104,9 +108,9 @@ class Tflite(View):
             gemm.dst_params = _params(dst.dense, whole_number("dst_zero_point", dst_zero_point))
             if isinstance(lhs, Matrix) and lhs.cache_policy != "never":
                 gemm.cache_key = self._keys.key_of(lhs)
-                gemm.lhs_params.cache_policy = structs.CACHE_POLICIES[lhs.cache_policy]
+                gemm.lhs_params.cache_policy = CACHE_POLICIES[lhs.cache_policy]
             self._drop_orphans()
-            self._session.call("emll_tflite_gemm", describe(gemm, reads, {"dst_data": dst.dense}))
+            self._session.call("emll_tflite_gemm", Descriptor(gemm, reads, {"dst_data": dst.dense}))
         return dst.array
 
     @staticmethod
@@ -131,11 +135,11 @@ class Tflite(View):
             raise TypeError(f"limit must be an integer, not {type(limit).__name__}")
         if not 0 <= operator.index(limit) < 2**64:
             raise ValueError(f"limit is {limit}; it can be 0 to 2**64 - 1")
-        self._session.call("emll_tflite_set_cache_limit", Descriptor(structs.CacheLimit(limit), []))
+        self._session.call("emll_tflite_set_cache_limit", np.array([limit], np.uint64))
 
     def cache_info(self) -> CacheInfo:
         self._drop_orphans()
-        info = structs.CacheInfo()
+        info = struct("emll_tflite_cache_info")()
         self._session.call("emll_tflite_get_cache_info", info)
         return CacheInfo(info.entries, info.bytes, info.limit)
 
@@ -150,7 +154,7 @@ def _data_of(operand: Operand) -> Array:
 
 def _operand(
     name: str, given: Operand, dtypes: list[np.dtype[Any]], axes: tuple[int, ...]
-) -> tuple[Array, structs.MatrixParams]:
+) -> tuple[Array, Struct]:
     data, zero_point = (given.data, given.zero_point) if isinstance(given, Matrix) else (given, 0)
     array = as_array(name, data, dtypes)
     if array.ndim not in axes:
@@ -162,10 +166,10 @@ def _operand(
     return array, _params(array, zero_point)
 
 
-def _params(array: Array, zero_point: int) -> structs.MatrixParams:
+def _params(array: Array, zero_point: int) -> Any:
     order = ROW_MAJOR if array.flags.c_contiguous else COLUMN_MAJOR
     rows, cols = (*array.shape, 1)[:2]
-    return structs.MatrixParams(TYPES[array.dtype], order, rows, cols, zero_point)
+    return struct("emll_tflite_matrix_params")(TYPES[array.dtype], order, rows, cols, zero_point)
 
 
 def _factors(

@@ -9,8 +9,13 @@ from itertools import count
 import numpy as np
 
 from emll_tvm.api.arrays import any_array, whole_number
-from emll_tvm.api.views.tflite_structs import CACHE_POLICIES
+from emll_tvm.spec.headers import enum
 from emll_tvm.spec.types import Array
+
+CACHE_POLICIES = {
+    name.removeprefix("cache_").removesuffix("_cache"): code
+    for name, code in enum("emll_tflite_cache_policy", "EMLL_TFLITE_").items()
+}
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from emll_tvm.api.requantize import Requantize
-from emll_tvm.places.place import Descriptor, Link
+from emll_tvm.places.place import Descriptor
 from emll_tvm.reference import dynamic
 from emll_tvm.reference.gemm import Expected, gemm
-from emll_tvm.spec.structs import Execution, GemmDesc
+from emll_tvm.spec.structs import Execution
 from emll_tvm.spec.types import Array
 from emll_tvm.spec.workloads import LAYER_TYPES, Workload
 from emll_tvm.tools.check.case import random_array
@@ -52,16 +52,13 @@ class Job:
         layer.b_layout.zero_point = self._w_zero_point
         if self._requantize:
             self._requantize._describe(layer, n)
-        links = (
-            []
-            if self.bias is None or self.kind.dynamic
-            else [Link(GemmDesc.bias.offset, self.bias)]
-        )
-        if output is not None:
-            links += [Link(GemmDesc.a.offset, self.a), Link(GemmDesc.c.offset, output, True)]
-            links += [] if packed_weights else [Link(GemmDesc.b.offset, self.w)]
-        execution = Descriptor(Execution(threads=threads), [])
-        return Descriptor(layer, links, ((GemmDesc.execution.offset, execution),))
+        reads: dict[str, Array | Descriptor] = {"execution": Descriptor(Execution(threads=threads))}
+        if self.bias is not None and not self.kind.dynamic:
+            reads["bias"] = self.bias
+        if output is None:
+            return Descriptor(layer, reads)
+        reads |= {"a": self.a} if packed_weights else {"a": self.a, "b": self.w}
+        return Descriptor(layer, reads, {"c": output})
 
     def is_right(self, output: Array) -> bool:
         """Exactly for integers, and within the stated bound for floats."""

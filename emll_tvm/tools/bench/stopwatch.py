@@ -1,7 +1,6 @@
 """Times jobs at a place, on the place's own clock. runtime/agent/timing.c does the timing."""
 
 import math
-from ctypes import Structure, c_double, c_int32, c_uint8
 from typing import NamedTuple, Self
 from weakref import WeakKeyDictionary
 
@@ -12,15 +11,17 @@ from emll_tvm.api.session import Session
 from emll_tvm.errors import Error, UnsupportedError
 from emll_tvm.places.description import Cluster
 from emll_tvm.places.names import open_agent
+from emll_tvm.spec.headers import Struct, constant, struct
 from emll_tvm.spec.manifest import Manifest
-from emll_tvm.spec.structs import GPUS, GemmPlan, fields
+from emll_tvm.spec.structs import GPUS, GemmPlan
 from emll_tvm.spec.types import Array
 from emll_tvm.spec.workloads import Workload
 from emll_tvm.tools.bench.job import Job
 from emll_tvm.tools.layers import pack_for
 
-EVERY_PLAN, NO_PLAN = -1, -2  # of the pack's tuned plans; from 0 up, that one alone
-_MAX_SAMPLES, _FEWEST_SAMPLES, _MAX_CPUS = 64, 3, 1024
+# Which of the pack's tuned plans a call may use. A number from 0 up means that plan alone.
+EVERY_PLAN, NO_PLAN = constant("EMLL_ALL_PLANS"), constant("EMLL_NO_PLANS")
+_FEWEST_SAMPLES = 3
 _JUNK = 0x7F  # NaN in float16, and at the end of every other type's range
 # Multiply-accumulates a second, far below the slowest core's and the model's.
 _SLOWEST_RATE, _SLOWEST_MODELLED_RATE = 2e7, 2e5
@@ -35,21 +36,6 @@ class NoGpuError(UnsupportedError):
 class Timing(NamedTuple):
     time: float  # of one call: seconds, or cycles on the model
     output: Array
-
-
-class _Cpus(Structure):
-    _fields_ = (("wanted", c_uint8 * _MAX_CPUS),)
-
-
-class _Choice(Structure):
-    _fields_ = (("plan", c_int32),)
-
-
-class _Trial(Structure):
-    _fields_ = (
-        *fields(c_int32, "plan limit_seconds modelled count"),
-        ("samples", c_double * _MAX_SAMPLES),
-    )
 
 
 def is_modelled(place_name: str) -> bool:
@@ -91,10 +77,9 @@ class Stopwatch:
         self._usual_timeout = self._place.timeout
         try:
             if cluster and not self.modelled:
-                cpus = _Cpus()
-                for cpu in cluster.cpus:
-                    cpus.wanted[cpu] = 1
-                self._place.call("emll_pin", cpus)
+                wanted = np.zeros(constant("EMLL_MASK_CPUS"), np.uint8)
+                wanted[list(cluster.cpus)] = 1
+                self._place.call("emll_pin", wanted)
         except BaseException:
             self._place.close()
             raise
@@ -119,7 +104,7 @@ class Stopwatch:
         output = np.empty((m, n), job.kind.result)
         output.view(np.uint8).fill(_JUNK)
         descriptor = job.descriptor(self._packed(job), output)
-        trial = _Trial(plan=plan, limit_seconds=limit, modelled=self.modelled)
+        trial = struct("emll_trial")(plan=plan, limit_seconds=limit, modelled=self.modelled)
         # The agent's watchdog comes first; this one is for a link that has gone silent.
         self._place.timeout = (self._usual_timeout or 60) + (_FEWEST_SAMPLES + 1) * limit
         try:
@@ -129,9 +114,10 @@ class Stopwatch:
         # Other work on the device only ever adds time, and the least sample may be a fluke.
         return Timing(float(np.quantile(trial.samples[: trial.count], 0.25)), output)
 
-    def plan(self, job: Job, plan: int = EVERY_PLAN) -> GemmPlan:
-        found, descriptor = GemmPlan(), job.descriptor(self._packed(job), None)
-        self._session.call("emll_plan_choice", descriptor, _Choice(plan), found)
+    def plan(self, job: Job, plan: int = EVERY_PLAN) -> Struct:
+        found: Struct = GemmPlan()
+        descriptor = job.descriptor(self._packed(job), None)
+        self._session.call("emll_plan_choice", descriptor, np.array([plan], np.int32), found)
         return found
 
     def _packed(self, job: Job) -> int:

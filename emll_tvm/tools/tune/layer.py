@@ -7,9 +7,9 @@ from typing import Any
 
 from emll_tvm.compiler.catalogue import Catalogue
 from emll_tvm.spec.gpu_plans import GpuPlan
+from emll_tvm.spec.headers import Struct
 from emll_tvm.spec.logs import Log
 from emll_tvm.spec.records import AnyPlan, Plan, Record, Testbed
-from emll_tvm.spec.structs import GemmPlan
 from emll_tvm.spec.workloads import LAYER_TYPES, Workload
 from emll_tvm.tools.tune.gpu_space import GpuSpace
 from emll_tvm.tools.tune.search import SearchSpace, propose
@@ -56,7 +56,7 @@ class LayerTuner:
         self._log.append(choice := self._choose(trials, known, rivals))
         return choice
 
-    def _space(self, usual: GemmPlan) -> SearchSpace[Any]:
+    def _space(self, usual: Struct) -> SearchSpace[Any]:
         if self._core.gpu:
             return GpuSpace(self._workload, GpuPlan(dot=True).tile in usual.kernel.decode())
         catalogue = self._packs.catalogue(self._workload, self._core)
@@ -106,7 +106,7 @@ def _typical(repeats: list[Record]) -> Record:
     return ranked[len(ranked) // 2 if ranked[0].speedup else 0]
 
 
-def space_around(usual: GemmPlan, workload: Workload, core: Testbed, catalogue: Catalogue) -> Space:
+def space_around(usual: Struct, workload: Workload, core: Testbed, catalogue: Catalogue) -> Space:
     """`usual` is the plan that the device makes from its recipes."""
     kind, kernel = LAYER_TYPES[workload.type], usual.kernel.decode()
     path = next(v.path for v in catalogue.variants if kernel in (k.name for k in v.slots.values()))

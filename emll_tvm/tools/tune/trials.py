@@ -12,9 +12,9 @@ import numpy as np
 from emll_tvm.errors import PackError, PlaceError, UnsupportedError
 from emll_tvm.places.description import Cluster
 from emll_tvm.places.names import places_at
+from emll_tvm.spec.headers import Struct
 from emll_tvm.spec.manifest import Manifest
 from emll_tvm.spec.records import AnyPlan, Record, Testbed
-from emll_tvm.spec.structs import GemmPlan
 from emll_tvm.tools.bench.job import Job
 from emll_tvm.tools.bench.stopwatch import NO_PLAN, Stopwatch
 
@@ -40,7 +40,7 @@ class Trials:
         self._warn = warn
         self._cooling = iter(COOLING_SECONDS)
 
-    def begin(self, pack: Manifest) -> GemmPlan:
+    def begin(self, pack: Manifest) -> Struct:
         """Runs the recipe's plan, whose output every other must repeat bit for bit."""
         with self._open(pack) as watch:
             if watch.threads < self._job.workload.threads:

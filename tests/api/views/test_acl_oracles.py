@@ -9,8 +9,11 @@ import onnxruntime
 import pytest
 from onnx import helper
 
-from emll_tvm.spec.structs import fields
 from emll_tvm.tools.check.case import COLUMNS, random_array
+
+
+def fields(ctype, names):
+    return [(name, ctype) for name in names.split()]
 
 
 class Product(ctypes.Structure):

@@ -9,7 +9,7 @@ import pytest
 from emll_tvm import Requantize, UnsupportedError
 from emll_tvm.compiler.catalogue import Catalogue
 from emll_tvm.compiler.devices import recipes_for
-from emll_tvm.places.place import Descriptor, Link
+from emll_tvm.places.place import Descriptor
 from emll_tvm.spec.structs import TYPES, GemmDesc, Layout
 from emll_tvm.tools.check.gemm_cases import OPERANDS
 
@@ -122,10 +122,8 @@ def test_no_pair_of_types_passes_validation_and_gives_wrong_numbers(agent):
             c = np.zeros(1, types[2])
             gemm = GemmDesc(m=1, n=1, k=1, batch=1, alpha=1, clamp_min=-np.inf, clamp_max=np.inf)
             gemm.a_layout, gemm.b_layout, gemm.c_layout = (Layout(TYPES[t]) for t in types)
-            links = [Link(GemmDesc.a.offset, a), Link(GemmDesc.b.offset, b)]
-            links.append(Link(GemmDesc.c.offset, c, written=True))
             with suppress(ValueError, UnsupportedError):
-                pack._session.call("emll_gemm", Descriptor(gemm, links))
+                pack._session.call("emll_gemm", Descriptor(gemm, {"a": a, "b": b}, {"c": c}))
                 assert c.item() == a.item() * b.item(), types
                 accepted.add(tuple(map(str, types)))
     assert ("uint8", "int8", "int32") in accepted

@@ -18,7 +18,7 @@ import stress_cases
 from support.elf import Binary
 
 from emll_tvm import PlaceError
-from emll_tvm.places.place import Descriptor, Link
+from emll_tvm.places.place import Descriptor
 from emll_tvm.spec.structs import PACK_BIAS, TYPES, GemmDesc, Layout
 from emll_tvm.tools.check.check import ELEMENTWISE, check_elementwise, distinct_variants, products
 from emll_tvm.tools.check.dynamic_cases import WEIGHTS, dynamic_case
@@ -108,11 +108,9 @@ def test_a_packed_float_bias_is_read_no_further_than_its_end(agent, dtype):
             gemm = GemmDesc(m=m, n=n, k=k, batch=1, alpha=1, clamp_min=-np.inf, clamp_max=np.inf)
             gemm.a_layout = gemm.b_layout = gemm.c_layout = layout
             gemm.flags = PACK_BIAS
-            links = [Link(GemmDesc.b.offset, b), Link(GemmDesc.bias.offset, bias)]
-            packing = Descriptor(GemmDesc.from_buffer_copy(gemm), links)
-            gemm.packed_b = pack._session.create("emll_pack_weights", packing, "emll_free_weights")
-            links = [Link(GemmDesc.a.offset, a), Link(GemmDesc.c.offset, c, written=True)]
-            pack._session.call("emll_gemm", Descriptor(gemm, links))
+            packing = Descriptor(GemmDesc.from_buffer_copy(gemm), {"b": b, "bias": bias})
+            gemm.packed_b = pack._session.create("emll_pack_weights", packing, pack)
+            pack._session.call("emll_gemm", Descriptor(gemm, {"a": a}, {"c": c}))
             np.testing.assert_array_equal(c, a @ b + bias)
 
 
