@@ -21,7 +21,8 @@ class Result(NamedTuple):
 
 def share_of_peak(case: Case, cycles: int) -> float:
     m, n, k = map(int, case.shape.split("x"))
-    peak = CORES[case.core].peak_macs["s8" if "8" in case.kind else case.kind[:3]]
+    integers = "8" in case.kind or "s4" in case.kind  # int4 weights are multiplied as int8
+    peak = CORES[case.core].peak_macs["s8" if integers else case.kind[:3]]
     return m * n * k / peak / cycles
 
 
@@ -51,9 +52,11 @@ def draw(suites: dict[str, list[Result]], file: Path) -> None:
     import matplotlib
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(5.5 * len(suites), 4), layout="constrained")
-    panels = figure.subplots(1, len(suites), sharey=True, squeeze=False)[0]
-    for panel, (name, results) in zip(panels, suites.items(), strict=True):
+    columns, rows = min(len(suites), 2), (len(suites) + 1) // 2
+    figure = Figure(figsize=(5.5 * columns, 4 * rows), layout="constrained")
+    colours: dict[str, str] = {}
+    for place, (name, results) in enumerate(suites.items(), start=1):
+        panel = figure.add_subplot(rows, columns, place)
         rated = [result for result in results if result.speedup]
         cores = list(dict.fromkeys(result.case.core for result in rated))
         kinds = list(dict.fromkeys(result.case.kind for result in results))
@@ -63,14 +66,16 @@ def draw(suites: dict[str, list[Result]], file: Path) -> None:
                 (cores.index(r.case.core) + shift, r.speedup) for r in rated if r.case.kind == kind
             ]
             if dots:
-                panel.plot(*zip(*dots, strict=True), ".", color=f"C{number}", label=kind)
+                colour = colours.setdefault(kind, f"C{len(colours)}")
+                panel.plot(*zip(*dots, strict=True), ".", color=colour, label=kind)
         panel.axhline(1, color="black", linewidth=0.8)
         panel.set(title=f"{name}: {len(rated)} cases", yscale="log")
         panel.set_xticks(range(len(cores)), [core.upper() for core in cores])
-        ticks = (0.9, 1, 1.25, 1.5, 2, 3, 4, 6)
+        low, high = panel.get_ylim()
+        ticks = [t for t in (0.25, 0.5, 0.75, 0.9, 1, 1.25, 1.5, 2, 3, 4, 6) if low <= t <= high]
         panel.set_yticks(ticks, [f"{tick}x" for tick in ticks])
         panel.minorticks_off()
-    panels[0].set_ylabel("Modelled speed, against the fastest peer")
-    panels[0].legend(ncols=3)
+        panel.set_ylabel("Modelled speed, against the fastest peer")
+        panel.legend(ncols=3)
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "emll-tvm"}):
         figure.savefig(file, metadata={"Date": None} if file.suffix == ".svg" else None)

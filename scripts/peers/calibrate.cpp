@@ -1,4 +1,5 @@
 // Runs Arm Compute Library micro-kernels whose speed on real cores Arm has published.
+// Link it with libarm_compute_core-static.a from Debian 12's libarm-compute-dev (20.08).
 #include <cstdlib>
 #include <cstring>
 #include "cycles.h"

@@ -95,5 +95,5 @@ def test_a_pack_that_no_model_runs_needs_a_device(armv7_pack):
 
 def test_the_recipes_and_the_model_agree_on_the_peaks():
     for name, core in modelled_cores().items():
-        peaks = shipped_recipes()[name].peaks[name]
+        [peaks] = [each.peaks[name] for each in shipped_recipes().values() if name in each.cores]
         assert (peaks["f32"], peaks["int8"]) == (core.peak_macs["f32"], core.peak_macs["s8"])

@@ -95,11 +95,11 @@ def test_what_has_no_clock_is_refused(arm64_pack, host_pack):
         emll_tvm.load(host_pack, on="model:a55")
 
 
-@pytest.mark.parametrize("core", ["a53", "a55", "a76", "x2"])
+@pytest.mark.parametrize("core", ["a53", "a55", "a520", "a76", "x2"])
 def test_the_model_is_the_core_that_it_describes(arm64_pack, core):
     a = np.arange(-60, 60, dtype=np.int8).reshape(6, 20)
     with emll_tvm.load(arm64_pack, on=f"model:{core}") as pack:
-        assert pack.recipes == (f"cortex-{core}",)
+        assert pack.recipes == ("cortex-a55" if core == "a520" else f"cortex-{core}",)
         assert set(pack.features) == set(describe(f"model:Cortex-{core}").features)
         np.testing.assert_array_equal(pack.gemm(a, a.T), a.astype(int) @ a.T)
 
@@ -117,6 +117,7 @@ def test_cycles_do_not_depend_on_what_ran_before_or_beside(arm64_pack, place):
     ("core", "layer"),
     [
         ("a55", Workload("q8p", 23, 1536, 320)),
+        ("a520", Workload("f16p", 23, 512, 320)),
         ("x2", Workload("f32p", 49, 512, 64)),
         ("a55", Workload("s8", 768, 768, 768)),  # too long for the plugin to record
     ],

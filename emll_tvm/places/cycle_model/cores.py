@@ -73,6 +73,7 @@ def little_core(insn: Insn, *, a53: bool) -> Cost:
         "float": Cost(neon, 4),
         "convert": Cost(neon, 4),
         "dot": Cost(neon, 4, 1),
+        "bfdot": Cost(neon, 4),  # absent from both; armv9_little_core gives its own
         "multiply": Cost(neon, 4, 1),
         "long_multiply": Cost(neon, 4, 1),
         "pair_add": Cost(neon, 4, 2, hold=2),
@@ -82,6 +83,22 @@ def little_core(insn: Insn, *, a53: bool) -> Cost:
         "reduce": Cost(both, 4),
         "divide": Cost(both, 13, hold=10),
     }[insn.kind]
+
+
+def armv9_little_core(insn: Insn) -> Cost:
+    """Cortex-A520 with the narrow vector unit: the A55's halves, and two 128-bit load ports."""
+    cost = little_core(insn, a53=False)
+    loads, beats = (L0, L1), -(-insn.size // 16)
+    return {
+        "alu": Cost((I0, I1, I2), 1),
+        "prefetch": Cost(loads, 1),
+        "load": Cost(loads, 2),
+        "vector_load": Cost(loads, 2 + beats, hold=beats),
+        "shuffle_load": cost._replace(units=loads),
+        "transfer": Cost((V0, V1), 3),
+        "simple": cost._replace(latency=3),
+        "bfdot": Cost((V0 | V1,), 14, 10, hold=2),
+    }.get(insn.kind, cost)
 
 
 def big_core(insn: Insn, *, a76: bool) -> Cost:
@@ -124,26 +141,33 @@ def big_core(insn: Insn, *, a76: bool) -> Cost:
 
 V8_0 = "fp asimd aes pmull sha1 sha2 crc32 cpuid"
 V8_2 = V8_0 + " atomics fphp asimdhp asimdrdm asimddp"
+V8_6 = V8_2 + " asimdfhm i8mm bf16"
+ARMV9_WITHOUT_SVE = "max,sve=off,sme=off,pauth=off"
 
 CORES = {
     "a53": ModelledCore(
         "cortex-a53", 0x410FD034, V8_0, 2, 1,
-        Memory(32, 512, 14, 8, 160, 32), partial(little_core, a53=True),
+        Memory(32, 512, 25, 8, 195, 30), partial(little_core, a53=True),
         {"f32": 4, "f16": 4, "s8": 4}, 1400,
     ),
     "a55": ModelledCore(
         "cortex-a76", 0x411FD050, V8_2, 2, 1,
-        Memory(32, 1024, 16, 6, 180, 20), partial(little_core, a53=False),
+        Memory(32, 1024, 24, 6, 230, 18), partial(little_core, a53=False),
         {"f32": 4, "f16": 8, "s8": 16}, 1800,
+    ),
+    "a520": ModelledCore(
+        ARMV9_WITHOUT_SVE, 0x410FD801, V8_6, 3, 1,
+        Memory(32, 1024, 24, 4, 280, 16), armv9_little_core,
+        {"f32": 4, "f16": 8, "s8": 32}, 2000,
     ),
     "a76": ModelledCore(
         "cortex-a76", 0x414FD0B1, V8_2, 4, 128,
-        Memory(64, 2048, 14, 3, 220, 12), partial(big_core, a76=True),
+        Memory(64, 2048, 9, 3, 255, 9), partial(big_core, a76=True),
         {"f32": 8, "f16": 16, "s8": 32}, 2400,
     ),
     "x2": ModelledCore(
-        "max,sve=off,sme=off,pauth=off", 0x412FD480, V8_2 + " asimdfhm i8mm bf16", 8, 288,
-        Memory(64, 4096, 14, 2, 280, 8), partial(big_core, a76=False),
+        ARMV9_WITHOUT_SVE, 0x412FD480, V8_6, 8, 288,
+        Memory(64, 4096, 8, 2, 400, 7), partial(big_core, a76=False),
         {"f32": 16, "f16": 32, "s8": 128}, 3000,
     ),
 }  # fmt: skip
