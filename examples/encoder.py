@@ -1,4 +1,4 @@
-"""A BERT sentence encoder, apart from its matrix products, which are those of products.py."""
+"""A BERT sentence encoder. Its matrix products come from products.py, and numpy does the rest."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -37,7 +37,7 @@ class Encoder:
         heads, matmul = self._config["num_attention_heads"], self._products.matmul
 
         def run(x: Floats) -> Floats:
-            # Views of [heads, tokens, width], which a pack reads in place.
+            # Each is a view of shape [heads, tokens, width]. A pack reads it without a copy.
             query, key, value = (
                 project(x).reshape(len(x), heads, -1).swapaxes(0, 1) for project in projections
             )

@@ -1,6 +1,8 @@
-/* A fully connected layer, y = relu(x * weight^T + bias), with its weights packed once.
+/* A fully connected layer, y = relu(x * weight^T + bias), with packed weights: they are copied once
+ * into the layout that the kernels read, and can then serve any number of calls.
  *
- *   cc examples/linear.c -Ipack/include pack/lib/libemll.a -pthread -o linear
+ *   emll-tvm build --device host --out pack-host
+ *   cc examples/linear.c -Ipack-host/include pack-host/lib/libemll.a -pthread -o linear
  */
 #include <emll.h>
 #include <stdio.h>
@@ -18,7 +20,7 @@ static emll_status run_layer(emll_context *context, float y[ROWS][OUTPUTS]) {
   gemm.k = INPUTS;
   gemm.b = weight;
   gemm.b_layout.type = EMLL_F32;
-  gemm.b_layout.order = EMLL_COLUMN_MAJOR; /* [n, k] by rows is [k, n] by columns */
+  gemm.b_layout.order = EMLL_COLUMN_MAJOR; /* a row-major [n, k] is a column-major [k, n] */
   emll_weights *packed;
   emll_status status = emll_pack_weights(context, &gemm, &packed);
   if (status != EMLL_OK) return status;

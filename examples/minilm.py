@@ -14,7 +14,7 @@ from tokenizers import Tokenizer, Truncation
 
 import emll_tvm
 
-MAX_TOKENS = 256  # as sentence-transformers has it for this model
+MAX_TOKENS = 256  # the limit that sentence-transformers sets for this model
 SENTENCES = (
     "A cat sleeps on the sofa.",
     "The kitten is napping on the couch.",
@@ -51,7 +51,7 @@ def embed_with_onnxruntime(model: str, sentences: Sequence[list[int]]) -> Floats
 
 
 def cosines(a: Floats, b: Floats) -> list[float]:
-    """Row by row, in float64, so that the comparison adds no rounding of its own."""
+    """The cosine of each pair of rows. It uses float64, so as to add no error of its own."""
     x, y = a.astype(np.float64), b.astype(np.float64)
     return list((x * y).sum(axis=-1) / (np.linalg.norm(x, axis=-1) * np.linalg.norm(y, axis=-1)))
 

@@ -7,7 +7,7 @@ from huggingface_hub import hf_hub_download
 
 
 def model_file(model: str, name: str) -> Path:
-    """A file of the folder `model`, or else of the model of that name on Hugging Face."""
+    """Finds the file `name`. `model` is a folder, or else a model's name on Hugging Face."""
     if Path(model).is_dir():
         if not Path(model, name).is_file():
             raise click.ClickException(f"the folder {model} has no {name}")

@@ -14,17 +14,17 @@ Layer = Callable[[Floats], Floats]
 
 
 class Products(Protocol):
-    """A model's matrix products in one precision. Both take and give float32."""
+    """A model's matrix products in one precision. They take and return float32."""
 
     def linear(self, weight: Floats, bias: Floats | None = None) -> Layer:
         """The layer x @ weight.T + bias, with its weight [N, K] packed once."""
 
     def matmul(self, a: Floats, b: Floats) -> Floats:
-        """a @ b for each head of attention, where both change from call to call."""
+        """a @ b for each head of attention. Neither is constant, so nothing is packed ahead."""
 
 
 class FloatProducts:
-    """float32 or float16 operands, and float32 sums."""
+    """Multiplies float32 or float16 operands, and sums in float32."""
 
     def __init__(self, pack: emll_tvm.Pack, dtype: DTypeLike) -> None:
         self._pack, self._dtype = pack, dtype
@@ -41,7 +41,7 @@ class FloatProducts:
 
 
 class QuantizedProducts:
-    """int8 or int4 weights. The pack quantizes them once, and each row of input in each call."""
+    """Uses int8 or int4 weights. The pack quantizes them once, and the input in each call."""
 
     def __init__(self, pack: emll_tvm.Pack, weights: str) -> None:
         self._pack, self._weights = pack, weights
@@ -50,7 +50,7 @@ class QuantizedProducts:
         return self._pack.linear(weight, bias, weights=self._weights)
 
     def matmul(self, a: Floats, b: Floats) -> Floats:
-        # In numpy, since a pack that is trimmed to these layers has no float product.
+        # numpy does this, because a pack that is built for these layers alone has no float product.
         return a @ b
 
 

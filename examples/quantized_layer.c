@@ -1,15 +1,16 @@
-/* Runs the layer y = relu(x * weight^T + bias) in float32 and in int8, and measures the loss.
+/* Runs the layer y = relu(x * weight^T + bias) in float32 and in int8, and compares the results.
  *
- *   cc examples/quantized_layer.c -Ipack/include pack/lib/libemll.a -pthread -lm -o quantized_layer
+ *   emll-tvm build --device host --out pack-host
+ *   cc examples/quantized_layer.c -Ipack-host/include pack-host/lib/libemll.a -pthread -lm
  */
 #include <emll.h>
 #include <math.h>
 #include <stdio.h>
 
 enum { ROWS = 8, INPUTS = 64, OUTPUTS = 32 };
-static const float ALLOWED_ERROR = 0.02f; /* of the range of the results */
+static const float ALLOWED_ERROR = 0.02f; /* as a share of the results' range */
 
-/* A stored q stands for (q - zero_point) * scale. */
+/* A stored integer q stands for (q - zero_point) * scale. */
 typedef struct {
   float scale;
   int32_t zero_point;
@@ -23,7 +24,7 @@ static float uniform(float low, float high) {
   return low + (high - low) * (float)(state >> 8) / (1 << 24);
 }
 
-/* The channels are of unlike size, which is why each gets a scale of its own. */
+/* The channels' weights differ in magnitude, which is why each channel gets its own scale. */
 static void invent_layer(void) {
   for (int n = 0; n < ROWS * INPUTS; n++) x[n] = uniform(-1, 3);
   for (int channel = 0; channel < OUTPUTS; channel++) {
@@ -33,7 +34,7 @@ static void invent_layer(void) {
   }
 }
 
-/* Spreads the values' range over int8, such that 0 stays exact. */
+/* Maps the values' range onto int8, so that one integer stands for exactly 0. */
 static quantization asymmetric(const float *values, int count) {
   float low = 0, high = 0;
   for (int n = 0; n < count; n++) low = fminf(low, values[n]), high = fmaxf(high, values[n]);
@@ -57,7 +58,7 @@ static emll_gemm_desc layer_of(emll_type type) {
   emll_gemm_desc_init(&gemm);
   gemm.m = ROWS, gemm.n = OUTPUTS, gemm.k = INPUTS;
   gemm.a_layout.type = gemm.b_layout.type = gemm.c_layout.type = type;
-  gemm.b_layout.order = EMLL_COLUMN_MAJOR; /* [n, k] by rows is [k, n] by columns */
+  gemm.b_layout.order = EMLL_COLUMN_MAJOR; /* a row-major [n, k] is a column-major [k, n] */
   return gemm;
 }
 
@@ -76,7 +77,7 @@ static emll_status run_in_int8(emll_context *context, quantization of_x, quantiz
   for (int channel = 0; channel < OUTPUTS; channel++) {
     quantization of_weight = symmetric(weight + channel * INPUTS, INPUTS);
     quantize(weight + channel * INPUTS, INPUTS, of_weight, stored_weight + channel * INPUTS);
-    double sum_scale = (double)of_x.scale * of_weight.scale; /* what 1 stands for in a sum */
+    double sum_scale = (double)of_x.scale * of_weight.scale; /* the scale of the int32 sums */
     stored_bias[channel] = (int32_t)lrint(bias[channel] / sum_scale);
     emll_status status =
         emll_quantize_multiplier(sum_scale / of_y.scale, &multipliers[channel], &shifts[channel]);
@@ -89,7 +90,7 @@ static emll_status run_in_int8(emll_context *context, quantization of_x, quantiz
   gemm.c_layout.zero_point = of_y.zero_point;
   gemm.requantization.multipliers = multipliers;
   gemm.requantization.shifts = shifts;
-  gemm.clamp_min = of_y.zero_point; /* ReLU */
+  gemm.clamp_min = of_y.zero_point; /* a ReLU, since the zero point stands for 0 */
   return emll_gemm(context, &gemm);
 }
 
@@ -98,7 +99,7 @@ static emll_status measure_error(emll_context *context, float *error) {
   emll_status status = run_in_float(context, exact);
   if (status != EMLL_OK) return status;
 
-  /* A real model takes the ranges of x and y from sample inputs, ahead of time. */
+  /* For a real model, you would find the ranges of x and y beforehand, from sample inputs. */
   quantization of_x = asymmetric(x, ROWS * INPUTS), of_y = asymmetric(exact, ROWS * OUTPUTS);
   int8_t y[ROWS * OUTPUTS];
   status = run_in_int8(context, of_x, of_y, y);

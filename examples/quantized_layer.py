@@ -1,4 +1,4 @@
-"""Runs a float layer in int8, and measures the loss: quantized_layer.py PACK [PLACE]"""
+"""Runs a layer in float32 and in int8, and compares them: quantized_layer.py PACK [PLACE]"""
 
 import sys
 
@@ -6,11 +6,11 @@ import numpy as np
 
 import emll_tvm
 
-ALLOWED_ERROR = 0.02  # of the range of the results
+ALLOWED_ERROR = 0.02  # as a share of the results' range
 
 
 def scale_and_zero_point(values: np.ndarray) -> tuple[float, int]:
-    """Spreads the values' range over int8, such that 0 stays exact."""
+    """Maps the values' range onto int8, so that one integer stands for exactly 0."""
     low, high = min(float(values.min()), 0), max(float(values.max()), 0)
     scale = (high - low) / 255 or 1
     return scale, round(-128 - low / scale)
@@ -23,24 +23,24 @@ def quantized(values: np.ndarray, scale: float | np.ndarray, zero_point: int = 0
 def main(folder: str, place: str = "local") -> None:
     random = np.random.default_rng(0)
     x = random.uniform(-1, 3, (8, 64)).astype(np.float32)
-    # Channels of unlike size, which is why each gets a scale of its own.
+    # The channels' weights differ in magnitude, which is why each channel gets its own scale.
     weight = (random.uniform(-1, 1, (32, 64)) * np.linspace(0.1, 1, 32)[:, None]).astype(np.float32)
     bias = random.uniform(-1, 1, 32).astype(np.float32)
 
     with emll_tvm.load(folder, on=place) as pack:
         exact = pack.linear(weight, bias, clamp=(0, None))(x)
 
-        # A real model takes the ranges of x and y from sample inputs, ahead of time.
+        # For a real model, you would find the ranges of x and y beforehand, from sample inputs.
         x_scale, x_zero_point = scale_and_zero_point(x)
         y_scale, y_zero_point = scale_and_zero_point(exact)
         weight_scales = np.abs(weight).max(axis=1) / 127
-        sum_scales = x_scale * weight_scales  # what 1 stands for in a channel's int32 sum
+        sum_scales = x_scale * weight_scales  # the scale of each channel's int32 sums
         layer = pack.linear(
             quantized(weight, weight_scales[:, None]),
             np.rint(bias / sum_scales).astype(np.int32),
             x_zero_point=x_zero_point,
             requantize=emll_tvm.Requantize(sum_scales / y_scale, zero_point=y_zero_point),
-            clamp=(y_zero_point, None),  # ReLU
+            clamp=(y_zero_point, None),  # a ReLU, since the zero point stands for 0
         )
         y = layer(quantized(x, x_scale, x_zero_point))
 

@@ -1,6 +1,8 @@
-/* The layer y = x * weight^T + bias, with floats in and out, and weights in int8 and then in int4.
+/* Runs the layer y = x * weight^T + bias with int8 weights, and then with int4 weights. The layer
+ * takes and returns floats, and the pack does all the quantizing.
  *
- *   cc examples/small_weights.c -Ipack/include pack/lib/libemll.a -pthread -o small_weights
+ *   emll-tvm build --device host --out pack-host
+ *   cc examples/small_weights.c -Ipack-host/include pack-host/lib/libemll.a -pthread
  */
 #include <emll.h>
 #include <stdio.h>

@@ -12,7 +12,7 @@ from products import Floats, Layer, Products, softmax
 
 @dataclass
 class KeysAndValues:
-    """What one attention looks at. Each array is [heads, tokens, width]."""
+    """The tokens that one attention layer attends to. Each array is [heads, tokens, width]."""
 
     keys: Floats
     values: Floats
@@ -32,7 +32,7 @@ class BlockCache:
 
 @dataclass
 class Parts:
-    """Makes layers of the model's config.json and model.safetensors."""
+    """Builds layers from the model's config.json and model.safetensors."""
 
     config: Mapping[str, Any]
     tensors: Mapping[str, Floats]
@@ -63,7 +63,7 @@ class Attention:
         return KeysAndValues(self._by_head(self._key(x)), self._by_head(self._value(x)))
 
     def __call__(self, x: Floats, seen: KeysAndValues, bias: Floats | float = 0) -> Floats:
-        # T5 does not divide the scores by the root of the width: its weights allow for that.
+        # T5 does not divide the scores by the root of the width: its weights include that factor.
         scores = self._matmul(self._by_head(self._query(x)), seen.keys.swapaxes(1, 2))
         mixed = self._matmul(softmax(scores + bias), seen.values)
         return self._output(mixed.swapaxes(0, 1).reshape(len(x), -1))
@@ -103,7 +103,7 @@ class DecoderBlock:
 
 
 class T5:
-    """The original T5, with ReLU. `head` multiplies by the embeddings, to score each token."""
+    """The original T5, with ReLU. `head` runs the last layer, which scores each token."""
 
     def __init__(self, parts: Parts, head: Products) -> None:
         config = self._config = parts.config
@@ -116,20 +116,20 @@ class T5:
         self._decoder = [DecoderBlock(parts, f"decoder.block.{n}") for n in blocks]
         self._encoder_norm = parts.norm("encoder.final_layer_norm")
         self._decoder_norm = parts.norm("decoder.final_layer_norm")
-        # All blocks use the first one's table of [buckets of distance, heads].
+        # All blocks share the first block's position biases, of shape [buckets of distance, heads].
         table = "block.0.layer.0.SelfAttention.relative_attention_bias.weight"
         self._encoder_biases = parts.tensors[f"encoder.{table}"]
         self._decoder_biases = parts.tensors[f"decoder.{table}"]
 
     def generate(self, source: Sequence[int]) -> Iterator[int]:
-        """The likeliest token at each step, up to and including the end token, if one comes."""
+        """Yields the likeliest token at each step. It stops only after yielding the end token."""
         caches, token = self._encode(source), self._config["decoder_start_token_id"]
         while token != self._config["eos_token_id"]:
             token = int(self._decode([token], caches)[0].argmax())
             yield token
 
     def log_probabilities(self, source: Sequence[int], target: Sequence[int]) -> Floats:
-        """For each token of `target`, given `source` and the tokens before it."""
+        """The log probability of each token of `target`, given `source` and the earlier tokens."""
         inputs = [self._config["decoder_start_token_id"], *target[:-1]]
         logits = self._decode(inputs, self._encode(source))
         logits = logits - logits.max(axis=-1, keepdims=True)
@@ -138,7 +138,8 @@ class T5:
     def _encode(self, source: Sequence[int]) -> list[BlockCache]:
         positions = np.arange(len(source))
         behind = positions[:, None] - positions
-        half = len(self._encoder_biases) // 2  # for keys behind the query; the rest for those ahead
+        # Half of the buckets are for keys behind the query, and half for keys ahead of it.
+        half = len(self._encoder_biases) // 2
         buckets = self._buckets(np.abs(behind), half) + half * (behind < 0)
         x, bias = self._words[list(source)], self._encoder_biases.T[:, buckets]
         for block in self._encoder:
@@ -147,7 +148,7 @@ class T5:
         return [block.start(encoded) for block in self._decoder]
 
     def _decode(self, tokens: Sequence[int], caches: Sequence[BlockCache]) -> Floats:
-        """The logits that follow each of `tokens`, which themselves follow those in `caches`."""
+        """Appends `tokens` to those in `caches`, and returns the next token's logits after each."""
         earlier = caches[0].decoded.keys.shape[1]
         positions = np.arange(earlier + len(tokens))
         behind = positions[earlier:, None] - positions
@@ -159,7 +160,7 @@ class T5:
         return self._head(self._decoder_norm(x) / math.sqrt(x.shape[-1]))
 
     def _buckets(self, distances: NDArray[np.intp], count: int) -> NDArray[np.intp]:
-        """Half of the buckets hold one distance each. The rest widen geometrically."""
+        """Each distance's bucket. The first half hold one distance each, and the rest ever more."""
         near, far = count // 2, self._config.get("relative_attention_max_distance", 128)
         widening = np.log2(np.maximum(distances, near) / near) / math.log2(far / near)
         far_buckets = np.minimum(near + (widening * (count - near)).astype(np.intp), count - 1)

@@ -28,7 +28,7 @@ class Translator:
         self.tokenizer = tokenizer.compile()
         config = json.loads(model_file(model, "config.json").read_bytes())
         tensors = load_file(model_file(model, "model.safetensors"))
-        # The head stays in float: its errors would go straight into the choice of a token.
+        # The last layer stays in float32, because its errors would directly change the next token.
         self._model = T5(
             Parts(config, tensors, PRECISIONS[precision](pack)), head=PRECISIONS["fp32"](pack)
         )
