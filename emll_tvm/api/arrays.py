@@ -35,7 +35,7 @@ def any_array(name: str, value: object) -> Array:
 
 
 def as_array(name: str, value: object, dtypes: Iterable[np.dtype[Any]]) -> Array:
-    """Nothing is converted: that would hide a copy, and perhaps a loss of precision."""
+    """Refuses any other dtype. Converting would hide a copy, and perhaps a loss of precision."""
     array = any_array(name, value)
     if array.dtype not in dtypes:
         raise TypeError(f"{name} is {array.dtype}; it must be {' or '.join(map(str, dtypes))}")
@@ -77,12 +77,13 @@ def matrix_layout(array: Array) -> Any:
 
 
 def readable(array: Array) -> tuple[Array, Struct]:
+    """The array and its emll_layout. It is copied only if no layout can describe it."""
     layout = matrix_layout(array)
     return (array, layout) if layout else readable(array.copy())
 
 
 def parameter(name: str, value: object, dtype: np.dtype[Any]) -> Array:
-    """Python's numbers and lists are converted to `dtype`; numpy's must have it."""
+    """Python's numbers and lists are converted to `dtype`. A numpy array must already have it."""
     if type(value) not in (int, float) and not isinstance(value, list | tuple):
         return as_array(name, value, [dtype])
     if dtype.kind == "f":

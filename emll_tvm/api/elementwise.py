@@ -1,11 +1,15 @@
-"""What the element-wise operators share: dense operands, and outputs."""
+"""Calls a C function that takes only dense arrays, on arrays with any strides."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from emll_tvm.api.arrays import check_out
+from emll_tvm.api.session import Session
+from emll_tvm.places.place import Argument, Descriptor
+from emll_tvm.spec.headers import Struct
+from emll_tvm.spec.structs import COLUMN_MAJOR, ROW_MAJOR
 from emll_tvm.spec.types import Array
 
 
@@ -16,11 +20,21 @@ def dense(array: Array, any_order: bool = False) -> Array:
     return np.require(array, requirements=["C", "A"])
 
 
+def rows_and_columns(array: Array) -> tuple[int, int]:
+    """Its shape as a matrix whose columns are the last axis."""
+    columns = array.shape[-1] if array.ndim else 1
+    return array.size // (columns or 1), columns
+
+
+def order_of(dense_array: Array) -> int:
+    return ROW_MAJOR if dense_array.flags.c_contiguous else COLUMN_MAJOR
+
+
 class Output:
     """The caller's `out`, checked, or a new array of the first of `dtypes`.
 
-    The C function writes `dense`. If that had to be a copy, it reaches `array` when the `with`
-    block ends without an error. `out` may be an array of `in_place`, but not overlap it otherwise.
+    The C function writes to `dense`, which is `array` itself or a copy of it. `out` must overlap no
+    array of `inputs`. It may be the very same as an array of `in_place`, or else not overlap it.
     """
 
     def __init__(
@@ -44,18 +58,27 @@ class Output:
         self.array: Array = out
         self.dense = dense(out, any_order)
 
-    def __enter__(self) -> Self:
-        return self
 
-    def __exit__(self, error: object, *_: object) -> None:
-        if error is None and self.dense is not self.array:
-            self.array[...] = self.dense
+def call_into(
+    session: Session,
+    function: str,
+    desc: Struct,
+    reads: Mapping[str, Array | Descriptor],
+    *further: Argument,
+    **outputs: Output,
+) -> Array:
+    """Calls function(context, &desc, *further), and returns the array of the first output.
+
+    `reads` and `outputs` are named after the pointers of `desc`. A failed call changes no output.
+    """
+    writes = {name: output.dense for name, output in outputs.items()}
+    session.call(function, Descriptor(desc, reads, writes), *further)
+    for output in outputs.values():
+        if output.dense is not output.array:
+            output.array[...] = output.dense
+    return next(iter(outputs.values())).array
 
 
 def _same(x: Array, y: Array) -> bool:
-    return (x.ctypes.data, x.shape, x.strides, x.itemsize) == (
-        y.ctypes.data,
-        y.shape,
-        y.strides,
-        y.itemsize,
-    )
+    same_layout = (x.shape, x.strides, x.itemsize) == (y.shape, y.strides, y.itemsize)
+    return same_layout and x.ctypes.data == y.ctypes.data

@@ -84,7 +84,7 @@ class Requantize:
         highest = 0 if self.rounding == "floor" else HIGHEST_SHIFT
         if np.any((shift < LOWEST_SHIFT) | (shift > highest)):
             raise ValueError(f"shift must be from {LOWEST_SHIFT} to {highest}")
-        # C takes a multiplier and a shift of 0 for a descriptor that was not filled in.
+        # C would refuse a multiplier of 0 with a shift of 0, as a descriptor that nobody filled in.
         return {"multiplier": multiplier, "shift": np.where(multiplier == 0, np.int32(-1), shift)}
 
 

@@ -4,12 +4,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from emll_tvm.api.arrays import S32, Clamp, as_array, bounds, per_column
-from emll_tvm.api.elementwise import Output, dense
+from emll_tvm.api.elementwise import Output, call_into, dense, rows_and_columns
 from emll_tvm.api.requantize import RESULT_TYPES, Requantize
 from emll_tvm.api.session import Session
-from emll_tvm.places.place import Descriptor
 from emll_tvm.spec.headers import struct
-from emll_tvm.spec.structs import TYPES, Layout
+from emll_tvm.spec.structs import TYPES
 from emll_tvm.spec.types import Array
 
 
@@ -24,16 +23,14 @@ def run_stage(
     if not isinstance(how, Requantize):
         raise TypeError("how must be an emll_tvm.Requantize")
     sums = as_array("sums", sums, [S32])
-    columns = sums.shape[-1] if sums.ndim else 1
-    stage = struct("emll_requantize_desc")(
-        rows=sums.size // (columns or 1), columns=columns, sums_layout=Layout(TYPES[S32])
-    )
+    rows, columns = rows_and_columns(sums)
+    stage = struct("emll_requantize_desc")(rows=rows, columns=columns)
+    stage.sums_layout.type = TYPES[S32]
     stage.clamp_min, stage.clamp_max = bounds(clamp)
     factors, inputs = how._describe(stage, columns), {"sums": dense(sums)}
     if bias is not None:
         inputs["bias"] = per_column("bias", bias, S32, columns)
     dtypes = RESULT_TYPES if how.dtype is None else [np.dtype(how.dtype)]
-    with Output("out", out, sums.shape, dtypes, inputs) as c:
-        stage.c_layout.type = TYPES[c.dense.dtype]
-        session.call("emll_requantize", Descriptor(stage, {**inputs, **factors}, {"c": c.dense}))
-    return c.array
+    c = Output("out", out, sums.shape, dtypes, inputs)
+    stage.c_layout.type = TYPES[c.dense.dtype]
+    return call_into(session, "emll_requantize", stage, {**inputs, **factors}, c=c)

@@ -5,16 +5,13 @@ from pathlib import Path
 
 import click
 
-from emll_tvm.cli.options import pack_argument
+from emll_tvm.cli.options import choice_option, file_option, gpu_option, pack_argument
 from emll_tvm.cli.workloads import ModelOptions, model_options
 from emll_tvm.spec.manifest import Manifest
-from emll_tvm.spec.structs import GPUS
 from emll_tvm.spec.workloads import Workload, without_threads
 from emll_tvm.tools.bench import reports
 from emll_tvm.tools.bench.benchmark import Benchmark, Result, default_timed_place, default_workloads
 from emll_tvm.tools.bench.stopwatch import NoGpuError, require_timeable
-
-_FILE = click.Path(path_type=Path, readable=False)
 
 
 @click.command()
@@ -23,28 +20,18 @@ _FILE = click.Path(path_type=Path, readable=False)
     "--on",
     "place",
     metavar="PLACE",
-    help="Any place but qemu. Left out, local if the pack runs here, and otherwise the model.",
+    help="Any place but qemu. Left out, local if the pack runs here, or else the cycle model.",
 )
-@click.option(
+@file_option(
     "--workloads",
-    metavar="FILE",
-    type=_FILE,
     help="A model, or a CSV file of type,m,n,k and optionally threads. Left out, a few layers.",
 )
-@click.option("--json", "json_file", metavar="FILE", type=_FILE, help="Write the results as JSON.")
-@click.option("--plot", metavar="FILE", type=_FILE, help="Draw them, as PNG, SVG or PDF.")
-@click.option(
-    "--cluster",
-    type=click.Choice(["big", "little"], case_sensitive=False),
-    default="big",
-    show_default=True,
-    help="Run on the fastest cores, or on the slowest.",
+@file_option("--json", "json_file", help="Write the results as JSON.")
+@file_option("--plot", help="Draw them, as PNG, SVG or PDF.")
+@choice_option(
+    "--cluster", ["big", "little"], "Run on the fastest cores, or on the slowest.", default="big"
 )
-@click.option(
-    "--gpu",
-    type=click.Choice(list(GPUS), case_sensitive=False),
-    help="Time only the GPU. Left out, the CPU and then any GPU that the pack has kernels for.",
-)
+@gpu_option("Time only the GPU. Left out, the CPU and then any GPU that the pack has kernels for.")
 @model_options
 def bench(
     manifest: Manifest,
@@ -61,7 +48,7 @@ def bench(
     place = place or default_timed_place(manifest)
     cpu_layers = [] if gpu else layers
     gpu_layers = without_threads(layer for layer in layers if layer.suits_gpu)
-    if gpu and (workloads or not gpu_layers):  # so that each of the others shows why it is skipped
+    if gpu and (workloads or not gpu_layers):  # then an unsuitable layer is listed, with the reason
         gpu_layers = without_threads(layers)
     elif not gpu and not manifest.gpu_kernels:
         gpu_layers = []
@@ -80,7 +67,7 @@ def bench(
                 click.echo(f"{gap}{reports.heading(benchmark, result.gpu)}\n\n{table.header()}")
             click.echo(table.row(result))
             results.append(result)
-    finally:  # a device that is unplugged costs only the rest
+    finally:  # if the device is unplugged, the results so far are still written
         if any(result.outcome != "skipped" for result in results):
             _write(benchmark, results, json_file, plot)
 

@@ -2,9 +2,8 @@ import signal
 from pathlib import Path
 
 import click
-from rich.console import Console
-from rich.progress import Progress
 
+from emll_tvm.cli.options import choice_option, file_option, gpu_option, progress_bar
 from emll_tvm.cli.workloads import ModelOptions, model_options
 from emll_tvm.compiler.build import build_pack
 from emll_tvm.compiler.operators import OPERATORS
@@ -12,7 +11,6 @@ from emll_tvm.compiler.targets import SYSTEMS
 from emll_tvm.spec.logs import choices_in, why_unused
 from emll_tvm.spec.manifest import read_manifest
 from emll_tvm.spec.records import GPU_RECIPE
-from emll_tvm.spec.structs import GPUS
 
 
 @click.command()
@@ -26,31 +24,23 @@ from emll_tvm.spec.structs import GPUS
 @click.option(
     "--out", required=True, metavar="PACK", help="The folder to write. A pack there is replaced."
 )
-@click.option(
+@choice_option(
     "--os",
-    type=click.Choice(SYSTEMS, case_sensitive=False),
-    help="The system that the pack runs on. Left out, the phone's with adb, and otherwise linux.",
+    SYSTEMS,
+    "The system that the pack runs on. Left out, the phone's with adb, and otherwise linux.",
 )
 @click.option(
     "--ops", metavar="LIST", help=f"Hold only these operators, of: gemm, {', '.join(OPERATORS)}."
 )
-@click.option(
+@file_option(
     "--workloads",
-    metavar="FILE",
-    type=click.Path(path_type=Path),
     help="A CSV file of layers, or a model. Hold only what their types need, and any --ops.",
 )
-@click.option(
-    "--gpu",
-    type=click.Choice(list(GPUS), case_sensitive=False),
-    help="Add kernels for 8-bit products on the GPU.",
-)
+@gpu_option("Add kernels for 8-bit products on the GPU.")
 @click.option("--cc", metavar="COMPILER", help="A C compiler for the device, in place of zig.")
-@click.option(
+@file_option(
     "--log",
     "logs",
-    metavar="FILE",
-    type=click.Path(path_type=Path),
     multiple=True,
     help="A log from `tune`, whose plans the pack holds. It may be repeated.",
 )
@@ -71,8 +61,7 @@ def build(
     types = [layer.type for layer in reader.of_file(workloads)]
     by_log = [choices_in([log]) for log in logs]  # read once, since a log may be a pipe
     logged = [choice for choices in by_log for choice in choices]
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+    with progress_bar() as bar:
         task = bar.add_task("Starting", total=None)
 
         def report(activity: str, done: int, total: int) -> None:
@@ -90,6 +79,6 @@ def build(
 
 
 def _stop_as_for_ctrl_c(number: signal.Signals) -> None:
-    """So that a build which is timed out leaves no compiler running, and no half of a pack."""
+    """Treats the signal like Ctrl-C, so that it leaves no compiler running and no half a pack."""
     before = signal.signal(number, signal.default_int_handler)
     click.get_current_context().call_on_close(lambda: signal.signal(number, before))

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 import click
 
 from emll_tvm import PackError, __version__, load
-from emll_tvm.cli.options import pack_argument, place_option
+from emll_tvm.cli.options import gpu_option, pack_argument, place_option
 from emll_tvm.compiler.catalogue import Catalogue
 from emll_tvm.places.names import default_place
 from emll_tvm.spec.manifest import Manifest
 from emll_tvm.spec.recipes import parse_recipe
 from emll_tvm.spec.records import Choice, from_json
-from emll_tvm.spec.structs import GPUS
 from emll_tvm.spec.workloads import LAYER_TYPES
 from emll_tvm.tools.layers import plan_for
 
@@ -22,16 +21,14 @@ from emll_tvm.tools.layers import plan_for
 @click.option("--shape", metavar="MxNxK", help="Show the plan for a layer of this shape.")
 @click.option(
     "--type",
-    "kind",
+    "type_name",
     type=click.Choice(list(LAYER_TYPES), case_sensitive=False),
     default="f32",
     show_default=True,
     help="The layer's type. A final p means packed weights.",
 )
 @click.option("--threads", default=1, show_default=True, help="The most that the plan may use.")
-@click.option(
-    "--gpu", type=click.Choice(list(GPUS), case_sensitive=False), help="Show the GPU's plan."
-)
+@gpu_option("Show the GPU's plan.")
 @place_option
 @click.option("--tir", metavar="KERNEL", help="Show a kernel's scheduled TIR.")
 @click.option("--asm", metavar="KERNEL", help="Show a kernel's assembly, or its OpenCL C.")
@@ -39,7 +36,7 @@ def inspect(
     manifest: Manifest,
     list_kernels: bool,
     shape: str | None,
-    kind: str,
+    type_name: str,
     threads: int,
     gpu: str | None,
     place: str | None,
@@ -50,7 +47,7 @@ def inspect(
     if list_kernels:
         click.echo("\n".join([*manifest.kernels, *manifest.gpu_kernels]))
     if shape is not None:
-        _show_plan(manifest, kind, shape, threads, gpu, place or default_place(manifest))
+        _show_plan(manifest, type_name, shape, threads, gpu, place or default_place(manifest))
     if tir is not None:
         click.echo(_code(manifest, tir, assembly=False))
     if asm is not None:
@@ -78,7 +75,7 @@ def _show_contents(manifest: Manifest) -> None:
         ),
     )
     table = [("recipe", "path", "tile", "tuning", "needs")] + [
-        (v.recipe, v.path, f"{v.rows}x{v.columns}", v.tuning, ", ".join(v.features))
+        (v.recipe, v.path, f"{v.rows}x{v.columns}", v.settings, ", ".join(v.features))
         for v in manifest.variants
     ]
     _show_table(table)
@@ -107,17 +104,17 @@ def _choices(manifest: Manifest) -> list[Choice]:
 
 
 def _show_plan(
-    manifest: Manifest, kind: str, shape: str, threads: int, gpu: str | None, place: str
+    manifest: Manifest, type_name: str, shape: str, threads: int, gpu: str | None, place: str
 ) -> None:
     extents = re.fullmatch(r"\s*(\d+)\s*[x,]\s*(\d+)\s*[x,]\s*(\d+)\s*", shape, re.IGNORECASE)
     if not extents:
         raise click.BadParameter(f"{shape!r} is not MxNxK, as in 23x1536x320", param_hint="--shape")
     m, n, k = map(int, extents.groups())
     with load(manifest.folder, on=place, threads=threads, gpu=gpu) as pack:
-        plan = plan_for(pack, LAYER_TYPES[kind], m, n, k)
+        plan = plan_for(pack, LAYER_TYPES[type_name], m, n, k)
     packed = [name for name, packs in (("a", plan.packs_a), ("b", plan.packs_b)) if packs]
     _show_fields(
-        layer=f"{kind} {m}x{n}x{k} on {place}" + (", transposed" if plan.transposed else ""),
+        layer=f"{type_name} {m}x{n}x{k} on {place}" + (", transposed" if plan.transposed else ""),
         kernel=plan.kernel.decode(),
         block=f"{plan.block_rows}x{plan.block_columns}x{plan.block_depth}",
         packs=" and ".join(packed) or "nothing",
@@ -127,7 +124,7 @@ def _show_plan(
 
 
 def _code(manifest: Manifest, name: str, *, assembly: bool) -> str:
-    """Generated again from the recipes in the manifest, which only the same release does alike."""
+    """Compiles the kernel again from the pack's recipes, which needs the release that built it."""
     if name in manifest.gpu_kernels:
         if not assembly:
             raise PackError(f"{name} is an OpenCL kernel: --asm shows its source")

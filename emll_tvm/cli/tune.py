@@ -2,16 +2,16 @@ import statistics
 from pathlib import Path
 
 import click
-from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
+from emll_tvm.cli.options import choice_option, file_option, gpu_option, progress_bar
 from emll_tvm.cli.workloads import ModelOptions, model_options
-from emll_tvm.spec.structs import GPUS
+from emll_tvm.spec.records import Record
 
-TRIALS_IN_A_LINE = 16  # where there is no terminal for a bar
+TRIALS_IN_A_LINE = 16  # without a terminal, a line of progress follows this many trials
 
 
-class _Watcher:
+class _ConsoleWatcher:
     def __init__(self, bar: Progress, trials: int) -> None:
         self._bar, self._task = bar, bar.add_task("Compiling kernels", total=trials)
         self._trials = trials
@@ -34,19 +34,13 @@ class _Watcher:
     metavar="PLACE",
     help="adb[:SERIAL], ssh://HOST, rpc://HOST:PORT, tracker://HOST:PORT/KEY, model:CORE or local.",
 )
-@click.option(
+@file_option(
     "--workloads",
     required=True,
-    metavar="FILE",
-    type=click.Path(path_type=Path),
     help="A model, or a CSV file with the columns type,m,n,k and optionally threads.",
 )
-@click.option(
-    "--log",
-    required=True,
-    metavar="FILE",
-    type=click.Path(path_type=Path),
-    help="Each trial is appended to it, and a stopped run resumes from it.",
+@file_option(
+    "--log", required=True, help="Each trial is appended to it, and a stopped run resumes from it."
 )
 @click.option(
     "--trials",
@@ -55,19 +49,14 @@ class _Watcher:
     show_default=True,
     help="Plans to try for each layer, counting those in the log.",
 )
-@click.option(
+@choice_option(
     "--cluster",
-    type=click.Choice(["all", "big", "little"], case_sensitive=False),
+    ["all", "big", "little"],
+    "The kinds of core to tune, each on its own.",
     default="all",
-    show_default=True,
-    help="The kinds of core to tune, each on its own.",
 )
 @click.option("--device", metavar="CORE", help="The core behind an RPC server, which cannot say.")
-@click.option(
-    "--gpu",
-    type=click.Choice(list(GPUS), case_sensitive=False),
-    help="Tune the 8-bit layers on the GPU, in place of the cores.",
-)
+@gpu_option("Tune the 8-bit layers on the GPU, in place of the cores.")
 @model_options
 def tune(
     place: str,
@@ -84,21 +73,24 @@ def tune(
 
     if gpu and cluster != "all":
         raise ValueError("--gpu tunes no core: leave --cluster out")
-    usual = "the default plan" if gpu else "the recipe's plan"
-    layers, console = reader.of_file(workloads), Console(stderr=True)
+    layers, choices = reader.of_file(workloads), []
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
-    choices = []
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
-        run = place, layers, log, trials, _Watcher(bar, trials)
+    with progress_bar(*columns) as bar:
+        run = place, layers, log, trials, _ConsoleWatcher(bar, trials)
         for choice in tuner.tune_gpu(*run, device) if gpu else tuner.tune(*run, cluster, device):
             choices.append(choice)
-            gain = f"{choice.speedup:.2f}x {usual}" if choice.plan else usual
-            print(f"{choice.workload}, {choice.core.source}: {gain}", flush=True)
+            print(f"{choice.workload}, {choice.core.source}: {_verdict(choice)}", flush=True)
     if not choices:
         raise click.ClickException(f"{place} can run none of the layers in {workloads}")
     mean = statistics.geometric_mean(choice.speedup or 1 for choice in choices)
     label = "modelled" if choices[0].core.modelled else "measured"
     build = f"build --gpu {gpu}" if gpu else "build"
     click.echo(f"Mean gain, {label}: {mean:.2f}x. Pass {log} to {build} --log.")
+
+
+def _verdict(choice: Record) -> str:
+    text = f"{choice.speedup:.2f}x as fast as untuned" if choice.plan else "no faster plan found"
+    if not (time := choice.time or choice.recipe_time):  # older logs lack the untuned time
+        return text
+    shown = f"{time:,.0f} cycles" if choice.core.modelled else f"{time * 1e6:,.2f} us"
+    return f"{text} ({shown})"

@@ -1,13 +1,13 @@
 """The command `workloads`, and the options with which other commands take a model too."""
 
 import re
-from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
+from emll_tvm.cli.options import Command, choice_option
 from emll_tvm.graph.layers import is_model, model_workloads
 from emll_tvm.graph.survey import QUANTIZED_TYPES
 from emll_tvm.spec.workloads import Workload
@@ -15,22 +15,21 @@ from emll_tvm.spec.workloads_file import read_workloads
 
 MAX_ROW_COUNTS = 1024
 
-Command = Callable[..., None]
 
-
-class ModelOptions:
-    def __init__(self, rows: list[int] | None, weights: str | None, layout: str | None) -> None:
-        self._rows, self._weights, self._layout = rows, weights, layout
+class ModelOptions(NamedTuple):
+    rows: list[int] | None
+    weights: str | None
+    layout: str | None
 
     def of_model(self, model: Path) -> list[Workload]:
-        return model_workloads(model, self._rows or [1], self._weights, self._layout == "kn", _note)
+        return model_workloads(model, self.rows or [1], self.weights, self.layout == "kn", _note)
 
     def of_file(self, file: Path | None) -> list[Workload]:
         """The layers of a model or a workloads file, if there is one."""
         if file and is_model(file):
             return self.of_model(file)
         layers = read_workloads(file) if file else []
-        if self._rows or self._weights or self._layout:
+        if any(self):
             raise click.UsageError("--rows, --weights and --layout need a model as --workloads")
         return layers
 
@@ -51,7 +50,7 @@ def _parse_rows(_: object, __: object, text: str | None) -> list[int] | None:
 
 
 def model_options(command: Command) -> Command:
-    """Passes them to the command as one argument, `reader`."""
+    """Adds --rows, --weights and --layout, which reach the command together as `reader`."""
 
     @click.option(
         "--rows",
@@ -59,15 +58,13 @@ def model_options(command: Command) -> Command:
         callback=_parse_rows,
         help="A model's rows: all leading dimensions of an input, multiplied. Left out, 1.",
     )
-    @click.option(
-        "--weights",
-        type=click.Choice(list(QUANTIZED_TYPES), case_sensitive=False),
-        help="What a model's float weights will be quantized to.",
+    @choice_option(
+        "--weights", QUANTIZED_TYPES, "What a model's float weights will be quantized to."
     )
-    @click.option(
+    @choice_option(
         "--layout",
-        type=click.Choice(["nk", "kn"], case_sensitive=False),
-        help="How safetensors stores weights: [N, K] as most models do, or [K, N] as GPT-2 does.",
+        ["nk", "kn"],
+        "How safetensors stores weights: [N, K] as most models do, or [K, N] as GPT-2 does.",
     )
     @wraps(command)
     def with_reader(

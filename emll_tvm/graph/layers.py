@@ -11,7 +11,7 @@ from emll_tvm.spec.workloads_file import MAX_ELEMENTS
 _INDEX = ".safetensors.index.json"
 _PICKLE = "a pickle, which could run code and is never opened"
 _FOREIGN_SUFFIXES = (".bin", ".ckpt", ".gguf", ".h5", ".ort", ".pkl", ".pt", ".pth", ".tflite")
-# With the offset of each in a file.
+# The marks of formats that we do not read, by their offset in the file.
 _FOREIGN_MARKS = {
     (0, b"PK\3\4"): "a zip archive, as PyTorch's pickles are, and is never opened",
     **{(0, bytes([0x80, protocol])): _PICKLE for protocol in range(2, 6)},
@@ -24,7 +24,7 @@ _FOREIGN_MARKS = {
 
 
 def is_model(path: str | os.PathLike[str]) -> bool:
-    """As against a workloads file, which may be a pipe that can be read only once."""
+    """Tells a model from a workloads file. It opens no pipe, which can be read only once."""
     if os.fspath(path).lower().endswith((".onnx", ".safetensors", _INDEX, *_FOREIGN_SUFFIXES)):
         return True
     readable = os.path.isfile(path) and os.access(path, os.R_OK)
@@ -38,7 +38,7 @@ def model_workloads(
     k_first: bool = False,
     note: Callable[[str], None] = lambda _: None,
 ) -> list[Workload]:
-    """Each once, in the model's order. Raises ValueError.
+    """Returns each layer once, in the model's order. Raises ValueError.
 
     `weights` is what float weights will be quantized to. `k_first` says that those in safetensors
     are stored [K, N].
@@ -94,7 +94,7 @@ def _model_in(folder: Path) -> list[Path]:
 
 
 def _format(file: Path) -> str:
-    """By its first bytes, since a cache may name it by its hash, and then by its name."""
+    """The first bytes decide before the name does, since a cache may name a file by its hash."""
     head, name = _head(file), file.name.lower()
     if found := _marked_format(head):
         return found

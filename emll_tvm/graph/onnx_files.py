@@ -12,27 +12,19 @@ from onnx.shape_inference import InferenceError, infer_shapes
 
 from emll_tvm.graph.onnx_values import Value, nodes_of, subgraphs_of
 from emll_tvm.graph.survey import FLOAT_TYPES, QUANTIZED_TYPES, Survey, WeightShape, shown
+from emll_tvm.spec.workloads import LAYER_TYPES
 
 MAX_FILE_BYTES = 2**31  # protobuf's own limit
-_LARGEST_SHAPE_TENSOR = 64  # inference may read a smaller one, as it does the shape of a Reshape
+_LARGEST_SHAPE_TENSOR = 64  # shape inference may need the values of a smaller tensor
 
-# By the types of the activation and the weight.
-_SUMS = {
-    ("int8", "int8"): "s8p",
-    ("uint8", "int8"): "u8s8p",
-    ("uint8", "uint8"): "u8p",
-    ("int8", "uint8"): "s8u8p",
-}
-_REQUANTIZED = _SUMS | {
-    ("int8", "int8"): "q8p",
-    ("uint8", "int8"): "qu8s8p",
-    ("uint8", "uint8"): "qu8p",
-    ("int16", "int8"): "q16p",
-}
+# The names of layer types, by the dtypes of the input and the weight.
+_INTEGER = {name: t for name, t in LAYER_TYPES.items() if t.packed and t.sums == "int32"}
+_SUMS = {t[:2]: name for name, t in _INTEGER.items() if not t.requantizes and t.inputs != "int16"}
+_REQUANTIZED = _SUMS | {t[:2]: name for name, t in _INTEGER.items() if t.result == t.inputs}
 
 
 class _Operator(NamedTuple):
-    b: int = 1  # which input it is; a is the first
+    b: int = 1  # the index of the input b; a has the index 0
     integer_types: dict[tuple[str, str], str] | None = None
     quantizes: bool = False
 
@@ -95,7 +87,7 @@ def _with_shapes(file: Path) -> ModelProto:
 
 
 def _drop_weights(graph: GraphProto) -> None:
-    """Inference would copy them several times."""
+    """Shape inference would copy the weights several times."""
     for tensor in graph.initializer:
         if math.prod(tensor.dims) > _LARGEST_SHAPE_TENSOR:
             tensor.ClearField("raw_data")

@@ -8,7 +8,7 @@ from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto
 
 Shape = tuple[int | str, ...]  # a name, or "?", stands for an extent that is not fixed
 
-# Their result holds the elements of their first input.
+# The operators whose result holds the elements of their first input.
 _REARRANGING = {"Identity", "Cast", "CastLike", "Transpose", "Reshape", "Flatten", "Squeeze"}
 _REARRANGING |= {"Unsqueeze", "Expand", "Slice", "Split", "DequantizeLinear"}
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
@@ -31,7 +31,7 @@ Scope = ChainMap[str, Value]
 def nodes_of(
     graph: GraphProto, outer: Scope | None = None
 ) -> Iterator[tuple[NodeProto, list[Value]]]:
-    """Each node, with its inputs. Those of subgraphs too."""
+    """Each node of the graph and of its subgraphs, with its inputs."""
     scope: Scope = ChainMap() if outer is None else outer.new_child()
     inferred = {info.name: _declared(info) for info in (*graph.value_info, *graph.output)}
     for info in graph.input:
@@ -58,7 +58,7 @@ def _result(node: NodeProto, inputs: list[Value], inferred: Value) -> Value:
         varies = subgraphs_of(node) or node.op_type.startswith(_RANDOM)
         return replace(inferred, constant=not varies and all(value.constant for value in inputs))
     first = inputs[0]
-    if node.op_type == "DequantizeLinear":  # ONNX infers nothing of ONNX Runtime's own
+    if node.op_type == "DequantizeLinear":  # ONNX cannot infer ONNX Runtime's version of it
         return replace(first, dtype=inferred.dtype or "float32", quantized=first.dtype)
     return replace(first, dtype=inferred.dtype or first.dtype, shape=inferred.shape)
 

@@ -4,16 +4,17 @@ from collections import defaultdict
 from importlib.util import find_spec
 from typing import NamedTuple
 
+from emll_tvm.spec.workloads import LAYER_TYPES
 from emll_tvm.spec.workloads_file import MAX_ELEMENTS
 
 # The workload's type for float weights. No kernel reads bfloat16, which float32 holds exactly.
 FLOAT_TYPES = {"float32": "f32p", "float16": "f16f32p", "bfloat16": "f32p"}
-QUANTIZED_TYPES = {"int8": "f32s8p", "int4": "f32s4p"}
+QUANTIZED_TYPES = {types.weights: name for name, types in LAYER_TYPES.items() if types.dynamic}
 _LONGEST_NAME = 100
 
 
 class WeightShape(NamedTuple):
-    """A workload, less its rows."""
+    """A workload without its number of rows, which only an input decides."""
 
     type: str
     n: int
@@ -38,7 +39,7 @@ class Survey:
 
     @property
     def notes(self) -> list[str]:
-        """One for each reason, however many it holds for."""
+        """One note for each reason, however many tensors were skipped for it."""
         return [
             f"skipped {shown(name)}{f' and {len(more)} more' if more else ''}: {reason}"
             for reason, (name, *more) in self._skipped.items()
@@ -46,7 +47,7 @@ class Survey:
 
 
 def shown(name: str) -> str:
-    """A name from a model, which may hold anything."""
+    """Quotes and shortens a name from a model, which may hold any characters."""
     return repr(name if len(name) <= _LONGEST_NAME else name[:_LONGEST_NAME] + "...")
 
 

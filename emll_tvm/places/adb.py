@@ -35,7 +35,7 @@ class Attached(NamedTuple):
 
 
 def adb_shell(serial: str) -> Shell:
-    """With no serial: the only device, or the one that ANDROID_SERIAL names."""
+    """Without a serial, adb takes the only device, or the one that ANDROID_SERIAL names."""
     if serial and (serial.startswith("-") or not serial.isprintable()):
         raise ValueError(f"{serial!r} is no serial; `emll-tvm devices` lists them")
     program = shutil.which("adb")

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-# No part can pass for an option, or holds a character that ssh's ProxyCommand would run.
+# No part may look like an option, or hold a character that ssh's ProxyCommand would interpret.
 _ADDRESS = re.compile(
     r"//(?:(?P<user>\w[\w.@-]*)@)?(?:(?P<host>\w[\w.-]*)|\[(?P<ipv6>[\da-fA-F:.]+(?:%\w+)?)\])"
     r"(?::(?P<port>\d{1,5}))?(?:/(?P<key>\w[\w.+-]*)?)?",
@@ -24,7 +24,7 @@ class Address(NamedTuple):
     key: str
 
 
-def parse_address(kind: str, detail: str) -> Address:
+def parse_address(scheme: str, detail: str) -> Address:
     if found := _ADDRESS.fullmatch(detail):
         user, host, ipv6, port, key = found.groups("")
         complete = {
@@ -32,6 +32,6 @@ def parse_address(kind: str, detail: str) -> Address:
             "rpc": port and not user,
             "tracker": port and key and not user,
         }
-        if complete[kind] and 0 < int(port or 1) < 1 << 16:
-            return Address(f"{kind}:{detail}", user, host or ipv6, int(port or 0), key)
-    raise ValueError(f"on is {f'{kind}:{detail}'!r}; write it as {_FORMS[kind]}")
+        if complete[scheme] and 0 < int(port or 1) < 1 << 16:
+            return Address(f"{scheme}:{detail}", user, host or ipv6, int(port or 0), key)
+    raise ValueError(f"on is {f'{scheme}:{detail}'!r}; write it as {_FORMS[scheme]}")

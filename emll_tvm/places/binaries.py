@@ -1,4 +1,4 @@
-"""Looks at a pack's library or agent before it runs: one that is cut short kills its process."""
+"""Checks a pack's library or agent before it runs, since a truncated one kills its process."""
 
 import struct
 from pathlib import Path

@@ -5,8 +5,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from emll_tvm.errors import PlaceError
+from emll_tvm.spec.manifest import ANDROID_ABIS
 
-# For any POSIX shell, Android's included. All but the last command may fail.
+# Prints a device's facts, in any POSIX shell or Android's. All but the last command may fail.
 SURVEY = (
     'exec 2>/dev/null; echo; echo "machine: $(uname -m)"; echo "bits: $(getconf LONG_BIT)"; '
     'echo "abi: $(getprop ro.product.cpu.abi)"; grep Cpus_allowed_list /proc/self/status; '
@@ -21,14 +22,14 @@ _FLAGS = {
     "armv7": {"neon": "neon", "vfpv4": "vfpv4"},
     "x86-64": {"avx2": "avx2 fma f16c", "avx512": "avx512f avx512dq avx512bw avx512vl"},
 }
-# These repeat runtime/cpu.c, which gives the reasons.
+# These repeat runtime/base/cpu.c, which gives the reasons.
 _LITTLE = {0x41C07, 0x41D03, 0x41D04, 0x41D05, 0x41D46, 0x41D80, 0x51801, 0x51803, 0x51805}
 _ARMV8_0 = {0x41D03, 0x41D04, 0x41D07, 0x41D08, 0x41D09, 0x51800, 0x51801, 0x53001, 0x53002}
 _WITHOUT_I8MM = {0x41D05, 0x41D0A, 0x41D0B, 0x51803, 0x51805}
 _DOTPROD_TRAPS = re.compile("T310|UMS312|SC9863", re.IGNORECASE)
 
-_ANDROID_ABIS = {"arm64-v8a": "arm64", "armeabi-v7a": "armv7", "x86_64": "x86-64"}
 _MACHINES = {"aarch64": "arm64", "armv7l": "armv7", "armv8l": "armv7", "x86_64": "x86-64"}
+_MACHINES |= {abi: architecture for architecture, abi in ANDROID_ABIS.items()}
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Description:
 
 
 def architecture_of(machine: str) -> str:
-    """From the output of `uname -m`."""
+    """Our name for what `uname -m` prints, or for an Android ABI."""
     return _MACHINES.get(machine, machine)
 
 
@@ -83,9 +84,9 @@ def parse_survey(name: str, text: str) -> Description:
 
 
 def _architecture(facts: dict[str, str]) -> str:
-    """That of the device's programs, which may have 32 bits on a kernel of 64."""
+    """The architecture of the device's programs, which may be 32-bit on a 64-bit kernel."""
     if facts["abi"]:
-        return _ANDROID_ABIS.get(facts["abi"], facts["abi"])
+        return architecture_of(facts["abi"])
     kernel = architecture_of(facts["machine"])
     return "armv7" if (kernel, facts["bits"]) == ("arm64", "32") else kernel
 
@@ -94,7 +95,7 @@ def _features(
     architecture: str, flags: list[set[str]], parts: set[int], hardware: str
 ) -> tuple[str, ...]:
     common = set.intersection(*flags) if flags else set()
-    if "asimd" in common:  # a 64-bit kernel's word, even to a 32-bit program
+    if "asimd" in common:  # a 64-bit kernel's name for NEON, even to a 32-bit program
         common |= {"neon", "vfpv4"}
     if parts & _ARMV8_0:
         common -= {"asimdhp", "asimddp", "i8mm"}

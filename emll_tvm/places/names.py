@@ -1,4 +1,4 @@
-"""From the name of a place to the place."""
+"""Opens or describes a place, given its name: "local", "qemu:max", "ssh://HOST" and so on."""
 
 from emll_tvm.errors import PlaceError
 from emll_tvm.places.adb import adb_shell
@@ -21,7 +21,7 @@ def open_place(manifest: Manifest, name: str, gpu: bool = False) -> Place:
 
 
 def open_agent(manifest: Manifest, name: str, gpu: bool = False) -> Agent:
-    """Never in this process, so a kernel that crashes or hangs costs only a PlaceError."""
+    """An agent is another process, so a kernel that crashes or hangs only raises PlaceError."""
     if gpu and is_emulated(name):
         raise PlaceError(f"{name} is an emulator, which has no GPU: use a phone or a board")
     match _split(name):
@@ -41,7 +41,7 @@ def open_agent(manifest: Manifest, name: str, gpu: bool = False) -> Agent:
 
 
 def describe(name: str) -> Description:
-    """TVM RPC cannot tell: it gives no architecture, features or clusters."""
+    """For TVM RPC, which cannot tell them, the architecture, features and clusters are empty."""
     match _split(name):
         case "local", "":
             return describe_local()
@@ -66,6 +66,10 @@ def places_at(name: str) -> int:
         case "tracker", detail:
             return max(1, free_devices(parse_address("tracker", detail)))
     return 1
+
+
+def is_modelled(name: str) -> bool:
+    return _split(name)[0] == "model"
 
 
 def is_emulated(name: str) -> bool:

@@ -7,13 +7,11 @@ from emll_tvm.errors import PackError, PlaceError
 from emll_tvm.places.agent import Agent, agent_file, pointer_bytes_of
 from emll_tvm.spec.manifest import Manifest
 
-# Cores that qemu 7 lacks: one with the same features that we use, and the real core's ID.
+# For a core that qemu 7 lacks, it runs one with the same features, under the missing core's ID.
 STAND_INS = {
     "cortex-a55": "cortex-a76,midr=0x411fd050",
     "cortex-x2": "max,midr=0x412fd480",
 }
-
-
 PROGRAMS = {"arm64": "qemu-aarch64", "armv7": "qemu-arm"}
 
 

@@ -52,8 +52,7 @@ class RpcAgent(Agent):
         super().__init__(address.place, command, pointer_bytes_of(manifest.architecture))
 
     def close(self) -> None:
-        """A stock server stops for good if a client leaves in mid-call, so the bridge sees its call
-        out, alone if need be."""
+        """Lets the bridge finish its call: a stock server dies if its client leaves during one."""
         if os.getpid() != self._owner or self._requests.closed:
             return
         for stream in (self._requests, self._replies, self._errors):
@@ -71,7 +70,7 @@ class RpcAgent(Agent):
     def _start(self) -> None:
         if self._address.place.startswith("tracker"):
             self._wait_in_queue()
-        self._allow(None)  # the bridge keeps the time, and _failure says what it means
+        self._allow(None)  # the bridge has its own time limit, which _failure reports
         super()._start()
 
     def _wait_in_queue(self) -> None:

@@ -3,7 +3,7 @@
     rpc_bridge.py rpc|tracker HOST PORT KEY SECONDS_TO_START [LIBRARY]
 
 TVM's client cannot be interrupted, so it gets this process of its own. With no library, the program
-only connects. Each request follows its time limit in seconds, or 0, and then its length.
+only connects. Before each request come its time limit in seconds, or 0, and its length.
 """
 
 import os

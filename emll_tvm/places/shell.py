@@ -15,9 +15,9 @@ from emll_tvm.places.agent import START_SECONDS, Agent, agent_file, pointer_byte
 from emll_tvm.places.description import SURVEY, Description, architecture_of, parse_survey
 from emll_tvm.spec.manifest import Manifest
 
-# Each agent has a file of its own, which it deletes as it starts; the trap is for one that never
-# does. `head -c` would do for the loop, but older Androids lack it. dd cannot read too far, since
-# nothing follows the agent until it has greeted.
+# Copies the agent from standard input to a temporary file, and runs it. The agent deletes that file
+# as it starts, and the trap does so if it never starts. The loop stands in for `head -c`, which
+# older Androids lack. dd cannot read too far, since we send nothing more until the agent greets us.
 _RECEIVE_AND_RUN = (
     'echo "emll-machine $(uname -m) $(getprop ro.product.cpu.abi 2>/dev/null)"; '
     'for d in "${TMPDIR:-/tmp}" /data/local/tmp /tmp; '

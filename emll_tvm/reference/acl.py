@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from emll_tvm.api.views.acl_add_mul_add import Quantizations
+from emll_tvm.api.views.acl import Quantizations
 from emll_tvm.api.views.acl_stage import OutputStage
 from emll_tvm.reference import rounding
 from emll_tvm.spec.types import Array
@@ -38,7 +38,9 @@ def _staged(sums: Array, stage: OutputStage, dtype: Any) -> Array:
         x = rounding.floor(x, factors["multiplier"], -factors["right_shift"], offset)
     else:
         x = rounding.double(x, factors["multiplier"], -factors["right_shift"]) + offset
-    return np.asarray(np.clip(_saturated(x, dtype), stage.min_bound, stage.max_bound), dtype)
+    return np.asarray(
+        np.clip(rounding.saturated(x, dtype), stage.min_bound, stage.max_bound), dtype
+    )
 
 
 @np.errstate(all="ignore")
@@ -53,7 +55,7 @@ def add_mul_add(
     lower_bound: float | None = None,
     quantization: Quantizations | None = None,
 ) -> tuple[Array, Array]:
-    """Always gives the sum too."""
+    """Returns (x1 + x2, the result)."""
     dtype = x1.dtype
     largest = np.inf if quantization else np.finfo(dtype).max
     low = -largest if activation == "identity" else lower_bound or 0
@@ -68,7 +70,9 @@ def add_mul_add(
         return np.asarray(stored.astype(np.float32) - np.float32(quantization[name][1]))
 
     def stored(name: str, steps: Array) -> Array:
-        return _saturated(rounding.round_away(np.nan_to_num(steps)) + quantization[name][1], dtype)
+        return rounding.saturated(
+            rounding.round_away(np.nan_to_num(steps)) + quantization[name][1], dtype
+        )
 
     total = fma(steps("x2", x2), np.asarray(scales["x2"]), steps("x1", x1) * scales["x1"])
     real = fma(total, steps("mul", mul) * scales["mul"], steps("add", add) * scales["add"])
@@ -78,7 +82,11 @@ def add_mul_add(
 
 @np.errstate(all="ignore")
 def fma(x: Array, y: Array, addend: Array) -> Array:
-    """Rounds once. The float64 product is exact, and an inexact sum is kept off every tie."""
+    """x * y + addend, rounded once.
+
+    The float64 product is exact. An inexact sum is rounded to odd, so that it cannot look like a
+    tie when it is narrowed.
+    """
     product, wide = x.astype(np.float64) * y, addend.astype(np.float64)
     total = product + wide
     part = total - product
@@ -86,7 +94,3 @@ def fma(x: Array, y: Array, addend: Array) -> Array:
     looks_exact = (np.abs(error) > 0) & (total.view(np.int64) % 2 == 0)
     odd = np.nextafter(total, np.copysign(np.inf, error))
     return np.where(looks_exact, odd, total).astype(x.dtype)
-
-
-def _saturated(x: Array, dtype: Any) -> Array:
-    return np.asarray(np.clip(x, np.iinfo(dtype).min, np.iinfo(dtype).max))

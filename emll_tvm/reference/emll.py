@@ -11,8 +11,8 @@ Range = tuple[float, float] | None
 
 
 @np.errstate(all="ignore")
-def quantize(x: Array, dtype: Any, limits: Range = None) -> tuple[Array, float, int]:
-    low, high = map(F32, _range(x, limits))
+def quantize(x: Array, dtype: Any, range: Range = None) -> tuple[Array, float, int]:
+    low, high = map(F32, _range(x, range))
     info = np.iinfo(dtype)
     step = F32(1 / info.max)
     if info.min:
@@ -36,10 +36,8 @@ def dequantize(x: Array, scale: float) -> Array:
     return x.astype(F32) * F32(scale)
 
 
-def requantize(
-    x: Array, scale: float, dtype: Any, limits: Range = None
-) -> tuple[Array, float, int]:
-    low, high = map(int, _range(x, limits))
+def requantize(x: Array, scale: float, dtype: Any, range: Range = None) -> tuple[Array, float, int]:
+    low, high = map(int, _range(x, range))
     if scale == 0 or low == high:
         return np.zeros(x.shape, dtype), float(F32(scale)), 0
     source, target = np.iinfo(x.dtype), np.iinfo(dtype)
@@ -69,7 +67,7 @@ def bias(
     per_row: Array | None = None,
     row_scale: float = 1,
 ) -> Array:
-    """Of floats, the fused step is done in float64, which in rare cases rounds twice."""
+    """For floats, float64 stands in for the fused multiply-add. In rare cases it rounds twice."""
     step: Any = np.int64 if x.dtype.kind == "i" else F32
     fused: Any = np.int64 if x.dtype.kind == "i" else np.float64
     start = step(constant)
@@ -79,6 +77,10 @@ def bias(
     if per_column is not None and column_scale:
         total = total.astype(fused) + per_column.astype(fused) * fused(step(column_scale))
     return np.asarray(total.astype(step).astype(x.dtype))
+
+
+def sum(x: Array, axis: int) -> Array:
+    return np.asarray(x.sum(axis, np.uint32))
 
 
 def sum_squares(x: Array) -> tuple[int, int]:

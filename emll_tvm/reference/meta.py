@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from emll_tvm.reference.rounding import saturated
 from emll_tvm.spec.types import Array
 
 Range = tuple[float, float]
@@ -55,6 +56,4 @@ def _grid(limits: Range, bits: int) -> tuple[np.float32, np.float32, np.float32]
 
 
 def _truncate(x: Array, dtype: Any) -> Array:
-    limits = np.iinfo(dtype)
-    clipped = np.clip(np.nan_to_num(x.astype(np.float64)), limits.min, limits.max)
-    return np.asarray(clipped).astype(dtype)
+    return saturated(np.nan_to_num(x.astype(np.float64)), dtype).astype(dtype)

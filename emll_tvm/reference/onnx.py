@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from emll_tvm.reference.rounding import saturated
 from emll_tvm.spec.types import Array
 
 
@@ -17,10 +18,10 @@ def quantize_linear(
     block_size: int = 0,
     output_dtype: Any = np.uint8,
 ) -> Array:
-    limits = np.iinfo(getattr(zero_point, "dtype", output_dtype))
+    dtype = getattr(zero_point, "dtype", output_dtype)
     scale, zero_point = (_spread(p, x, axis, block_size) for p in (scale, zero_point))
     steps = np.nan_to_num(np.rint(x / scale)).astype(np.float64) + zero_point
-    return np.asarray(np.clip(steps, limits.min, limits.max), limits.dtype)
+    return saturated(steps, dtype).astype(dtype)
 
 
 @np.errstate(all="ignore")

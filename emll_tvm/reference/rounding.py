@@ -1,5 +1,7 @@
 """The ways to scale int32 sums. They work in int64, where nothing overflows."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -8,6 +10,11 @@ from emll_tvm.spec.types import Array
 
 def wrap32(x: ArrayLike) -> Array:
     return np.asarray(x).astype(np.int32).astype(np.int64)
+
+
+def saturated(x: Array, dtype: Any) -> Array:
+    """Clips x to the range of an integer type, without converting it to that type."""
+    return np.asarray(np.clip(x, np.iinfo(dtype).min, np.iinfo(dtype).max))
 
 
 def shift_rounding_up(x: Array, places: ArrayLike) -> Array:
@@ -31,7 +38,7 @@ def floor(sums: Array, multiplier: ArrayLike, shift: ArrayLike, offset: int) -> 
 
 
 def round_away(x: Array) -> Array:
-    """To nearest, with ties away from 0. float64 holds a float32 plus a half exactly enough."""
+    """To nearest, with ties away from 0. The half is added in float64, to keep it exact."""
     return np.asarray(np.trunc(x.astype(np.float64) + np.copysign(0.5, x)))
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from emll_tvm.api.arrays import Clamp, bounds
 from emll_tvm.api.views.tflite_matrix import Matrix
 from emll_tvm.reference import rounding as roundings
 from emll_tvm.reference.gemm import Expected, error_bound
@@ -20,10 +21,9 @@ def gemm(
     scale: ArrayLike = 0,
     rounding: str = "single",
     dst_zero_point: int = 0,
-    clamp: tuple[float | None, float | None] | None = None,
+    clamp: Clamp | None = None,
 ) -> Expected:
-    low, high = clamp or (None, None)
-    low, high = -np.inf if low is None else low, np.inf if high is None else high
+    low, high = bounds(clamp)
     wide = np.float64 if np.dtype(dtype).kind == "f" else np.int64
     left, right = (matrix.data.astype(wide) - matrix.zero_point for matrix in (lhs, rhs))
     added = _column(0 if bias is None else bias)
@@ -40,9 +40,8 @@ def gemm(
     else:
         how = roundings.single if rounding == "single" else roundings.double
         scaled = how(sums, _column(multiplier_fixedpoint), _column(multiplier_exponent))
-    limits = np.iinfo(np.dtype(dtype).name)
-    low, high = max(low, limits.min), min(high, limits.max)
-    return Expected(np.clip(scaled + dst_zero_point, low, high).astype(np.int64), 0)
+    values = roundings.saturated(scaled + dst_zero_point, dtype)
+    return Expected(np.clip(values, low, high).astype(np.int64), 0)
 
 
 def _column(values: ArrayLike) -> Array:

@@ -34,7 +34,11 @@ def read_log(path: Path) -> list[Record]:
 
 
 def _whole_records(line: str) -> Iterator[object]:
-    """A stopped run tears a record, a power cut leaves zeros, and `cat` joins the next one on."""
+    """The complete records on a line.
+
+    A run that was stopped leaves half a record, and a power cut leaves zero bytes. If `cat` then
+    joins two logs, a whole record follows on the same line.
+    """
     first, *others = _FILLER.sub("", line).strip().split(_RECORD_START)
     for text in (first, *(_RECORD_START + other for other in others)):
         try:
@@ -95,16 +99,16 @@ def choices_in(logs: Iterable[Path]) -> list[Choice]:
 
 
 def ranked(choices: Iterable[Choice]) -> list[Choice]:
-    """Lowest rank first: a measured choice outranks a modelled one, and then a later an earlier."""
+    """Weakest first. A measured choice beats a modelled one, and otherwise the later one wins."""
     return sorted(choices, key=lambda choice: not choice.record.core.modelled)
 
 
 def why_unused(
     choices: Sequence[Choice], recipes: Sequence[str], plans: Sequence[dict[str, Any]]
 ) -> str | None:
-    """`plans` are those in the manifest of a pack that was built with one log's `choices`.
+    """Why a pack holds no plan from one log's `choices`, or None if nothing is amiss.
 
-    `recipes` holds GPU_RECIPE if the pack has GPU kernels.
+    `recipes` and `plans` are the pack's. `recipes` includes GPU_RECIPE if it has GPU kernels.
     """
     chosen = [choice.record for choice in choices]
     if not chosen:

@@ -6,17 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from emll_tvm.errors import PackError
+from emll_tvm.spec.workloads import LAYER_TYPES, TYPICAL_TYPES, LayerType
 
 FORMAT = "emll-pack"
 FORMAT_VERSION = 1
 GPU_AGENT = "bin/emll-agent-gpu"
 GPU_TABLE = "opencl/table.c"
-_ANDROID_ABIS = {"arm64": "arm64-v8a", "armv7": "armeabi-v7a"}
+ANDROID_ABIS = {"arm64": "arm64-v8a", "armv7": "armeabi-v7a"}
 
 
 def shared_folder(architecture: str, os: str) -> str:
     """Where a pack keeps its shared libraries."""
-    return f"jniLibs/{_ANDROID_ABIS[architecture]}" if os == "android" else "lib"
+    return f"jniLibs/{ANDROID_ABIS[architecture]}" if os == "android" else "lib"
 
 
 def opencl_file(kernel: str) -> str:
@@ -34,7 +35,12 @@ class ListedVariant:
     rows: int
     columns: int
     direct: bool
-    tuning: str
+    settings: str  # their name, which the file has under the key "tuning"
+
+    @property
+    def layer_type(self) -> LayerType:
+        """A type of layer that runs on these kernels."""
+        return LAYER_TYPES[TYPICAL_TYPES[self.product]]
 
 
 @dataclass(frozen=True)
@@ -47,12 +53,12 @@ class Manifest:
     operators: list[str]
     recipes: dict[str, str]  # the text of each
     variants: list[ListedVariant]
-    plans: list[dict[str, Any]]  # each tuned one: its record in a log, and its "origin"
+    plans: list[dict[str, Any]]  # the tuned plans: each is a record of a log, with an "origin"
     kernels: list[str]
     files: list[str]  # that the build wrote, and so may replace
     os: str = "linux"
     gpu_kernels: list[str] = field(default_factory=list)
-    gpu_plans: list[dict[str, Any]] = field(default_factory=list)  # as `plans`
+    gpu_plans: list[dict[str, Any]] = field(default_factory=list)  # in the form of `plans`
 
     def file(self, name: str) -> Path:
         path = self.folder / name
@@ -76,14 +82,14 @@ def read_manifest(folder: Path) -> Manifest:
             f"{FORMAT_VERSION}: upgrade emll-tvm, or use the loader in the pack's python/ folder"
         )
     try:
-        variants = [ListedVariant(**variant) for variant in fields.pop("variants")]
+        variants = [ListedVariant(settings=v.pop("tuning"), **v) for v in fields.pop("variants")]
         return Manifest(folder.resolve(), variants=variants, **fields)
-    except (KeyError, TypeError) as error:
+    except (AttributeError, KeyError, TypeError) as error:
         raise PackError(f"{folder / 'manifest.json'} is damaged: {error}") from None
 
 
 def listed_files(folder: Path) -> set[str]:
-    """Of a pack of any version."""
+    """The files that a pack of any version lists. Empty if `folder` is no pack."""
     return set(_read_fields(folder).get("files", ())) if is_pack(folder) else set()
 
 

@@ -12,7 +12,7 @@ from emll_tvm.spec.workloads import LAYER_TYPES, Workload
 
 FORMAT = "emll-tuning"
 FORMAT_VERSION = 1
-GPU_RECIPE = "opencl"  # that of every GPU, which no core has
+GPU_RECIPE = "opencl"  # stands for the recipe in a GPU's records; no real recipe has this name
 _SETTINGS_KEY = "tuning"  # the format's name for a plan's settings
 
 _Fields = TypeVar("_Fields")
@@ -60,17 +60,17 @@ class Testbed:
 
 @dataclass(frozen=True)
 class Record:
-    """A trial, or with the outcome "chosen" the end of a search, which is all that `build` reads.
+    """A trial of one plan, or the result of a search, whose outcome is "chosen".
 
-    Times are in seconds, or in cycles if modelled.
+    `build` reads only the results. Times are in seconds, or in cycles on the cycle model.
     """
 
     workload: Workload
     core: Testbed
     outcome: str  # chosen, right, wrong, crashed, hung, uncompilable or refused
-    plan: AnyPlan | None  # None if the recipe's, or a GPU's default, was chosen
+    plan: AnyPlan | None  # None if the search found nothing faster than the untuned plan
     time: float | None = None
-    recipe_time: float | None = None  # that of the recipe's plan, taken beside it
+    recipe_time: float | None = None  # the untuned plan's time, measured right after `time`
 
     @property
     def speedup(self) -> float:
@@ -126,9 +126,9 @@ def _gpu_named(name: object) -> Testbed:
     return Testbed.of_gpu(name)
 
 
-def _typed(kind: type[_Fields], values: dict[str, Any]) -> _Fields:
-    """These values become C source, so a number has to be one."""
-    made = kind(**values)
+def _typed(cls: type[_Fields], values: dict[str, Any]) -> _Fields:
+    """Checks the type of each value, since the values are later written into C source."""
+    made = cls(**values)
     for field in fields(made):  # type: ignore[arg-type]
         if type(value := getattr(made, field.name)) is not field.type:
             raise TypeError(f"{field.name} is {value!r}")
@@ -136,9 +136,9 @@ def _typed(kind: type[_Fields], values: dict[str, Any]) -> _Fields:
 
 
 def _validate(record: Record) -> None:
-    (kind, *extents), plan = record.workload, record.plan
-    if kind not in LAYER_TYPES:
-        raise ValueError(f"{kind!r} is no type")
+    (type_name, *extents), plan = record.workload, record.plan
+    if type_name not in LAYER_TYPES:
+        raise ValueError(f"{type_name!r} is no type")
     if record.core.gpu and not (record.workload.suits_gpu and record.workload.threads == 1):
         raise ValueError("a GPU runs only 8-bit layers, and has no threads")
     if isinstance(plan, GpuPlan):

@@ -7,6 +7,8 @@ BITS = {"int8": 8, "int4": 4}
 
 
 class LayerType(NamedTuple):
+    """The dtypes of a layer, and whether its weights are packed before the call."""
+
     inputs: str
     weights: str
     sums: str
@@ -19,12 +21,17 @@ class LayerType(NamedTuple):
 
     @property
     def dynamic(self) -> bool:
-        """Whether float inputs meet quantized weights."""
+        """Whether the inputs are floats and the weights are quantized."""
         return self.inputs == "float32" and self.weights in BITS
 
     @property
+    def given_weights(self) -> str:
+        """The dtype of the weights before they are packed, which may quantize them."""
+        return self.inputs if self.dynamic else self.weights
+
+    @property
     def product(self) -> str:
-        """As a pack's variants name it."""
+        """The name of the product in spec/paths.py that computes this layer."""
         if self.dynamic:
             return f"f32_s{BITS[self.weights]}"
         if self.weights == "float16":
@@ -51,11 +58,16 @@ _UNPACKED = {
     "q16": LayerType("int16", "int8", "int32", "int16"),
 }
 LAYER_TYPES = _UNPACKED | {
-    f"{name}p": kind._replace(packed=True) for name, kind in _UNPACKED.items()
+    f"{name}p": plain._replace(packed=True) for name, plain in _UNPACKED.items()
 }
 LAYER_TYPES |= {
     f"f32s{bits}p": LayerType("float32", name, "float32", "float32", True)
     for name, bits in BITS.items()
+}
+# For each product, the layer type that a model would most likely run on it.
+TYPICAL_TYPES = {
+    LAYER_TYPES[name].product: name
+    for name in ("f32p", "f16p", "f16f32p", "q8p", "qu8p", "q16p", "f32s8p", "f32s4p")
 }
 
 
@@ -73,10 +85,14 @@ class Workload(NamedTuple):
         return f"{self.type} {self.m}x{self.n}x{self.k}{threads}"
 
     @property
+    def layer_type(self) -> LayerType:
+        return LAYER_TYPES[self.type]
+
+    @property
     def suits_gpu(self) -> bool:
-        return LAYER_TYPES[self.type].product in ("s8", "u8")
+        return self.layer_type.product in ("s8", "u8")
 
 
 def without_threads(workloads: Iterable[Workload]) -> list[Workload]:
-    """As a GPU sees them, each once."""
+    """The distinct workloads when threads are ignored, as they are on a GPU."""
     return list(dict.fromkeys(workload._replace(threads=1) for workload in workloads))

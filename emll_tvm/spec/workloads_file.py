@@ -10,7 +10,7 @@ from emll_tvm.spec.limits import MAX_THREADS
 from emll_tvm.spec.workloads import LAYER_TYPES, Workload
 
 MAX_FILE_BYTES = 2**22
-MAX_ELEMENTS = 2**28  # of each matrix, which is really filled and multiplied in numpy
+MAX_ELEMENTS = 2**28  # of each matrix, since bench fills it and multiplies it in numpy
 
 _REQUIRED = ("type", "m", "n", "k")
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]$|N/A$)")  # but not a formula's error, such as #REF!
@@ -23,13 +23,13 @@ _EXPONENT = re.compile(r"([1-9])(?:[.,](\d+))?[eE]\+?(\d{1,2})")
 
 
 def read_workloads(path: str | os.PathLike[str]) -> list[Workload]:
-    """Each once, in the file's order. Raises ValueError."""
+    """Returns each workload once, in the file's order. Raises ValueError."""
     try:
         with open(path, "rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
             raise ValueError(f"a workloads file may have at most {MAX_FILE_BYTES >> 20} MiB")
-        return _parse(_decode(data).replace("\ufeff", ""))  # each of several joined files has one
+        return _parse(_decode(data).replace("\ufeff", ""))  # byte-order marks of joined files
     except OSError as error:
         raise ValueError(f"cannot read {os.fspath(path)}: {error.strerror}") from None
     except (ValueError, csv.Error) as error:
@@ -49,7 +49,7 @@ def _decode(data: bytes) -> str:
 def _parse(text: str) -> list[Workload]:
     delimiter, header = _find_header(text)
     rows = _rows(text, delimiter)
-    if _rows(f"{text}\nend", delimiter)[-1] != ["end"]:  # it has swallowed the rows below
+    if _rows(f"{text}\nend", delimiter)[-1] != ["end"]:  # an open quotation swallows later rows
         raise ValueError(f"row {len(rows)} opens a quotation mark, and nothing closes it")
     names = _names(rows[header])
     for name in Workload._fields:
@@ -113,8 +113,8 @@ def _workload(cells: dict[str, str], row: int, delimiter: str) -> Workload:
             raise bad(column, f"it must be a whole number from 1 to {limit}")
         return value
 
-    kind = cells.get("type", "").lower()
-    if kind not in LAYER_TYPES:
+    type_name = cells.get("type", "").lower()
+    if type_name not in LAYER_TYPES:
         plain = ", ".join(name for name in LAYER_TYPES if not LAYER_TYPES[name].packed)
         raise bad(
             "type",
@@ -124,4 +124,6 @@ def _workload(cells: dict[str, str], row: int, delimiter: str) -> Workload:
     m, n, k = (count(column, MAX_ELEMENTS) for column in "mnk")
     if max(m * k, n * k, m * n) > MAX_ELEMENTS:
         raise ValueError(f"row {row} is too large: a matrix may have at most 2**28 elements")
-    return Workload(kind, m, n, k, count("threads", MAX_THREADS) if cells.get("threads") else 1)
+    return Workload(
+        type_name, m, n, k, count("threads", MAX_THREADS) if cells.get("threads") else 1
+    )

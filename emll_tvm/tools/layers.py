@@ -12,13 +12,13 @@ from emll_tvm.spec.structs import COLUMN_MAJOR, TYPES, GemmDesc, GemmPlan
 from emll_tvm.spec.types import Array
 from emll_tvm.spec.workloads import LayerType
 
-MAX_PACKED_WEIGHTS = 2**30  # they are really packed, to be asked about
+MAX_PACKED_WEIGHTS = 2**30  # asking for a plan really packs the weights
 
 
-def describe_layer(kind: LayerType, m: int, n: int, k: int) -> Any:
-    """Its shape and types, with no operands and no output stage."""
-    kind = kind._replace(weights=kind.inputs) if kind.dynamic else kind
-    inputs, weights, sums, result = (TYPES[np.dtype(name)] for name in kind[:4])
+def describe_layer(layer_type: LayerType, m: int, n: int, k: int) -> Any:
+    """An emll_gemm_desc with the layer's shape and types, but no operands or output stage."""
+    dtypes = layer_type.inputs, layer_type.given_weights, layer_type.sums, layer_type.result
+    inputs, weights, sums, result = (TYPES[np.dtype(name)] for name in dtypes)
     gemm = GemmDesc(
         m=m, n=n, k=k, batch=1, alpha=1, clamp_min=-np.inf, clamp_max=np.inf, sum_type=sums
     )
@@ -27,25 +27,25 @@ def describe_layer(kind: LayerType, m: int, n: int, k: int) -> Any:
     return gemm
 
 
-def pack_for(pack: Pack, kind: LayerType, w: Array, bias: Array | None = None) -> PackedWeights:
-    """Only a dynamic kind packs the bias."""
-    if kind.dynamic:
-        return QuantizedWeights(pack, describe_weights(w, bias, kind.weights))
-    return pack.pack_weights(w.T, sums=kind.sums, a_dtype=kind.inputs)
+def pack_for(
+    pack: Pack, layer_type: LayerType, w: Array, bias: Array | None = None
+) -> PackedWeights:
+    """Only quantized weights hold their bias. Other types ignore `bias`."""
+    if layer_type.dynamic:
+        return QuantizedWeights(pack, describe_weights(w, bias, layer_type.weights))
+    return pack.pack_weights(w.T, sums=layer_type.sums, a_dtype=layer_type.inputs)
 
 
-def plan_for(pack: Pack, kind: LayerType, m: int, n: int, k: int) -> Any:
-    if max(m, n, k) > MAX_EXTENT or (kind.packed and n * k > MAX_PACKED_WEIGHTS):
+def plan_for(pack: Pack, layer_type: LayerType, m: int, n: int, k: int) -> Any:
+    if max(m, n, k) > MAX_EXTENT or (layer_type.packed and n * k > MAX_PACKED_WEIGHTS):
         raise ValueError(
             "the shape is too large: extents end at 2**31, and packed weights at 2**30"
         )
-    gemm = describe_layer(kind, m, n, k)
-    if kind.requantizes:
+    gemm = describe_layer(layer_type, m, n, k)
+    if layer_type.requantizes:
         gemm.requantization.multiplier, gemm.requantization.shift = 2**30, -8
-    if kind.packed:
-        weights = pack_for(
-            pack, kind, np.zeros((n, k), kind.inputs if kind.dynamic else kind.weights)
-        )
+    if layer_type.packed:
+        weights = pack_for(pack, layer_type, np.zeros((n, k), layer_type.given_weights))
         gemm.packed_b = weights._weights.handle
     plan = GemmPlan()
     pack._session.call("emll_plan_gemm", Descriptor(gemm), plan)

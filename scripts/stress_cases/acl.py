@@ -6,7 +6,7 @@ import numpy as np
 
 from emll_tvm import Pack
 from emll_tvm.api.requantize import quantize_multiplier
-from emll_tvm.api.views.acl_add_mul_add import ACTIVATIONS, BOUNDS
+from emll_tvm.api.views.acl import ACTIVATIONS, BOUNDS
 from emll_tvm.api.views.acl_stage import OutputStage
 from emll_tvm.reference import acl as reference
 from stress_cases.draw import BYTES, Draw, Results, reach_of

@@ -6,7 +6,7 @@ from support.command import output_of
 
 import emll_tvm
 from emll_tvm.spec.manifest import read_manifest
-from emll_tvm.tools.check import meta_cases, onnx_cases
+from emll_tvm.tools.check.view_cases import meta_cases, onnx_cases
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +65,7 @@ def test_a_missing_operator_of_acl_is_named(small_pack):
 def test_a_missing_meta_kernel_or_onnx_operator_is_named(small_pack):
     pack = emll_tvm.load(small_pack)
     assert pack.meta.enabled and not pack.meta.is_supported_and_enabled()
-    for case in (*meta_cases.cases(), *onnx_cases.cases()):
+    for case in (*meta_cases(), *onnx_cases()):
         if case.operator != "clamp":
             with pytest.raises(emll_tvm.UnsupportedError, match=f"without {case.operator}"):
                 case.run(pack)

@@ -16,7 +16,7 @@ from emll_tvm.compiler.views import VIEWS
 from emll_tvm.spec.headers import RUNTIME
 from emll_tvm.spec.logs import choices_in, shipped_logs
 from emll_tvm.spec.manifest import read_manifest
-from emll_tvm.tools.check import acl_cases, meta_cases, onnx_cases
+from emll_tvm.tools.check.view_cases import acl_cases, meta_cases, onnx_cases
 
 PLACE = "qemu:cortex-a55"
 
@@ -62,7 +62,7 @@ def test_other_products_say_how_to_get_them(trimmed, dtype, sums, name):
 def test_interfaces_that_were_left_out_say_how_to_get_them(trimmed):
     with emll_tvm.load(trimmed, on=PLACE) as pack:
         assert not pack.meta.is_supported_and_enabled()
-        for case in (*acl_cases.cases(), *meta_cases.cases(), *onnx_cases.cases()):
+        for case in (*acl_cases(), *meta_cases(), *onnx_cases()):
             with pytest.raises(emll_tvm.UnsupportedError, match=f"{case.operator}.* to --ops"):
                 case.run(pack)
 

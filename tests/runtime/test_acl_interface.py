@@ -3,7 +3,7 @@
 from support.c_programs import compiled, outcome
 
 from emll_tvm.places.qemu import qemu_command
-from emll_tvm.tools.check import acl_cases
+from emll_tvm.tools.check.view_cases import acl_cases
 
 
 def test_a_c_program_on_the_host(host_pack, tmp_path):
@@ -17,4 +17,4 @@ def test_a_c_program_under_qemu(arm64_pack, tmp_path):
 
 
 def test_the_cases_of_check_pass(pack):
-    assert list(filter(None, (case.mismatch(pack) for case in acl_cases.cases()))) == []
+    assert list(filter(None, (case.mismatch(pack) for case in acl_cases()))) == []

@@ -1,13 +1,32 @@
 """Arm Compute Library's GEMMLowp and AddMulAdd."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from emll_tvm.api.views import acl_add_mul_add, acl_stage
+from emll_tvm.api.arrays import (
+    F16,
+    F32,
+    S8,
+    S32,
+    U8,
+    as_array,
+    number,
+    pair,
+    per_column,
+    whole_number,
+)
+from emll_tvm.api.elementwise import Output, dense, rows_and_columns
+from emll_tvm.api.views import acl_stage
 from emll_tvm.api.views.acl_gemmlowp import GemmLowp
 from emll_tvm.api.views.view import View
+from emll_tvm.spec.headers import Struct, enum, struct
 from emll_tvm.spec.types import Array
+
+Quantizations = Mapping[str, tuple[float, int]]
+ACTIVATIONS = enum("emll_acl_activation", "EMLL_ACL_")
+BOUNDS = {"bounded_relu": ["upper_bound"], "lu_bounded_relu": ["upper_bound", "lower_bound"]}
 
 
 class Acl(View):
@@ -36,7 +55,16 @@ class Acl(View):
         out: Array | None = None,
     ) -> Array:
         """What `gemmlowp` does to its int32 sums, on its own. Columns are the last axis."""
-        return acl_stage.quantize_down(self._session, sums, stage, bias, out)
+        if acl_stage.check_stage(stage).dtype is None and out is None:
+            raise TypeError("a stage on its own needs a dtype, or out")
+        sums = as_array("sums", sums, [S32])
+        desc = struct("emll_acl_quantize_down_desc")()
+        desc.rows, desc.columns = rows_and_columns(sums)
+        reads = stage._describe(desc, desc.columns) | {"sums": dense(sums)}
+        biases = {} if bias is None else {"bias": per_column("bias", bias, S32, desc.columns)}
+        c = Output("out", out, sums.shape, stage._result_types(), {"sums": sums, **biases})
+        desc.c_type = acl_stage.ACL_TYPES[c.dense.dtype]
+        return self._call("emll_acl_quantize_down", desc, {**reads, **biases}, c=c)
 
     def add_mul_add(
         self,
@@ -48,7 +76,7 @@ class Acl(View):
         activation: str = "identity",
         upper_bound: float | None = None,
         lower_bound: float | None = None,
-        quantization: acl_add_mul_add.Quantizations | None = None,
+        quantization: Quantizations | None = None,
         return_sum: bool = False,
         out: Array | None = None,
         sum_out: Array | None = None,
@@ -61,10 +89,43 @@ class Acl(View):
         (with both bounds). `out` may be x1 or x2.
         With `return_sum` or `sum_out`, it returns (x1 + x2, the result), in ACL's order.
         """
-        inputs = acl_add_mul_add.read_inputs(x1, x2, mul, add)
-        desc = acl_add_mul_add.with_activation(
-            activation, upper_bound=upper_bound, lower_bound=lower_bound
-        )
-        outputs = {"out": out} | ({"sum": sum_out} if return_sum or sum_out is not None else {})
-        result, *total = acl_add_mul_add.run(self._session, desc, inputs, outputs, quantization)
-        return (*total, result) if total else result
+        x1 = as_array("x1", x1, (F32, F16, U8, S8))
+        x2 = as_array("x2", x2, [x1.dtype])
+        if not x1.ndim or x1.shape != x2.shape:
+            raise ValueError(f"x1 is {x1.shape} and x2 {x2.shape}; both must be [..., channels]")
+        desc = struct("emll_acl_add_mul_add_desc")(type=acl_stage.ACL_TYPES[x1.dtype])
+        desc.rows, desc.channels = rows_and_columns(x1)
+        matrices, given = {"x1": x1, "x2": x2}, {"mul": mul, "add": add}
+        vectors = {name: per_column(name, x, x1.dtype, desc.channels) for name, x in given.items()}
+        _set_activation(desc, activation, upper_bound=upper_bound, lower_bound=lower_bound)
+        outputs = {"out": Output("out", out, x1.shape, [x1.dtype], vectors, in_place=matrices)}
+        if return_sum or sum_out is not None:
+            others = matrices | vectors | {"out": outputs["out"].array}
+            outputs["sum"] = Output("sum_out", sum_out, x1.shape, [x1.dtype], others)
+        if x1.dtype.kind != "f":
+            _set_quantization(desc, quantization, [*matrices, *vectors, *outputs])
+        elif quantization is not None:
+            raise TypeError(f"quantization is given, but x1 is {x1.dtype}")
+        reads = {"x1": dense(x1), "x2": dense(x2), **vectors}
+        result = self._call("emll_acl_add_mul_add", desc, reads, **outputs)
+        return (outputs["sum"].array, result) if "sum" in outputs else result
+
+
+def _set_activation(desc: Struct, activation: str, **bounds: float | None) -> None:
+    if activation not in ACTIVATIONS:
+        raise ValueError(f"activation is {activation!r}; it can be {', '.join(ACTIVATIONS)}")
+    desc.activation, wanted = ACTIVATIONS[activation], BOUNDS.get(activation, [])
+    for name, bound in bounds.items():
+        if (bound is not None) != (name in wanted):
+            raise TypeError(f"{activation} {'needs' if name in wanted else 'takes no'} {name}")
+    for name in wanted:
+        setattr(desc, name, number(name, bounds[name]))
+
+
+def _set_quantization(desc: Struct, given: Quantizations | None, names: list[str]) -> None:
+    if not isinstance(given, Mapping) or {*given, "sum"} != {*names, "sum"}:
+        raise TypeError(f"quantization must have the keys {', '.join(names)}")
+    for name in names:
+        label, target = f"quantization[{name!r}]", getattr(desc, f"{name}_quantization")
+        scale, zero_point = pair(label, given.get(name), "(scale, zero point)")
+        target.scale, target.zero_point = number(label, scale), whole_number(label, zero_point)

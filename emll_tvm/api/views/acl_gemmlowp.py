@@ -1,4 +1,4 @@
-"""ACL's GEMMLowp."""
+"""GEMMLowp, which is Arm Compute Library's product of 8-bit matrices."""
 
 import math
 from typing import Any, NamedTuple
@@ -16,13 +16,14 @@ from emll_tvm.spec.headers import Struct, constant, struct
 from emll_tvm.spec.structs import Execution
 from emll_tvm.spec.types import Array
 
+GemmLowpDesc = struct("emll_acl_gemmlowp_desc")
+QSYMM8 = constant("EMLL_ACL_QSYMM8")
+
 
 class _Prepared:
     def __init__(self, session: Session, b: Array) -> None:
         self.shape, self.dtype = b.shape, b.dtype
-        desc = struct("emll_acl_gemmlowp_desc")(
-            k=b.shape[0], n=b.shape[1], b_type=ACL_TYPES[b.dtype]
-        )
+        desc = GemmLowpDesc(k=b.shape[0], n=b.shape[1], b_type=ACL_TYPES[b.dtype])
         descriptor = Descriptor(desc, {"b": dense(b)})
         self.handle = session.create("emll_acl_gemmlowp_prepare", descriptor, self)
 
@@ -33,10 +34,7 @@ class _Call(NamedTuple):
     inputs: dict[str, Array]
     shape: tuple[int, ...]
     dtypes: list[np.dtype[Any]]
-    b: Array | _Prepared  # held, in case another thread prepares again
-
-    def without_tensors(self) -> Descriptor:
-        return Descriptor(self.desc, self.factors)
+    b: Array | _Prepared  # keeps its handle alive, even if another thread prepares a new b
 
 
 class GemmLowp(View):
@@ -65,12 +63,15 @@ class GemmLowp(View):
 
     def validate(self, a: ArrayLike, b: ArrayLike | None = None) -> None:
         """Raises what `run` would. Of a and b, only the shapes and dtypes matter."""
-        self._session.call("emll_acl_gemmlowp_validate", self._read(a, b).without_tensors())
+        call = self._read(a, b)
+        self._session.call("emll_acl_gemmlowp_validate", Descriptor(call.desc, call.factors))
 
     def scratch_size(self, a: ArrayLike, b: ArrayLike | None = None) -> int:
         """The bytes of `scratch` with which `run` uses every thread that it can."""
         call, size = self._read(a, b), np.zeros(1, np.uint64)
-        self._session.call("emll_acl_gemmlowp_scratch_size", call.without_tensors(), size)
+        self._session.call(
+            "emll_acl_gemmlowp_scratch_size", Descriptor(call.desc, call.factors), size
+        )
         return int(size[0])
 
     def prepare(self, b: ArrayLike) -> None:
@@ -90,14 +91,12 @@ class GemmLowp(View):
     ) -> Array:
         """`scratch` is a uint8 vector to work in, in place of the pack's own memory."""
         call = self._read(a, b)
-        with Output("out", out, call.shape, call.dtypes, call.inputs) as c:
-            call.desc.c_type = ACL_TYPES[c.dense.dtype]
-            inputs = {name: dense(array) for name, array in call.inputs.items()}
-            others = call.inputs | {"out": c.array}
-            lent = {} if scratch is None else {"execution": _lend(scratch, others)}
-            descriptor = Descriptor(call.desc, {**inputs, **call.factors, **lent}, {"c": c.dense})
-            self._session.call("emll_acl_gemmlowp_run", descriptor)
-        return c.array
+        c = Output("out", out, call.shape, call.dtypes, call.inputs)
+        call.desc.c_type = ACL_TYPES[c.dense.dtype]
+        reads: dict[str, Array | Descriptor] = {name: dense(x) for name, x in call.inputs.items()}
+        if scratch is not None:
+            reads["execution"] = _lend(scratch, call.inputs | {"out": c.array})
+        return self._call("emll_acl_gemmlowp_run", call.desc, reads | call.factors, c=c)
 
     def _read(self, a: ArrayLike, given_b: ArrayLike | None) -> _Call:
         a = as_array("a", a, (U8, S8))
@@ -109,13 +108,9 @@ class GemmLowp(View):
         if b.shape[:-2] not in ((), a.shape[:-2]):
             raise ValueError(f"b has the batch axes {b.shape[:-2]}, but a has {a.shape[:-2]}")
         (m, k), n = a.shape[-2:], b.shape[-1]
-        desc = struct("emll_acl_gemmlowp_desc")(
-            m=m, n=n, k=k, batch=math.prod(a.shape[:-2]), **self._offsets
-        )
+        desc = GemmLowpDesc(m=m, n=n, k=k, batch=math.prod(a.shape[:-2]), **self._offsets)
         desc.a_type = ACL_TYPES[a.dtype]
-        desc.b_type = (
-            constant("EMLL_ACL_QSYMM8") if (a.dtype, b.dtype) == (U8, S8) else ACL_TYPES[b.dtype]
-        )
+        desc.b_type = QSYMM8 if (a.dtype, b.dtype) == (U8, S8) else ACL_TYPES[b.dtype]
         desc.b_is_batched = len(b.shape) > 2
         inputs = {"a": a}
         if isinstance(b, _Prepared):

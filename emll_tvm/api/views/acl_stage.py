@@ -1,4 +1,4 @@
-"""ACL's output stages."""
+"""Arm Compute Library's types and output stages."""
 
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
@@ -13,25 +13,19 @@ from emll_tvm.api.arrays import (
     S16,
     S32,
     U8,
-    as_array,
     as_dtype,
     per_column,
     real_numbers,
     whole_number,
     whole_numbers,
 )
-from emll_tvm.api.elementwise import Output, dense
 from emll_tvm.api.requantize import RESULT_TYPES
-from emll_tvm.api.session import Session
-from emll_tvm.places.place import Descriptor
-from emll_tvm.spec.headers import Struct, constant, enum, struct
+from emll_tvm.spec.headers import Struct, enum
 from emll_tvm.spec.types import Array
 
-_NAMES = ("f32", "f16", "s32", "qasymm8", "qasymm8_signed", "qsymm16")
-ACL_TYPES = {
-    dtype: constant(f"EMLL_ACL_{name.upper()}")
-    for dtype, name in zip((F32, F16, S32, U8, S8, S16), _NAMES, strict=True)
-}
+_CODES = enum("emll_acl_type", "EMLL_ACL_")
+ACL_TYPES = {F32: _CODES["f32"], F16: _CODES["f16"], S32: _CODES["s32"], S16: _CODES["qsymm16"]}
+ACL_TYPES |= {U8: _CODES["qasymm8"], S8: _CODES["qasymm8_signed"]}
 STAGES = {name: code for name, code in enum("emll_acl_stage_kind", "EMLL_ACL_").items() if code}
 NO_BOUNDS = (-(2**31), 2**31 - 1)
 
@@ -102,20 +96,3 @@ def check_stage(stage: object) -> OutputStage:
     if not isinstance(stage, OutputStage):
         raise TypeError("stage must be a pack.acl.OutputStage")
     return stage
-
-
-def quantize_down(
-    session: Session, sums: ArrayLike, stage: OutputStage, bias: ArrayLike | None, out: Array | None
-) -> Array:
-    if check_stage(stage).dtype is None and out is None:
-        raise TypeError("a stage on its own needs a dtype, or out")
-    sums = as_array("sums", sums, [S32])
-    columns = sums.shape[-1] if sums.ndim else 1
-    desc = struct("emll_acl_quantize_down_desc")(rows=sums.size // (columns or 1), columns=columns)
-    factors = stage._describe(desc, columns)
-    biases = {} if bias is None else {"bias": per_column("bias", bias, S32, columns)}
-    with Output("out", out, sums.shape, stage._result_types(), {"sums": sums, **biases}) as c:
-        desc.c_type = ACL_TYPES[c.dense.dtype]
-        descriptor = Descriptor(desc, {"sums": dense(sums), **biases, **factors}, {"c": c.dense})
-        session.call("emll_acl_quantize_down", descriptor)
-    return c.array

@@ -1,4 +1,4 @@
-"""EMLL's functions."""
+"""The functions of EMLL, the Edge ML Library: emll_layers.h."""
 
 import math
 from collections.abc import Sequence
@@ -22,17 +22,18 @@ from emll_tvm.api.arrays import (
     pair,
     whole_number,
 )
-from emll_tvm.api.elementwise import Output, dense
+from emll_tvm.api.elementwise import Output, dense, order_of
 from emll_tvm.api.views.view import View
 from emll_tvm.places.place import Descriptor
 from emll_tvm.spec.headers import Struct, struct
-from emll_tvm.spec.structs import COLUMN_MAJOR, ROW_MAJOR, TYPES
+from emll_tvm.spec.structs import TYPES
 from emll_tvm.spec.types import Array
 
 U16, U32 = np.dtype("uint16"), np.dtype("uint32")
 PRODUCTS = {F32: F32, F16: F16, S8: S32, U8: U32}
 NARROWER = {F32: (U8, U16, S8, S16), S32: (U8, U16, S8, S16), S16: (U8, S8)}
 Range = tuple[float, float]
+ProductDesc = struct("emll_layers_product_desc")
 
 
 class Quantized(NamedTuple):
@@ -44,7 +45,7 @@ class Quantized(NamedTuple):
 
 
 class Emll(View):
-    """Reached as `pack.emll`. The dtypes choose among EMLL's functions."""
+    """This is `pack.emll`. The dtypes of the arguments decide which EMLL function runs."""
 
     def gemm(
         self, a: ArrayLike, b: ArrayLike, *, beta: float = 0, out: Array | None = None
@@ -62,8 +63,8 @@ class Emll(View):
         out = np.empty(shape, dtype, order="F") if out is None else out
         if isinstance(out, np.ndarray) and out.shape != shape:
             raise ValueError(f"out has the shape {out.shape}, but the result has {shape}")
-        with Output("out", getattr(out, "T", out), shape[::-1], [dtype], operands) as c:
-            self._session.call("emll_layers_gemm", Descriptor(product, operands, {"c": c.dense}))
+        c = Output("out", getattr(out, "T", out), shape[::-1], [dtype], operands)
+        self._call("emll_layers_gemm", product, operands, c=c)
         return out
 
     def fc(
@@ -78,9 +79,8 @@ class Emll(View):
         product, operands = _product({"src": src, "weight": weight}, [F32])
         vectors = {} if bias is None else {"bias": arrays.per_column("bias", bias, F32, product.n)}
         reads = {"a": operands["src"], "b": operands["weight"], **vectors}
-        with Output("out", out, (product.m, product.n), [F32], operands | vectors) as c:
-            self._session.call("emll_layers_fc", Descriptor(product, reads, {"c": c.dense}))
-        return c.array
+        c = Output("out", out, (product.m, product.n), [F32], operands | vectors)
+        return self._call("emll_layers_fc", product, reads, c=c)
 
     def bias(
         self,
@@ -108,10 +108,8 @@ class Emll(View):
         bias.constant = number("constant", constant)
         bias.column_scale = number("column_scale", column_scale)
         bias.row_scale = number("row_scale", row_scale)
-        with Output("out", out, x.shape, [x.dtype], vectors, in_place={"x": x}) as y:
-            reads = {"input": dense(x), **vectors}
-            self._session.call("emll_layers_bias", Descriptor(bias, reads, {"output": y.dense}))
-        return y.array
+        y = Output("out", out, x.shape, [x.dtype], vectors, in_place={"x": x})
+        return self._call("emll_layers_bias", bias, {"input": dense(x), **vectors}, output=y)
 
     def sum(self, x: ArrayLike, axis: int, *, out: Array | None = None) -> Array:
         """u8u32_sum of a uint8 matrix. EMLL's direction is `axis`, 0 or 1."""
@@ -119,20 +117,16 @@ class Emll(View):
         if axis not in (0, 1):
             raise ValueError(f"axis is {axis}; it can be 0 or 1")
         sums = struct("emll_layers_sum_desc")(axis=axis, rows=x.shape[0], columns=x.shape[1])
-        with Output("out", out, (x.shape[1 - axis],), [U32], {"x": x}) as y:
-            descriptor = Descriptor(sums, {"input": dense(x)}, {"sums": y.dense})
-            self._session.call("emll_layers_sum", descriptor)
-        return y.array
+        y = Output("out", out, (x.shape[1 - axis],), [U32], {"x": x})
+        return self._call("emll_layers_sum", sums, {"input": dense(x)}, sums=y)
 
     def sum_squares(self, x: ArrayLike) -> tuple[int, int]:
         """s16_sumsquare: the sum of an int16 array, wrapped to int32, and that of its squares."""
         x = dense(as_array("x", x, [S16]))
         total, squares = np.zeros(1, S32), np.zeros(1, np.int64)
         writes = {"sum": total, "sum_of_squares": squares}
-        descriptor = Descriptor(
-            struct("emll_layers_sum_squares_desc")(count=x.size), {"input": x}, writes
-        )
-        self._session.call("emll_layers_sum_squares", descriptor)
+        sums = struct("emll_layers_sum_squares_desc")(count=x.size)
+        self._session.call("emll_layers_sum_squares", Descriptor(sums, {"input": x}, writes))
         return int(total[0]), int(squares[0])
 
     def quantize(
@@ -145,7 +139,7 @@ class Emll(View):
     ) -> Quantized:
         """float32 to uint8 or uint16 (asymmetric), or to int8 or int16 (symmetric).
 
-        Without `range`, x is scanned. NaN gives 0. An empty x gives the scale 1.
+        Without `range`, x is scanned for it. NaN gives 0. An empty x gives the scale 1.
         """
         return self._narrow("quantize", as_array("x", x, [F32]), 1, dtype, range, out)
 
@@ -166,10 +160,8 @@ class Emll(View):
         """int32 to float32: x * scale."""
         x = as_array("x", x, [S32])
         convert = _conversion(x, F32, number("scale", scale))
-        with Output("out", out, x.shape, [F32], {}, in_place={"x": x}) as y:
-            descriptor = Descriptor(convert, {"input": dense(x)}, {"output": y.dense})
-            self._session.call("emll_layers_dequantize", descriptor)
-        return y.array
+        y = Output("out", out, x.shape, [F32], {}, in_place={"x": x})
+        return self._call("emll_layers_dequantize", convert, {"input": dense(x)}, output=y)
 
     def _narrow(
         self,
@@ -186,28 +178,23 @@ class Emll(View):
             raise TypeError(f"dtype is {dtype}; from {x.dtype} it must be {choices}")
         convert, scaling = _conversion(x, dtype, scale), struct("emll_layers_scaling")(scale, 0)
         convert.low, convert.high = _range(limits)
-        with Output("out", out, x.shape, [dtype], {"x": x}) as y:
-            descriptor = Descriptor(convert, {"input": dense(x)}, {"output": y.dense})
-            self._session.call(f"emll_layers_{function}", descriptor, scaling)
+        y = Output("out", out, x.shape, [dtype], {"x": x})
+        self._call(f"emll_layers_{function}", convert, {"input": dense(x)}, scaling, output=y)
         return Quantized(y.array, scaling.scale, scaling.zero_point)
 
 
 def _product(
     given: dict[str, ArrayLike], dtypes: Sequence[np.dtype[Any]]
 ) -> tuple[Struct, dict[str, Array]]:
-    """The operands come back dense, in either order."""
+    """The descriptor, and both operands as dense arrays in row-major or column-major order."""
     left, right = given
     a = as_matrix(left, given[left], dtypes)
     b = as_matrix(right, given[right], [a.dtype])
     if a.shape[1] != b.shape[0]:
         raise ValueError(f"{left} has {a.shape[1]} columns, but {right} has {b.shape[0]} rows")
-    a, b = (x if x.flags.f_contiguous and x.flags.aligned else dense(x) for x in (a, b))
-    product = struct("emll_layers_product_desc")(
-        type=TYPES[a.dtype], m=a.shape[0], n=b.shape[1], k=a.shape[1]
-    )
-    product.a_order, product.b_order = (
-        ROW_MAJOR if x.flags.c_contiguous else COLUMN_MAJOR for x in (a, b)
-    )
+    a, b = dense(a, any_order=True), dense(b, any_order=True)
+    product = ProductDesc(type=TYPES[a.dtype], m=a.shape[0], n=b.shape[1], k=a.shape[1])
+    product.a_order, product.b_order = order_of(a), order_of(b)
     return product, {left: a, right: b}
 
 

@@ -10,14 +10,13 @@ from emll_tvm.api.arrays import F32, S32, U8, as_array, number, pair, readable, 
 from emll_tvm.api.elementwise import Output, dense
 from emll_tvm.api.views.view import View
 from emll_tvm.errors import UnsupportedError
-from emll_tvm.places.place import Descriptor
 from emll_tvm.spec.headers import Struct, struct
 from emll_tvm.spec.structs import COLUMN_MAJOR
 from emll_tvm.spec.types import Array
 
 Range = tuple[float, float]
-# C sets all the settings at once. The lock is not a view's, as threads that race to `pack.meta`
-# may each make one.
+# C sets all the settings at once, so changing one is a read and a write. The lock is global because
+# two threads that first use `pack.meta` at the same time may each get a Meta of their own.
 _CHANGING_SETTINGS = threading.Lock()
 
 
@@ -68,21 +67,14 @@ class Meta(View):
         a, b = as_array("a", a, [U8]), as_array("b", b, [U8])
         if a.ndim != 2 or b.ndim != 2 or a.shape[1] != len(b):
             raise ValueError(f"a and b must be [M, K] and [K, N], not {a.shape} and {b.shape}")
-        with Output("out", out, (len(a), b.shape[1]), [S32], {"a": a, "b": b}) as c:
-            (a, a_layout), (b, b_layout) = readable(a), readable(b)
-            gemm = struct("emll_meta_gemm_desc")(
-                m=len(a),
-                n=b.shape[1],
-                k=len(b),
-                lda=a_layout.stride,
-                ldb=b_layout.stride,
-                transpose_a=a_layout.order == COLUMN_MAJOR,
-                transpose_b=b_layout.order == COLUMN_MAJOR,
-                a_added_offset=whole_number("a_added_offset", a_added_offset),
-                b_added_offset=whole_number("b_added_offset", b_added_offset),
-            )
-            self._session.call("emll_meta_gemm", Descriptor(gemm, {"a": a, "b": b}, {"c": c.dense}))
-        return c.array
+        c = Output("out", out, (len(a), b.shape[1]), [S32], {"a": a, "b": b})
+        (a, a_layout), (b, b_layout) = readable(a), readable(b)
+        gemm = struct("emll_meta_gemm_desc")(m=len(a), n=b.shape[1], k=len(b))
+        gemm.lda, gemm.transpose_a = a_layout.stride, a_layout.order == COLUMN_MAJOR
+        gemm.ldb, gemm.transpose_b = b_layout.stride, b_layout.order == COLUMN_MAJOR
+        gemm.a_added_offset = whole_number("a_added_offset", a_added_offset)
+        gemm.b_added_offset = whole_number("b_added_offset", b_added_offset)
+        return self._call("emll_meta_gemm", gemm, {"a": a, "b": b}, c=c)
 
     def quantize(self, x: ArrayLike, output_range: Range, *, out: Array | None = None) -> Array:
         """float32 to uint8, to nearest with ties up. NaN gives 0."""
@@ -111,7 +103,7 @@ class Meta(View):
         *,
         out: Array | None = None,
     ) -> Array:
-        """uint8 plus uint8 to int32. `bias` has a value for each place along x's last axis."""
+        """uint8 plus uint8 to int32. `bias` has a value for each index of x's last axis."""
         x, bias = as_array("x", x, [U8]), as_array("bias", bias, [U8])
         if not x.ndim or bias.shape != x.shape[-1:]:
             raise ValueError(
@@ -125,9 +117,8 @@ class Meta(View):
 
     def clamp(self, x: ArrayLike, low: int, high: int, *, out: Array | None = None) -> Array:
         """min(max(x, low), high), of uint8. `out` may be x."""
-        transform = struct("emll_meta_transform_desc")(
-            clamp_min=_byte("low", low), clamp_max=_byte("high", high)
-        )
+        transform = _with_ranges()
+        transform.clamp_min, transform.clamp_max = _byte("low", low), _byte("high", high)
         return self._run("clamp", transform, as_array("x", x, [U8]), U8, out)
 
     def _run(
@@ -141,11 +132,8 @@ class Meta(View):
     ) -> Array:
         transform.count = x.size
         reads = {field: dense(array) for field, array in {"input": x, **others}.items()}
-        with Output("out", out, x.shape, [dtype], others, in_place={"x": x}) as y:
-            self._session.call(
-                f"emll_meta_{name}", Descriptor(transform, reads, {"output": y.dense})
-            )
-        return y.array
+        y = Output("out", out, x.shape, [dtype], others, in_place={"x": x})
+        return self._call(f"emll_meta_{name}", transform, reads, output=y)
 
     def _settings(self) -> Struct:
         settings: Struct = struct("emll_meta_settings")()

@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike, DTypeLike
 from emll_tvm.api.arrays import F32, S32, U8, as_array, as_dtype, parameter, whole_number
 from emll_tvm.api.elementwise import Output, dense
 from emll_tvm.api.views.view import View
-from emll_tvm.places.place import Descriptor
 from emll_tvm.spec.headers import struct
 from emll_tvm.spec.structs import TYPES
 from emll_tvm.spec.types import Array
@@ -23,7 +22,7 @@ class Onnx(View):
     per axis:   [x.shape[axis]]
     blocked:    x's shape, with ceil(x.shape[axis] / block_size) at `axis`
 
-    Python's numbers and lists are converted to the type that is due; numpy's must have it.
+    Python's numbers and lists are converted to the required type. numpy's arrays must have it.
     """
 
     def quantize_linear(
@@ -67,14 +66,12 @@ class Onnx(View):
     ) -> tuple[Array, np.float32, np.uint8]:
         """float32 to (uint8 values, scale, zero point), over the range of 0 and the finite x."""
         x = as_array("x", x, [F32])
-        scale, zero_point = np.empty(1, F32), np.empty(1, U8)
-        with Output("out", out, x.shape, [U8], {"x": x}) as y:
-            writes = {"y": y.dense, "y_scale": scale, "y_zero_point": zero_point}
-            dynamic = Descriptor(
-                struct("emll_onnx_dynamic_desc")(count=x.size), {"x": dense(x)}, writes
-            )
-            self._session.call("emll_onnx_dynamic_quantize_linear", dynamic)
-        return y.array, scale[0], zero_point[0]
+        y = Output("out", out, x.shape, [U8], {"x": x})
+        scale, zero_point = (Output("", None, (1,), [dtype], {}) for dtype in (F32, U8))
+        desc = struct("emll_onnx_dynamic_desc")(count=x.size)
+        outputs = {"y": y, "y_scale": scale, "y_zero_point": zero_point}
+        self._call("emll_onnx_dynamic_quantize_linear", desc, {"x": dense(x)}, **outputs)
+        return y.array, scale.array[0], zero_point.array[0]
 
     def _run(
         self,
@@ -101,17 +98,14 @@ class Onnx(View):
         reads = {"x": x, "shape": np.array(x.shape, np.int64), **parameters}
         reads = {field: dense(array) for field, array in reads.items()}
         result_type = dtype if name == "quantize" else F32
-        with Output("out", out, x.shape, [result_type], parameters, in_place={"x": x}) as y:
-            self._session.call(
-                f"emll_onnx_{name}_linear", Descriptor(linear, reads, {"y": y.dense})
-            )
-        return y.array
+        y = Output("out", out, x.shape, [result_type], parameters, in_place={"x": x})
+        return self._call(f"emll_onnx_{name}_linear", linear, reads, y=y)
 
 
 def _quantized_type(
     output_dtype: DTypeLike | None, zero_point: object, out: object
 ) -> np.dtype[Any]:
-    """The first that is named. The others are checked against it as they are read."""
+    """The first dtype that these three give. The other two are compared with it later."""
     named = {
         "output_dtype": None if output_dtype is None else as_dtype("output_dtype", output_dtype),
         "zero_point": getattr(zero_point, "dtype", None),

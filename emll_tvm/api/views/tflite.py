@@ -22,20 +22,20 @@ from emll_tvm.api.arrays import (
     whole_number,
     whole_numbers,
 )
-from emll_tvm.api.elementwise import Output, dense
+from emll_tvm.api.elementwise import Output, dense, order_of
 from emll_tvm.api.requantize import HIGHEST_SHIFT, quantize_multiplier
 from emll_tvm.api.session import Session
 from emll_tvm.api.views.tflite_matrix import CACHE_POLICIES, CacheKeys, Matrix
 from emll_tvm.api.views.view import View
-from emll_tvm.places.place import Descriptor
 from emll_tvm.spec.headers import Struct, struct
 from emll_tvm.spec.limits import MAX_EXTENT
-from emll_tvm.spec.structs import COLUMN_MAJOR, ROUNDINGS, ROW_MAJOR, TYPES
+from emll_tvm.spec.structs import ROUNDINGS, TYPES
 from emll_tvm.spec.types import Array
 
 Operand = ArrayLike | Matrix
 RHS_TYPES = {F32: [F32], S8: [S8, U8, S16], U8: [S8, U8]}  # for each type of lhs
 ROUNDING_NAMES = ("single", "double", "float")
+MatrixParams = struct("emll_tflite_matrix_params")
 
 
 class CacheInfo(NamedTuple):
@@ -101,17 +101,16 @@ class Tflite(View):
         out = np.empty(shape, dtypes[0], "F") if out is None else out
         inputs = {**reads, "lhs": _data_of(lhs), "rhs": _data_of(rhs)}
         reads |= {"lhs_data": left, "rhs_data": right}
-        with Output("out", out, shape, dtypes, inputs, any_order=True) as dst:
-            if factors and dst.array.dtype == sum_type:
-                kind = "f32" if sum_type == F32 else "s32"
-                raise ValueError(f"dst is {kind}, which takes no multiplier and no scale")
-            gemm.dst_params = _params(dst.dense, whole_number("dst_zero_point", dst_zero_point))
-            if isinstance(lhs, Matrix) and lhs.cache_policy != "never":
-                gemm.cache_key = self._keys.key_of(lhs)
-                gemm.lhs_params.cache_policy = CACHE_POLICIES[lhs.cache_policy]
-            self._drop_orphans()
-            self._session.call("emll_tflite_gemm", Descriptor(gemm, reads, {"dst_data": dst.dense}))
-        return dst.array
+        dst = Output("out", out, shape, dtypes, inputs, any_order=True)
+        if factors and dst.array.dtype == sum_type:
+            name = "f32" if sum_type == F32 else "s32"
+            raise ValueError(f"dst is {name}, which takes no multiplier and no scale")
+        gemm.dst_params = _params(dst.dense, whole_number("dst_zero_point", dst_zero_point))
+        if isinstance(lhs, Matrix) and lhs.cache_policy != "never":
+            gemm.cache_key = self._keys.key_of(lhs)
+            gemm.lhs_params.cache_policy = CACHE_POLICIES[lhs.cache_policy]
+        self._drop_orphans()
+        return self._call("emll_tflite_gemm", gemm, reads, dst_data=dst)
 
     @staticmethod
     def quantize_multiplier(factor: ArrayLike) -> tuple[Any, Any]:
@@ -167,15 +166,14 @@ def _operand(
 
 
 def _params(array: Array, zero_point: int) -> Any:
-    order = ROW_MAJOR if array.flags.c_contiguous else COLUMN_MAJOR
     rows, cols = (*array.shape, 1)[:2]
-    return struct("emll_tflite_matrix_params")(TYPES[array.dtype], order, rows, cols, zero_point)
+    return MatrixParams(TYPES[array.dtype], order_of(array), rows, cols, zero_point)
 
 
 def _factors(
     rounding: str, multiplier: ArrayLike | None, exponent: ArrayLike | None, scale: ArrayLike | None
 ) -> dict[str, Array]:
-    """Those that are given. C takes 0 for "not given", so it cannot refuse a stray one."""
+    """The factors that were given. C reads 0 as "not given", so only we can refuse a stray 0."""
     fixed_point = {"multiplier_fixedpoint": multiplier, "multiplier_exponent": exponent}
     factors = {name: whole_numbers(name, x) for name, x in fixed_point.items() if x is not None}
     if rounding == "float":
@@ -190,7 +188,7 @@ def _factors(
 def _result_types(
     default: np.dtype[Any], sum_type: np.dtype[Any], dtype: DTypeLike | None
 ) -> list[np.dtype[Any]]:
-    """Those that `out` may have, with that of a new result first."""
+    """The dtypes that `out` may have. A new result gets the first."""
     choices = [F32] if sum_type == F32 else list(dict.fromkeys([default, S8, U8, S16, S32]))
     if dtype is None:
         return choices

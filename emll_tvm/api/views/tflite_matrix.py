@@ -46,15 +46,15 @@ class Matrix:
 
 
 def _frozen(array: Array) -> Array:
-    """Held in `bytes`, since the owner of an array can make it writable again."""
+    """A copy whose memory is `bytes`. An ordinary read-only array can be made writable again."""
     flat = np.frombuffer(array.tobytes("A"), array.dtype)
     return flat.reshape(array.shape, order="F" if array.flags.f_contiguous else "C")
 
 
 class CacheKeys:
-    """Numbers that never recur, unlike the addresses of arrays and of an agent's buffers."""
+    """Gives each Matrix a number. An address would not do, since a later array may reuse it."""
 
-    _unused = count(1)  # shared, since threads that race for `pack.tflite` can each get a view
+    _unused = count(1)  # global, since racing threads can each get a `pack.tflite` of their own
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -65,7 +65,7 @@ class CacheKeys:
         with self._lock:
             if matrix not in self._keys:
                 self._keys[matrix] = key = next(self._unused)
-                # It only takes a note: the collector may run in the middle of an agent's call.
+                # Only note the key: the collector may run in the middle of an agent's call.
                 weakref.finalize(matrix, self._orphans.append, key)
             return self._keys[matrix]
 

@@ -1,4 +1,4 @@
-"""Times a pack's workloads on one cluster, and sets each beside the core's peak."""
+"""Times a pack's workloads on one cluster, and compares each speed with the core's peak."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -6,27 +6,14 @@ from dataclasses import dataclass
 from emll_tvm.errors import PackError, UnsupportedError
 from emll_tvm.places.description import Cluster
 from emll_tvm.places.modelled import describe_model, modelled_cores
-from emll_tvm.places.names import default_place, describe
+from emll_tvm.places.names import default_place, describe, is_modelled
 from emll_tvm.spec.manifest import Manifest
 from emll_tvm.spec.recipes import shipped_recipes
-from emll_tvm.spec.workloads import LAYER_TYPES, LayerType, Workload
+from emll_tvm.spec.workloads import TYPICAL_TYPES, LayerType, Workload
 from emll_tvm.tools.bench.job import Job
-from emll_tvm.tools.bench.stopwatch import Stopwatch, is_modelled, open_gpu, require_clock
+from emll_tvm.tools.bench.stopwatch import Stopwatch, open_gpu, require_clock
 
-# One packed kind for each product, on a vector, a skinny matrix and a square one.
-_DEFAULT_TYPES = ("f32p", "f16p", "f16f32p", "q8p", "qu8p", "q16p", "f32s8p", "f32s4p")
-_DEFAULT_SHAPES = ((1, 1024, 512), (7, 2048, 192), (128, 128, 128))
-# The key in a recipe's [peaks] for each product.
-_ARITHMETIC = {
-    "f32": "f32",
-    "f16_f32": "f32",
-    "f16": "f16",
-    "s8": "int8",
-    "u8": "int8",
-    "s16_s8": "int16",
-    "f32_s8": "int8",
-    "f32_s4": "int8",
-}
+_DEFAULT_SHAPES = ((1, 1024, 512), (7, 2048, 192), (128, 128, 128))  # vector, skinny and square
 
 
 @dataclass(frozen=True)
@@ -37,7 +24,7 @@ class Result:
     outcome: str  # "right", "wrong" or "skipped"
     reason: str | None = None  # for skipping it
     seconds: float | None = None
-    cycles: int | None = None  # on the model
+    cycles: int | None = None  # only on the cycle model
     gops: float | None = None  # two operations for each multiply-accumulate
     share_of_peak: float | None = None
     cpus: int | None = None  # that the call was free to use
@@ -73,7 +60,7 @@ class Benchmark:
         seconds = time / self.hertz if self.modelled else time
         rate = workload.m * workload.n * workload.k / seconds
         cpus = min(workload.threads, stopwatch.threads)
-        peak = 0 if stopwatch.gpu else self._peak(job.kind) * self.hertz * cpus
+        peak = 0 if stopwatch.gpu else self._peak(workload.layer_type) * self.hertz * cpus
         return Result(
             workload,
             "right" if job.is_right(output) else "wrong",
@@ -87,20 +74,26 @@ class Benchmark:
             gpu=stopwatch.gpu,
         )
 
-    def _peak(self, kind: LayerType) -> float:
-        return self._peaks.get(_ARITHMETIC[kind.product], 0)
+    def _peak(self, layer_type: LayerType) -> float:
+        """Multiply-accumulates a cycle, from the [peaks] of the core's recipe; 0 if unknown."""
+        if layer_type.weights.startswith("float"):
+            return self._peaks.get("f16" if layer_type.sums == "float16" else "f32", 0)
+        return self._peaks.get("int16" if layer_type.inputs == "int16" else "int8", 0)
 
 
 def default_workloads(manifest: Manifest) -> list[Workload]:
     products = {variant.product for variant in manifest.variants}
-    types = [name for name in _DEFAULT_TYPES if LAYER_TYPES[name].product in products]
+    types = [name for product, name in TYPICAL_TYPES.items() if product in products]
     if not types:
         raise PackError(f"{manifest.folder} holds no GEMM to time: add gemm to build's --ops")
     return [Workload(name, *shape) for name in types for shape in _DEFAULT_SHAPES]
 
 
 def default_timed_place(manifest: Manifest) -> str:
-    """Of the models that can run the pack, the last that it has a recipe for, or else the first."""
+    """This computer if the pack runs here, and otherwise a core of the cycle model that can run it.
+
+    That is the last core that the pack has a recipe for, or else the first.
+    """
     if default_place(manifest) == "local":
         return "local"
     able = [
@@ -111,7 +104,7 @@ def default_timed_place(manifest: Manifest) -> str:
     ]
     if not able:
         raise PackError(
-            f"{manifest.folder} runs neither here nor on the model: name a device with --on"
+            f"{manifest.folder} runs neither here nor on the cycle model: name a device with --on"
         )
     served = [core for core in able if core in manifest.recipes]
     return f"model:{served[-1] if served else able[0]}"

@@ -30,7 +30,7 @@ def heading(benchmark: Benchmark, gpu: str | None = None) -> str:
 
 
 class Table:
-    """Its widths are known beforehand, so that each row can be printed when it is ready."""
+    """The columns have fixed widths, so that each row can be printed as soon as it is ready."""
 
     def __init__(self, workloads: Sequence[Workload], modelled: bool) -> None:
         self._width = max(len("workload"), *(len(str(workload)) for workload in workloads))

@@ -10,7 +10,7 @@ from emll_tvm.api.pack import Pack, PackedWeights
 from emll_tvm.api.session import Session
 from emll_tvm.errors import Error, UnsupportedError
 from emll_tvm.places.description import Cluster
-from emll_tvm.places.names import open_agent
+from emll_tvm.places.names import is_emulated, is_modelled, open_agent
 from emll_tvm.spec.headers import Struct, constant, struct
 from emll_tvm.spec.manifest import Manifest
 from emll_tvm.spec.structs import GPUS, GemmPlan
@@ -22,8 +22,8 @@ from emll_tvm.tools.layers import pack_for
 # Which of the pack's tuned plans a call may use. A number from 0 up means that plan alone.
 EVERY_PLAN, NO_PLAN = constant("EMLL_ALL_PLANS"), constant("EMLL_NO_PLANS")
 _FEWEST_SAMPLES = 3
-_JUNK = 0x7F  # NaN in float16, and at the end of every other type's range
-# Multiply-accumulates a second, far below the slowest core's and the model's.
+_JUNK = 0x7F  # fills an output beforehand: NaN in float16, and extreme in the other types
+# Multiply-accumulates a second, far below those of the slowest core and of the cycle model.
 _SLOWEST_RATE, _SLOWEST_MODELLED_RATE = 2e7, 2e5
 _SPARE_SECONDS = 10
 _COMPILING_SECONDS = 60  # for a GPU's driver, in the first call of a plan
@@ -34,16 +34,12 @@ class NoGpuError(UnsupportedError):
 
 
 class Timing(NamedTuple):
-    time: float  # of one call: seconds, or cycles on the model
+    time: float  # of one call: seconds, or cycles on the cycle model
     output: Array
 
 
-def is_modelled(place_name: str) -> bool:
-    return _kind_of(place_name) == "model"
-
-
 def require_clock(place_name: str) -> None:
-    if _kind_of(place_name) == "qemu":
+    if is_emulated(place_name) and not is_modelled(place_name):
         raise ValueError(
             "time on qemu says nothing of speed: use the cycle model, as in --on model:cortex-a55"
         )
@@ -52,17 +48,13 @@ def require_clock(place_name: str) -> None:
 def require_timeable(place_name: str, workload: Workload) -> None:
     if workload.threads > 1 and is_modelled(place_name):
         raise ValueError(
-            f"the model times one core, so not {workload}: set threads to 1, or use a device"
+            f"the cycle model times one core, so not {workload}: set threads to 1, or use a device"
         )
 
 
 def require_real_device(place_name: str) -> None:
     if is_modelled(place_name):
         raise NoGpuError("the cycle model has no GPU: name a device with --on")
-
-
-def _kind_of(place_name: str) -> str:
-    return place_name.strip().partition(":")[0].lower()
 
 
 class Stopwatch:
@@ -92,8 +84,7 @@ class Stopwatch:
         self.gpu = (self._pack.gpu or "an unnamed device") if gpu else None
 
     def time(self, job: Job, plan: int = EVERY_PLAN, limit_seconds: float | None = None) -> Timing:
-        """A call that outlasts `limit_seconds` of real time ends the agent. Left out, the limit
-        is one that only a hang reaches."""
+        """A call that outlasts `limit_seconds` ends the agent. By default only a hang does."""
         require_timeable(self._place_name, job.workload)
         _, m, n, k, _ = job.workload
         if limit_seconds is None:
@@ -101,17 +92,17 @@ class Stopwatch:
             limit_seconds = _SPARE_SECONDS + m * n * k / rate
         limit_seconds += _COMPILING_SECONDS if self.gpu else 0
         limit = min(max(1, math.ceil(limit_seconds)), 2**20)
-        output = np.empty((m, n), job.kind.result)
+        output = np.empty((m, n), job.workload.layer_type.result)
         output.view(np.uint8).fill(_JUNK)
         descriptor = job.descriptor(self._packed(job), output)
         trial = struct("emll_trial")(plan=plan, limit_seconds=limit, modelled=self.modelled)
-        # The agent's watchdog comes first; this one is for a link that has gone silent.
+        # The agent's own limit ends a hung kernel. This later one catches a lost connection.
         self._place.timeout = (self._usual_timeout or 60) + (_FEWEST_SAMPLES + 1) * limit
         try:
             self._session.call("emll_time_gemm", descriptor, trial)
         finally:
             self._place.timeout = self._usual_timeout
-        # Other work on the device only ever adds time, and the least sample may be a fluke.
+        # The lower quartile: other work only ever adds time, but the minimum may be a fluke.
         return Timing(float(np.quantile(trial.samples[: trial.count], 0.25)), output)
 
     def plan(self, job: Job, plan: int = EVERY_PLAN) -> Struct:
@@ -121,11 +112,11 @@ class Stopwatch:
         return found
 
     def _packed(self, job: Job) -> int:
-        """The handle of its weights, which are freed with the job; 0 if the kind is unpacked."""
-        if not job.kind.packed:
+        """The handle of its weights, which are freed with the job; 0 if they are not packed."""
+        if not (layer_type := job.workload.layer_type).packed:
             return 0
         if job not in self._weights:
-            self._weights[job] = pack_for(self._pack, job.kind, job.w, job.bias)
+            self._weights[job] = pack_for(self._pack, layer_type, job.w, job.bias)
         return self._weights[job]._weights.handle
 
     def close(self) -> None:
@@ -139,7 +130,7 @@ class Stopwatch:
 
 
 def open_gpu(manifest: Manifest, place_name: str, cluster: Cluster | None) -> Stopwatch:
-    """Whatever keeps the GPU out of reach is a NoGpuError."""
+    """Raises NoGpuError if the GPU cannot be used, for whatever reason."""
     require_real_device(place_name)
     try:
         return Stopwatch(manifest, place_name, cluster, gpu=True)

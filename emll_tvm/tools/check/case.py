@@ -10,12 +10,12 @@ from emll_tvm.api.pack import Pack
 from emll_tvm.reference.gemm import Expected
 from emll_tvm.spec.types import Array
 
-COLUMNS = 2 * 64 + 32 + 16 + 5  # reaches each of a kernel's loops, whatever its lanes
+COLUMNS = 2 * 64 + 32 + 16 + 5  # reaches every loop of a kernel, at any vector width
 
 
 @dataclass(frozen=True)
 class Case:
-    operator: str  # as `build --ops` has it
+    operator: str  # its name for `build --ops`
     label: str
     run: Callable[[Pack], Any]  # gives an array or a number, or a tuple of them
     expected: Any
@@ -43,7 +43,7 @@ def random_array(rng: np.random.Generator, dtype: Any, *shape: int) -> Array:
 
 
 def first_mismatch(label: str, expected: Expected, found: Array, k: int) -> str | None:
-    """Of a product."""
+    """Describes the first wrong element of a product, or is None if all are right."""
     wrong = np.argwhere(expected.mismatches(found))
     if not len(wrong):
         return None

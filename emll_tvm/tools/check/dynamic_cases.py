@@ -12,8 +12,6 @@ from emll_tvm.spec.manifest import ListedVariant
 from emll_tvm.spec.types import Array
 from emll_tvm.tools.check.case import first_mismatch, random_array
 
-WEIGHTS = {"f32_s8": "int8", "f32_s4": "int4"}
-
 
 @dataclass
 class DynamicCase:
@@ -38,4 +36,4 @@ def dynamic_case(weights: str, m: int, n: int, k: int) -> DynamicCase:
 def dynamic_cases(variant: ListedVariant) -> Iterator[DynamicCase]:
     for m in (*range(1, variant.rows + 1), 19):
         for k in (3, 221):
-            yield dynamic_case(WEIGHTS[variant.product], m, 2 * variant.columns + 3, k)
+            yield dynamic_case(variant.layer_type.weights, m, 2 * variant.columns + 3, k)

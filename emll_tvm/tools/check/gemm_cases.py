@@ -15,18 +15,10 @@ from emll_tvm.spec.settings import IN_PLACE_ROWS
 from emll_tvm.spec.types import Array
 from emll_tvm.tools.check.case import COLUMNS, Case, first_mismatch, random_array
 
-OPERANDS = {
-    "f32": ("float32", None),
-    "f16_f32": ("float16", None),
-    "f16": ("float16", "float16"),
-    "s8": ("int8", None),
-    "u8": ("uint8", None),
-    "s16_s8": ("int8", None),
-}
-# Too short for a kernel's unrolled loop; then enough for several passes of it and a remainder.
+# The first K is too short for a kernel's unrolled loop. The second takes several passes, and more.
 DEPTHS = (3, 221)
 LONG_DEPTH = 1101  # its panel is larger than L1
-DIRECT_DEPTHS = (3, 733)  # with less, the tallest direct tiles would lose to packing
+DIRECT_DEPTHS = (3, 733)  # with a shorter K, the runtime would pack b for the tallest tiles
 
 
 @dataclass
@@ -47,8 +39,8 @@ class GemmCase:
 
 def gemm_cases(variant: ListedVariant) -> Iterator[GemmCase]:
     rng = np.random.default_rng(0)
-    dtype, sums = OPERANDS[variant.product]
-    wide = variant.product == "s16_s8"
+    layer_type = variant.layer_type
+    dtype, sums, wide = layer_type.weights, layer_type.sums, layer_type.inputs == "int16"
     n, integer = 2 * variant.columns + 3, "int" in dtype
     bias = random_array(rng, "int32" if integer else dtype, n)
 
@@ -57,7 +49,7 @@ def gemm_cases(variant: ListedVariant) -> Iterator[GemmCase]:
         m: int,
         k: int,
         order: Any = "C",
-        a_type: str = "int16" if wide else dtype,
+        a_type: str = layer_type.inputs,
         **options: Any,
     ) -> GemmCase:
         a, b = random_array(rng, a_type, m, k), random_array(rng, dtype, k, options.pop("n", n))
@@ -73,7 +65,7 @@ def gemm_cases(variant: ListedVariant) -> Iterator[GemmCase]:
         return {"bias": bias[:n], "requantize": how, "a_zero_point": 0 if wide else 100}
 
     scales = rng.uniform(1e-4, 1e-3, n) / (256 if wide else 1)
-    plain = {"dtype": "int32" if integer else sums or "float32"}
+    plain = {"dtype": sums}
     shapes = [(rows, n) for rows in range(1, variant.rows + 1)]
     if not variant.direct:  # every edge tile, both narrow and wide
         shapes += [(39, n), (39, variant.columns * 7 // 4 - 1)]
@@ -91,14 +83,13 @@ def gemm_cases(variant: ListedVariant) -> Iterator[GemmCase]:
 
     m, k = variant.rows + 1 if variant.direct else 4 * variant.rows + 1, DEPTHS[-1]
     yield case("packed weights", m, k, "F", packed=True)
-    for result in ["int32"] if integer else dict.fromkeys([dtype, sums or "float32"]):
+    for result in ["int32"] if integer else dict.fromkeys([dtype, sums]):
         out = np.asfortranarray(random_array(rng, result, m, n))
         yield case("alpha and beta", m, k, "F", alpha=3, beta=-2, bias=bias.astype(result), out=out)
     if not integer:
         return
-    for a_type, order in (("int8", "C"), ("uint8", "F"), ("int8", "F"), ("uint8", "C"))[
-        : 0 if wide else 4
-    ]:
+    inputs = (("int8", "C"), ("uint8", "F"), ("int8", "F"), ("uint8", "C"))
+    for a_type, order in () if wide else inputs:  # int16 takes no zero points
         zero_points = {"a_zero_point": 7, "b_zero_point": rng.integers(0, 128, n)}
         yield case("zero points", 3 if variant.direct else m, k, order, a_type, **zero_points)
     for how in every_stage(scales):

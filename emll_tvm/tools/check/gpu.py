@@ -24,7 +24,10 @@ WEIGHT_TYPES = {"gemm_s8": "int8", "gemm_u8": "uint8"}
 
 @contextmanager
 def gpu_loader(manifest: Manifest, place: str) -> Iterator[Callable[..., Pack]]:
-    """It takes `disable`, as `load` does. For an emulator, this computer's device stands in."""
+    """Gives a function that loads the pack on the GPU, and takes `disable` as `load` does.
+
+    An emulator has no GPU, so this computer's OpenCL device stands in for one.
+    """
     if not is_emulated(place):
         yield partial(load, manifest.folder, on=place, gpu="opencl")
         return
@@ -48,14 +51,14 @@ def check_gpu(manifest: Manifest, load_gpu: Callable[..., Pack]) -> Iterator[Out
                 if dot and "dotprod" not in pack.features:
                     yield Outcome(subject, missing_features=(DOT_EXTENSION,))
                     continue
-                results = [case.mismatch(pack) for case in gpu_cases(weight_types, result)]
-                yield Outcome(subject, len(results), tuple(filter(None, results)))
+                cases = gpu_cases(weight_types, result)
+                yield Outcome.of(subject, (case.mismatch(pack) for case in cases))
     with load_gpu() as pack:
         yield from _check_tuned_plans(manifest, pack)
 
 
 def _check_tuned_plans(manifest: Manifest, pack: Pack) -> Iterator[Outcome]:
-    """Only the device that a plan was tuned on takes it."""
+    """A tuned plan runs only on the device that it was tuned on."""
     for record in map(from_json, manifest.gpu_plans):
         assert isinstance(record.plan, GpuPlan)
         subject = f"{record.workload}, tuned for {record.core.gpu}"
@@ -64,5 +67,5 @@ def _check_tuned_plans(manifest: Manifest, pack: Pack) -> Iterator[Outcome]:
         elif record.plan.dot and "dotprod" not in pack.features:
             yield Outcome(subject, missing_features=(DOT_EXTENSION,))
         else:
-            results = [case.mismatch(pack) for case in tuned_cases(record.workload)]
-            yield Outcome(subject, len(results), tuple(filter(None, results)))
+            cases = tuned_cases(record.workload)
+            yield Outcome.of(subject, (case.mismatch(pack) for case in cases))

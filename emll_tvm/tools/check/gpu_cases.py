@@ -18,7 +18,7 @@ BYTES = ("int8", "uint8")
 
 
 def gpu_cases(weight_types: Sequence[str], result: str) -> Iterator[GemmCase]:
-    """For the kernel whose results have the size of `result`."""
+    """The cases for one kernel: the one whose results are as wide as the dtype `result`."""
     rng = np.random.default_rng(0)
 
     def matrix(dtype: str, rows: int, columns: int, order: Any) -> Array:

@@ -1,4 +1,4 @@
-"""The layers that a pack has tuned plans for, which alone reach those plans' kernels."""
+"""Cases for the layers that a pack has tuned plans for. No other shape reaches their kernels."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +9,7 @@ from emll_tvm.api.requantize import Requantize
 from emll_tvm.spec.manifest import ListedVariant, Manifest
 from emll_tvm.spec.paths import PATHS
 from emll_tvm.spec.records import Plan, from_json
-from emll_tvm.spec.workloads import LAYER_TYPES, Workload
+from emll_tvm.spec.workloads import Workload
 from emll_tvm.tools.check.case import random_array
 from emll_tvm.tools.check.dynamic_cases import DynamicCase, dynamic_case
 from emll_tvm.tools.check.gemm_cases import GemmCase
@@ -25,21 +25,21 @@ def tuned_layers(manifest: Manifest) -> Iterator[tuple[ListedVariant, Workload]]
 
 
 def tuned_cases(workload: Workload) -> Iterator[GemmCase | DynamicCase]:
-    """With an output stage that is fused, if the type has one, and with one that is not."""
-    kind, (_, m, n, k, _) = LAYER_TYPES[workload.type], workload
-    if kind.dynamic:
-        yield dynamic_case(kind.weights, m, n, k)
+    """One case with a fused output stage, if the type has such a stage, and one without."""
+    layer_type, (_, m, n, k, _) = workload.layer_type, workload
+    if layer_type.dynamic:
+        yield dynamic_case(layer_type.weights, m, n, k)
         return
     rng = np.random.default_rng(0)
-    a, w = random_array(rng, kind.inputs, m, k), random_array(rng, kind.weights, n, k)
+    a, w = random_array(rng, layer_type.inputs, m, k), random_array(rng, layer_type.weights, n, k)
     stages: list[dict[str, Any]] = [{}]
-    if kind.requantizes:
+    if layer_type.requantizes:
         stages = [
-            {"requantize": Requantize(1e-4, dtype=kind.result, rounding=rounding)}
+            {"requantize": Requantize(1e-4, dtype=layer_type.result, rounding=rounding)}
             for rounding in ("single", "double")
         ]
-    elif kind.sums != "int32":
+    elif layer_type.sums != "int32":
         stages = [{"clamp": (-1.5, 2)}, {"alpha": 0.5}]
     for stage in stages:
-        options = stage | {"dtype": kind.result, "sums": kind.sums, "wrap_around": True}
-        yield GemmCase("tuned layer", a, w.T, options, kind.packed)
+        options = stage | {"dtype": layer_type.result, "sums": layer_type.sums, "wrap_around": True}
+        yield GemmCase("tuned layer", a, w.T, options, layer_type.packed)

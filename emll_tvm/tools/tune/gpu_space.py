@@ -1,21 +1,20 @@
 """The OpenCL plans that the tuner may try for one layer."""
 
 import math
-import random
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from emll_tvm.spec.gpu_plans import GROUP_SIDES, PADDING, TILE_SIDES, GpuPlan
 from emll_tvm.spec.workloads import Workload
+from emll_tvm.tools.tune.search import SearchSpace
 
 
-class GpuSpace:
-    """`has_dot` says whether the driver offers dot products, which the default plan then uses."""
+class GpuSpace(SearchSpace[GpuPlan]):
+    """`has_dot` says whether the driver offers dot products, which the untuned plan then uses."""
 
     def __init__(self, workload: Workload, has_dot: bool) -> None:
         self._workload, self.start = workload, GpuPlan(dot=has_dot)
-        self.knobs: dict[str, Sequence[Any]] = {
+        self.knobs = {
             "rows": TILE_SIDES,
             "columns": TILE_SIDES,
             "group_rows": GROUP_SIDES,
@@ -26,9 +25,9 @@ class GpuSpace:
     def __contains__(self, plan: GpuPlan) -> bool:
         return plan.dot in self.knobs["dot"]
 
-    def changed(self, plan: GpuPlan, **settings: Any) -> GpuPlan | None:
+    def changed(self, plan: GpuPlan, **values: Any) -> GpuPlan | None:
         """None if its work group is too large. A group is cut down to the layer's work items."""
-        plan = replace(plan, **settings)
+        plan = replace(plan, **values)
         down, across = self._items(plan)
         plan = replace(
             plan,
@@ -40,14 +39,6 @@ class GpuSpace:
         except ValueError:
             return None
         return plan
-
-    def neighbours(self, plan: GpuPlan) -> Iterator[GpuPlan]:
-        """Those that differ in one knob."""
-        changed = (self.changed(plan, **{n: v}) for n, values in self.knobs.items() for v in values)
-        return (other for other in changed if other and other != plan)
-
-    def sample(self, rng: random.Random) -> GpuPlan | None:
-        return self.changed(self.start, **{n: rng.choice(v) for n, v in self.knobs.items()})
 
     def features(self, plan: GpuPlan) -> list[float]:
         """The knobs, the sums in registers, the size of a work group, and the number of groups."""

@@ -6,11 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from emll_tvm.compiler.catalogue import Catalogue
-from emll_tvm.spec.gpu_plans import GpuPlan
 from emll_tvm.spec.headers import Struct
 from emll_tvm.spec.logs import Log
 from emll_tvm.spec.records import AnyPlan, Plan, Record, Testbed
-from emll_tvm.spec.workloads import LAYER_TYPES, Workload
+from emll_tvm.spec.workloads import Workload
 from emll_tvm.tools.tune.gpu_space import GpuSpace
 from emll_tvm.tools.tune.search import SearchSpace, propose
 from emll_tvm.tools.tune.space import Space
@@ -19,7 +18,7 @@ from emll_tvm.tools.tune.trials import Trials
 
 PLANS_IN_A_ROUND, FINALISTS = 8, 3
 REPEATS = 5  # of each finalist, on hardware
-# What a new plan must gain, to be worth its kernels and to stand clear of a real clock's noise.
+# The speedup that a new plan needs, to be worth its extra kernels and to exceed a clock's noise.
 MODELLED_MARGIN, MEASURED_MARGIN = 1.02, 1.03
 
 # Called with the trials done so far, and their best speedup.
@@ -33,11 +32,11 @@ class LayerTuner:
     def tune(
         self, trials: Trials, wanted: int, rivals: Sequence[AnyPlan], progress: Progress
     ) -> Record:
-        """`rivals` are earlier choices, which a pack would hold unless this one outranks them."""
+        """`rivals` are the plans that earlier searches chose. A new plan has to beat them too."""
         history = self._history()
         if history and history[-1].outcome == "chosen" and len(self._speedups()) >= wanted:
             return history[-1]
-        space = self._space(trials.begin(self._packs.build(self._workload, self._core)))
+        space = self._space(trials)
         rivals = [plan for plan in dict.fromkeys(rivals) if plan in space]
 
         def record(trial: Record) -> None:
@@ -56,9 +55,10 @@ class LayerTuner:
         self._log.append(choice := self._choose(trials, known, rivals))
         return choice
 
-    def _space(self, usual: Struct) -> SearchSpace[Any]:
+    def _space(self, trials: Trials) -> SearchSpace[Any]:
+        usual = trials.begin(self._packs.build(self._workload, self._core))
         if self._core.gpu:
-            return GpuSpace(self._workload, GpuPlan(dot=True).tile in usual.kernel.decode())
+            return GpuSpace(self._workload, "dotprod" in trials.features)
         catalogue = self._packs.catalogue(self._workload, self._core)
         return space_around(usual, self._workload, self._core, catalogue)
 
@@ -83,7 +83,7 @@ class LayerTuner:
     def _choose(
         self, trials: Trials, speedups: dict[AnyPlan, float], rivals: Sequence[AnyPlan]
     ) -> Record:
-        """The best of many noisy times flatters its plan, so only new times count."""
+        """Times the best plans again, since the lowest of many noisy times is partly luck."""
         margin = MODELLED_MARGIN if self._core.modelled else MEASURED_MARGIN
         best = sorted(speedups, key=speedups.__getitem__, reverse=True)[:FINALISTS]
         challengers = [plan for plan in best if speedups[plan] >= margin and plan not in rivals]
@@ -91,7 +91,8 @@ class LayerTuner:
         self._run(
             trials, [*rivals, *challengers], results.append, 1 if self._core.modelled else REPEATS
         )
-        winner, to_beat = Record(self._workload, self._core, "chosen", None), 1.0
+        winner = Record(self._workload, self._core, "chosen", None, None, trials.untuned_time)
+        to_beat = 1.0
         for group, needed in ((rivals, 1.0), (challengers, margin)):
             typical = (_typical([r for r in results if r.plan == plan]) for plan in group)
             leader = max(typical, key=lambda record: record.speedup, default=winner)
@@ -101,17 +102,19 @@ class LayerTuner:
 
 
 def _typical(repeats: list[Record]) -> Record:
-    """The median, unless one of them failed."""
+    """The repeat with the median speedup, or a failed repeat if there is one."""
     ranked = sorted(repeats, key=lambda record: record.speedup)
     return ranked[len(ranked) // 2 if ranked[0].speedup else 0]
 
 
 def space_around(usual: Struct, workload: Workload, core: Testbed, catalogue: Catalogue) -> Space:
-    """`usual` is the plan that the device makes from its recipes."""
-    kind, kernel = LAYER_TYPES[workload.type], usual.kernel.decode()
+    """`usual` is the untuned plan, as an emll_gemm_plan."""
+    layer_type, kernel = workload.layer_type, usual.kernel.decode()
     path = next(v.path for v in catalogue.variants if kernel in (k.name for k in v.slots.values()))
     paths = [path]
-    if kind.sums == "int32" and not kind.packed:  # floats keep their path, and so their bits
+    if (
+        layer_type.sums == "int32" and not layer_type.packed
+    ):  # another path would round floats otherwise
         same = [p for p in catalogue.paths if p.product == path.product and p.direct != path.direct]
         paths += same[-1:]
     settings = {p.name: catalogue.variant_for(core.recipe, p.name).settings for p in paths}

@@ -1,8 +1,9 @@
-"""Picks the plans to try next, guided by xgboost models of the trials so far."""
+"""Picks the plans to try next, with speeds that xgboost predicts from the trials so far."""
 
 import random
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Protocol, TypeVar
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import xgboost
@@ -14,16 +15,33 @@ _TREES = {"max_depth": 4, "eta": 0.3, "subsample": 0.7, "colsample_bynode": 0.5,
 _Plan = TypeVar("_Plan")
 
 
-class SearchSpace(Protocol[_Plan]):
-    start: _Plan
+class SearchSpace(ABC, Generic[_Plan]):
+    """The plans that may be tried for one layer. A knob is one thing that a plan chooses."""
 
-    def __contains__(self, plan: _Plan) -> bool: ...
+    start: _Plan  # the untuned plan
+    knobs: Mapping[str, Sequence[Any]]  # the values that each may take
 
-    def neighbours(self, plan: _Plan) -> Iterator[_Plan]: ...
+    @abstractmethod
+    def __contains__(self, plan: _Plan) -> bool:
+        """A log may hold plans that the device can no longer run."""
 
-    def sample(self, rng: random.Random) -> _Plan | None: ...
+    @abstractmethod
+    def changed(self, plan: _Plan, **values: Any) -> _Plan | None:
+        """The plan with other values for some knobs, or None if that is no valid plan."""
 
-    def features(self, plan: _Plan) -> list[float]: ...
+    @abstractmethod
+    def features(self, plan: _Plan) -> list[float]:
+        """The numbers from which a plan's speed is predicted."""
+
+    def neighbours(self, plan: _Plan) -> Iterator[_Plan]:
+        """The plans that differ from this one in one knob."""
+        for name, values in self.knobs.items():
+            changed = (self.changed(plan, **{name: value}) for value in values)
+            yield from (other for other in changed if other and other != plan)
+
+    def sample(self, rng: random.Random) -> _Plan | None:
+        values = {name: rng.choice(choices) for name, choices in self.knobs.items()}
+        return self.changed(self.start, **values)
 
 
 def propose(
@@ -42,15 +60,15 @@ def propose(
     pool = _untried([*near, *further, *anywhere], speedups)
     if len(pool) <= count:
         return pool
-    # Ranks, so that a few very slow plans do not take all of a model's attention.
+    # Train on ranks, so that a few very slow plans do not dominate the predictor.
     _, ranks = np.unique(list(speedups.values()), return_inverse=True)
     trials = xgboost.DMatrix(_features(space, speedups), (ranks / len(ranks)) ** 2, nthread=1)
     candidates = xgboost.DMatrix(_features(space, pool), nthread=1)
     chosen: list[int] = []
-    # Each pick has a model of its own, grown on other samples. Where they disagree, they explore.
+    # Each pick trains its own predictor on a random sample, so the picks vary where unsure.
     for _ in range(count):
-        model = xgboost.train(_TREES | {"seed": rng.getrandbits(31)}, trials, num_boost_round=20)
-        scores = model.predict(candidates)
+        trees = xgboost.train(_TREES | {"seed": rng.getrandbits(31)}, trials, num_boost_round=20)
+        scores = trees.predict(candidates)
         scores[chosen] = -np.inf
         chosen.append(int(scores.argmax()))
     return [pool[n] for n in chosen]

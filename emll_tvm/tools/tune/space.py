@@ -1,8 +1,7 @@
 """The plans that the tuner may try for one layer. All of them share the weights' layout."""
 
 import math
-import random
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -10,6 +9,7 @@ from emll_tvm.spec.paths import PATHS, KernelPath
 from emll_tvm.spec.records import Plan
 from emll_tvm.spec.settings import LOAD_BYTES, ORDERS, Settings
 from emll_tvm.spec.workloads import Workload
+from emll_tvm.tools.tune.search import SearchSpace
 
 DEPTH_UNIT, BLOCK_SIDE = 64, 4096  # as in runtime/gemm/plan.c
 _KERNEL_KNOBS: dict[str, Sequence[Any]] = {
@@ -29,8 +29,8 @@ _KNOBS_OF = {
 _CUTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256)
 
 
-class Space:
-    """`start` is the recipe's plan. `usual` holds the recipe's for each path that may be used."""
+class Space(SearchSpace[Plan]):
+    """The plans on a CPU. `usual` holds the recipe's settings for each path that may be used."""
 
     def __init__(self, workload: Workload, start: Plan, usual: Mapping[str, Settings]) -> None:
         if start.transposed:
@@ -52,7 +52,6 @@ class Space:
         self.knobs = {name: sorted({*choices, first[name]}) for name, choices in values.items()}
 
     def __contains__(self, plan: Plan) -> bool:
-        """A log may hold plans for paths that the device no longer takes."""
         return plan.path in self._usual
 
     def changed(self, plan: Plan, **values: Any) -> Plan | None:
@@ -66,7 +65,7 @@ class Space:
             settings = replace(settings, b_load=recipe.b_load)
         if min(settings.rows, recipe.rows) >= self._workload.m:
             settings = replace(settings, rows=recipe.rows)
-        if path.direct and path.product.sums != "int32":  # the runtime keeps the order of its sums
+        if path.direct and path.product.sums != "int32":  # to keep the order of float sums
             plan = replace(plan, block_depth=self.start.block_depth)
         panels = math.ceil(plan.block_columns / path.columns)
         plan = replace(plan, block_columns=min(panels * path.columns, self._workload.n))
@@ -76,23 +75,13 @@ class Space:
             return None
         return replace(plan, settings=settings, pack_a=plan.pack_a or self._must_pack_a(path))
 
-    def neighbours(self, plan: Plan) -> Iterator[Plan]:
-        """Those that differ in one knob."""
-        for name, values in self.knobs.items():
-            changed = (self.changed(plan, **{name: value}) for value in values)
-            yield from (other for other in changed if other and other != plan)
-
-    def sample(self, rng: random.Random) -> Plan | None:
-        values = {name: rng.choice(choices) for name, choices in self.knobs.items()}
-        return self.changed(self.start, **values)
-
     def features(self, plan: Plan) -> list[float]:
-        """Each knob's place among its values, and the sizes that decide what fits in a cache."""
+        """Each knob's rank among its values, and the sizes that decide what fits in a cache."""
         values = _knob_values(plan)
-        places = [sum(v < values[name] for v in choices) for name, choices in self.knobs.items()]
+        ranks = [sum(v < values[name] for v in choices) for name, choices in self.knobs.items()]
         rows, columns, depth = plan.block_rows, plan.block_columns, plan.block_depth
         strip = rows / math.ceil(rows / plan.settings.rows)
-        return [*places, strip, rows * depth, columns * depth, rows * columns]
+        return [*ranks, strip, rows * depth, columns * depth, rows * columns]
 
     def _must_pack_a(self, path: KernelPath) -> bool:
         return path.row_group > 1 or path.a_type not in path.input_types

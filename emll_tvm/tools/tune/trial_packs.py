@@ -5,7 +5,6 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
 
 from emll_tvm.compiler.build import write_manifest
 from emll_tvm.compiler.catalogue import Catalogue
@@ -18,17 +17,18 @@ from emll_tvm.errors import BuildError
 from emll_tvm.spec.manifest import Manifest, read_manifest
 from emll_tvm.spec.recipes import Recipe
 from emll_tvm.spec.records import AnyPlan, Choice, Record, Testbed
-from emll_tvm.spec.workloads import LAYER_TYPES, Workload
+from emll_tvm.spec.workloads import Workload
 
 
-class TrialPacks:
-    """The runtime and each kernel are compiled once, so a further agent takes little but a link."""
+class TrialPacks(ExitStack):
+    """The runtime and each kernel are compiled once, so a further agent mostly needs linking."""
 
     def __init__(self, recipes: list[Recipe], system: str, gpu: bool = False) -> None:
+        super().__init__()
         self._recipes, self._target = recipes, target_for(recipes[0].architecture, system)
-        self._gpu, self._open = gpu, ExitStack()
-        self._folder = Path(self._open.enter_context(tempfile.TemporaryDirectory()))
-        self._compiler = self._open.enter_context(
+        self._gpu = gpu
+        self._folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        self._compiler = self.enter_context(
             KernelCompiler(self._target, self._folder, os.cpu_count() or 1)
         )
         self._linker = Linker(self._target, None, self._folder, gpu=gpu)
@@ -36,7 +36,7 @@ class TrialPacks:
     def catalogue(
         self, workload: Workload, core: Testbed, plans: Iterable[AnyPlan] = ()
     ) -> Catalogue:
-        operators = [name for name in GEMMS if LAYER_TYPES[workload.type].product in GEMMS[name]]
+        operators = [name for name in GEMMS if workload.layer_type.product in GEMMS[name]]
         choices = [Choice(Record(workload, core, "chosen", plan), "trial") for plan in plans]
         if not self._gpu:
             return Catalogue(self._recipes, operators, choices)
@@ -54,7 +54,7 @@ class TrialPacks:
         return True
 
     def build(self, workload: Workload, core: Testbed, plans: Sequence[AnyPlan] = ()) -> Manifest:
-        """It replaces the one before. The agent knows each plan by its place in `plans`."""
+        """Replaces the previous trial pack. Its agent knows each plan by its index in `plans`."""
         catalogue, pack = self.catalogue(workload, core, plans), self._folder / "pack"
         device = ",".join(recipe.name for recipe in self._recipes)
         self._compile(catalogue)
@@ -66,9 +66,3 @@ class TrialPacks:
 
     def _compile(self, catalogue: Catalogue) -> None:
         self._compiler.compile(catalogue.kernels.values(), lambda: None)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._open.close()

@@ -1,4 +1,4 @@
-"""Runs plans on a place's devices: checks their output, and times each beside the recipe's."""
+"""Runs plans at a place, checks their output, and times each beside the untuned plan."""
 
 import statistics
 import time
@@ -18,15 +18,15 @@ from emll_tvm.spec.records import AnyPlan, Record, Testbed
 from emll_tvm.tools.bench.job import Job
 from emll_tvm.tools.bench.stopwatch import NO_PLAN, Stopwatch
 
-THROTTLED = 1.2  # the recipe's time, over the median of its earlier ones
-# The pauses that one layer may take. After those, times are still relative to the recipe's.
+THROTTLED = 1.2  # the device is throttled if the untuned plan gets this much slower
+# The pauses that one layer may take. After the last, trials go on at the lower speed.
 COOLING_SECONDS = (1, 1, 2, 4, 8, 8)
-# A plan hangs if it takes this many times as long as the recipe's did, and some seconds more.
+# A plan hangs if it takes this many times as long as the untuned plan, and some seconds more.
 HANG_FACTOR, HANG_SECONDS = 20, 5
 
 
 class Trials:
-    """Those of one layer on one cluster, or on a GPU."""
+    """The trials of one layer, on one cluster or on a GPU."""
 
     def __init__(
         self,
@@ -41,16 +41,16 @@ class Trials:
         self._cooling = iter(COOLING_SECONDS)
 
     def begin(self, pack: Manifest) -> Struct:
-        """Runs the recipe's plan, whose output every other must repeat bit for bit."""
+        """Runs and returns the untuned plan, whose output every other must repeat bit for bit."""
         with self._open(pack) as watch:
             if watch.threads < self._job.workload.threads:
                 raise UnsupportedError(f"{self._place} has only {watch.threads} CPUs")
             try:
                 plan, started = watch.plan(self._job, NO_PLAN), time.monotonic()
                 taken, self._output = watch.time(self._job, NO_PLAN)
-            except (ValueError, MemoryError) as refusal:  # of this layer, so others may yet run
+            except (ValueError, MemoryError) as refusal:  # other layers may still run
                 raise UnsupportedError(str(refusal)) from refusal
-        self._recipe_times = [taken]
+        self.features, self._recipe_times = watch.features, [taken]
         self._limit = HANG_SECONDS + HANG_FACTOR * (time.monotonic() - started)
         if not self._job.is_right(self._output):
             raise PackError(
@@ -58,6 +58,10 @@ class Trials:
                 f"{self._place}: please report it, with the output of emll-tvm devices"
             )
         return plan
+
+    @property
+    def untuned_time(self) -> float:
+        return statistics.median(self._recipe_times)
 
     def run(
         self,
@@ -76,7 +80,7 @@ class Trials:
                 ]:
                     device.result()
             finally:
-                list(waiting)  # after Ctrl-C, the devices end the trials in hand and take no more
+                list(waiting)  # empties the queue, so that after Ctrl-C no new trial starts
 
     def _serve(
         self, pack: Manifest, waiting: Iterator[tuple[int, AnyPlan]], done: Callable[[Record], None]
@@ -93,9 +97,9 @@ class Trials:
                         break
                     hung = time.monotonic() - started >= self._limit
                     watch.close()
-                    watch = self._open(pack)  # which says what to do if the device has gone
+                    watch = self._open(pack)  # raises, with advice, if the device has gone
                     if hung or last_try:
-                        watch.time(self._job, NO_PLAN)  # or else the plan was not to blame
+                        watch.time(self._job, NO_PLAN)  # raises if the plan was not to blame
                         done(record("hung" if hung else "crashed"))
                         break
         finally:
@@ -108,11 +112,11 @@ class Trials:
             except (UnsupportedError, MemoryError):
                 if not watch.gpu:
                     raise
-                watch.time(self._job, NO_PLAN)  # or else the plan was not to blame
+                watch.time(self._job, NO_PLAN)  # raises if the plan was not to blame
                 return record("refused")
             if not np.array_equal(output.view(np.uint8), self._output.view(np.uint8)):
                 return record("wrong")
-            usual = statistics.median(self._recipe_times)
+            usual = self.untuned_time
             now = usual if watch.modelled else watch.time(self._job, NO_PLAN).time
             if now <= THROTTLED * usual or (pause := next(self._cooling, None)) is None:
                 self._recipe_times.append(now)

@@ -9,13 +9,12 @@ from typing import Protocol
 from emll_tvm.compiler.devices import recipe_for, recipes_for
 from emll_tvm.errors import UnsupportedError
 from emll_tvm.places.description import Cluster, Description
-from emll_tvm.places.names import describe
+from emll_tvm.places.names import describe, is_modelled
 from emll_tvm.spec.logs import Log, choices_in, shipped_logs
 from emll_tvm.spec.records import Choice, Record, Testbed
 from emll_tvm.spec.workloads import Workload, without_threads
 from emll_tvm.tools.bench.job import Job
 from emll_tvm.tools.bench.stopwatch import (
-    is_modelled,
     open_gpu,
     require_clock,
     require_real_device,
@@ -43,7 +42,7 @@ def tune(
 ) -> Iterator[Record]:
     """Gives each choice as it is made. Trials that the log already holds count towards `trials`.
 
-    `core` names the device of a place that cannot say what it has.
+    `core` names the core, as in "cortex-a55", for a place that cannot tell which it has.
     """
     require_clock(place)
     for workload in workloads:
@@ -75,7 +74,7 @@ def tune_gpu(
     watcher: Watcher,
     core: str | None = None,
 ) -> Iterator[Record]:
-    """As `tune`. The fastest cluster makes the calls."""
+    """Like `tune`, for the GPU. The calls to its driver come from the fastest cluster."""
     require_clock(place)
     require_real_device(place)
     device = describe(place)
@@ -124,7 +123,7 @@ class _Run:
 
 
 def _kinds_of_core(device: Description, core: str | None) -> dict[str, list[Cluster]]:
-    """By recipe, the fastest first. A pack holds one plan for all of a recipe's cores."""
+    """The clusters of each recipe, fastest first. All cores of one recipe share their plans."""
     if device.clusters and core:
         raise ValueError(f"{device.name} says what cores it has: leave --device out")
     kinds: dict[str, list[Cluster]] = {}

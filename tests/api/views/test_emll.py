@@ -7,7 +7,7 @@ from support.products import keeps_subnormals
 
 from emll_tvm import UnsupportedError
 from emll_tvm.reference import emll as reference
-from emll_tvm.tools.check.emll_cases import cases
+from emll_tvm.tools.check.view_cases import emll_cases
 
 F32, NAN, INF = np.float32, np.nan, np.inf
 LONG = 64 + 16 + 7  # a repeated pattern then meets both vector loops and the scalar one
@@ -29,7 +29,7 @@ def test_recorded_results(pack):
 
 
 def test_the_cases_of_check(pack):
-    assert [message for case in cases() if (message := case.mismatch(pack))] == []
+    assert [message for case in emll_cases() if (message := case.mismatch(pack))] == []
 
 
 def test_quantize_examples(pack):

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 import emll_tvm
 from emll_tvm.reference import meta as reference
-from emll_tvm.tools.check import meta_cases
+from emll_tvm.tools.check.view_cases import meta_cases
 
 LOWEST, HIGHEST = -(2**31), 2**31 - 1
 UNIT, BYTES, CONSTANT = (-1, 1), (0, 255), (3, 3)
@@ -101,7 +101,7 @@ def test_gemm_takes_any_offsets_transposes_and_strides(pack, offsets):
 
 
 def test_the_cases_of_check(pack):
-    assert not list(filter(None, (case.mismatch(pack) for case in meta_cases.cases())))
+    assert not list(filter(None, (case.mismatch(pack) for case in meta_cases())))
 
 
 def test_empty_tensors(pack):
@@ -154,7 +154,7 @@ def test_the_switch_belongs_to_one_pack_and_to_this_view(load_everywhere, pack):
         assert other.meta.enabled and other.meta.is_supported_and_enabled()
         other.meta.enabled = False
         assert not other.meta.enabled and not other.meta.is_supported_and_enabled()
-        for case in meta_cases.cases():
+        for case in meta_cases():
             with pytest.raises(emll_tvm.UnsupportedError, match="switched off"):
                 case.run(other)
         assert_array_equal(other.gemm(A, B), pack.meta.gemm(A, B))

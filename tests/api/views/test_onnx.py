@@ -6,8 +6,8 @@ from numpy.testing import assert_array_equal
 
 import emll_tvm
 from emll_tvm.reference import onnx as reference
-from emll_tvm.tools.check import onnx_cases
 from emll_tvm.tools.check.case import random_array
+from emll_tvm.tools.check.view_cases import onnx_cases
 
 each_type = pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16"])
 X, Q = np.ones((2, 6), "f4"), np.ones((2, 6), "u1")
@@ -58,7 +58,7 @@ def test_threads_share_large_tensors(host_pack, shape, axis, block_size):
 
 
 def test_the_cases_of_check(pack):
-    assert not list(filter(None, (case.mismatch(pack) for case in onnx_cases.cases())))
+    assert not list(filter(None, (case.mismatch(pack) for case in onnx_cases())))
 
 
 @each_type

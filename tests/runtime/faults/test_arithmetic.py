@@ -11,7 +11,6 @@ from emll_tvm.compiler.catalogue import Catalogue
 from emll_tvm.compiler.devices import recipes_for
 from emll_tvm.places.place import Descriptor
 from emll_tvm.spec.structs import TYPES, GemmDesc, Layout
-from emll_tvm.tools.check.gemm_cases import OPERANDS
 
 PATHS = [
     (device, path)
@@ -33,7 +32,7 @@ class Path:
 
     def __init__(self, agent, pack, variant):
         self.agent, self.pack, self.variant = agent, pack, variant
-        self.b_type, self.sums = OPERANDS[variant.product]
+        self.b_type, self.sums = variant.layer_type.weights, variant.layer_type.sums
         self.a_type = "int16" if variant.product == "s16_s8" else self.b_type
         self.n = variant.columns + 1  # a whole tile, and an edge
 

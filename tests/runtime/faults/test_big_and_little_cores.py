@@ -45,7 +45,7 @@ def test_each_core_runs_its_own_order_on_shared_weights_with_the_same_bits(
             products = (pack.gemm(p.a, b) for p, b in zip(problems, packed, strict=True))
             results.append([each.tobytes() for each in products])
             ran = set(re.findall(r"^IN: emll_gemm_(\w+)_\d+x\d+_[a-z]+_(\w+)_p", qemu_log(), re.M))
-            own = {(v.path, v.tuning.rpartition("_p")[0]) for v in variants if v.recipe == recipe}
+            own = {(v.path, v.settings.rpartition("_p")[0]) for v in variants if v.recipe == recipe}
             assert ran - seen and ran - seen <= own, recipe
             seen = ran
         assert results[0] == results[1] == [each.verify(pack).tobytes() for each in problems]

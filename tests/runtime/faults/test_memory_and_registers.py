@@ -21,7 +21,7 @@ from emll_tvm import PlaceError
 from emll_tvm.places.place import Descriptor
 from emll_tvm.spec.structs import PACK_BIAS, TYPES, GemmDesc, Layout
 from emll_tvm.tools.check.check import ELEMENTWISE, check_elementwise, distinct_variants, products
-from emll_tvm.tools.check.dynamic_cases import WEIGHTS, dynamic_case
+from emll_tvm.tools.check.dynamic_cases import dynamic_case
 from emll_tvm.tools.check.gemm_cases import DEPTHS, gemm_cases
 
 at_each_end = pytest.mark.parametrize("flush_at", ["start", "end"])
@@ -72,11 +72,11 @@ def test_no_product_strays_from_operands_that_end_beside_a_tile(agent, flush_at)
     """Each variant meets each height, width, depth and kind of call, in random company."""
     rng = np.random.default_rng(list(flush_at.encode()))
     for variant in distinct_variants(agent.manifest):
-        if variant.product in WEIGHTS:
+        if variant.layer_type.dynamic:
             sizes = around(variant.rows), around(variant.columns), around(4, 8, 16, 32, 64)
             shapes = zip(*map(cycle, sizes[:2]), sizes[2], strict=False)
             with agent.load_variant(variant, flush_at) as pack:
-                cases = (dynamic_case(WEIGHTS[variant.product], *shape) for shape in shapes)
+                cases = (dynamic_case(variant.layer_type.weights, *shape) for shape in shapes)
                 assert failures(pack, cases) == [], variant
             continue
         kinds = [case for case in gemm_cases(variant) if len(case.a) >= variant.rows]

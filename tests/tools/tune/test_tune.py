@@ -70,7 +70,7 @@ def test_a_trial_during_throttling_is_repeated_after_a_pause(
 def test_a_plan_that_was_fast_only_once_is_not_kept(tmp_path, clock, unrollings):
     unrollings(3)
     clock(recipe=repeat(10), trial=chain([5, 5], repeat(9.9)))
-    assert "the recipe's plan" in tune(tmp_path, "--trials", 1)
+    assert "no faster plan found (10,000,000.00 us)" in tune(tmp_path, "--trials", 1)
     assert records_in(tmp_path / "log.jsonl")[-1]["plan"] is None
 
 
@@ -96,7 +96,7 @@ def test_a_pack_tuned_on_the_model_is_no_slower_there(tmp_path, arm64_pack):
     ("on", "row", "options", "message"),
     [
         ("qemu:cortex-a55", "f32,4,4,4", (), "--on model:cortex-a55"),
-        ("model:cortex-a55", "f32,4,4,4,2", (), "the model times one core"),
+        ("model:cortex-a55", "f32,4,4,4,2", (), "the cycle model times one core"),
         ("model:cortex-a76", "f32,4,4,4", ("--cluster", "little"), "no little cores"),
         ("local", "f32,4,4,4", ("--device", "cortex-a55"), "leave --device out"),
     ],
