@@ -9,7 +9,8 @@ const emll_execution emll_compat_serial = {.threads = 1};
 /* Never destroyed: other threads may still be calling while the process exits. */
 static _Atomic(emll_context *) shared;
 
-/* Racing threads each create one and all but the first drop theirs, so fork finds no lock held. */
+/* There is no lock, which a fork could copy while it is held. Instead, racing threads each create a
+ * context, and all but the first destroy theirs. */
 static emll_context *create(void) {
   emll_options options;
   emll_options_init(&options);

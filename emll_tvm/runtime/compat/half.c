@@ -1,4 +1,5 @@
-/* Apart, so that a static program without fp16 needs none of the compiler's routines for it. */
+/* These are in a file of their own, so that a static program that does not call them links none of
+ * the compiler's fp16 routines. */
 #include "compat.h"
 
 #ifdef EMLL_HAS_FLOAT16

@@ -28,52 +28,30 @@ void dequantize_symmetric_f32_s32(const int32_t *src, float *dst, float scale, u
   if (context) emll_layers_dequantize(context, &convert);
 }
 
-void quantize_asymmetric_f32_u8(const float *in, uint8_t *out, uint8_t *zero_point, float *scale,
-                                uint32_t size, float lo, float hi) {
-  narrow(EMLL_F32, in, EMLL_U8, out, scale, zero_point, size, lo, hi);
-}
+/* EMLL's ten narrowing functions have three signatures. Its asymmetric quantizers take the zero
+ * point before the scale, and its asymmetric requantizers take it after. */
+#define SYMMETRIC(name, from, in_t, to, out_t)                                           \
+  void name(const in_t *in, out_t *out, float *scale, uint32_t size, in_t lo, in_t hi) { \
+    narrow(from, in, to, out, scale, NULL, size, lo, hi);                                \
+  }
+#define QUANTIZE_ASYMMETRIC(name, to, out_t)                                                 \
+  void name(const float *in, out_t *out, out_t *zero, float *scale, uint32_t size, float lo, \
+            float hi) {                                                                      \
+    narrow(EMLL_F32, in, to, out, scale, zero, size, lo, hi);                                \
+  }
+#define REQUANTIZE_ASYMMETRIC(name, from, in_t, to, out_t)                                 \
+  void name(const in_t *in, out_t *out, float *scale, out_t *zero, uint32_t size, in_t lo, \
+            in_t hi) {                                                                     \
+    narrow(from, in, to, out, scale, zero, size, lo, hi);                                  \
+  }
 
-void quantize_asymmetric_f32_u16(const float *in, uint16_t *out, uint16_t *zero_point, float *scale,
-                                 uint32_t size, float lo, float hi) {
-  narrow(EMLL_F32, in, EMLL_U16, out, scale, zero_point, size, lo, hi);
-}
-
-void quantize_symmetric_f32_s8(const float *in, int8_t *out, float *scale, uint32_t size, float lo,
-                               float hi) {
-  narrow(EMLL_F32, in, EMLL_S8, out, scale, NULL, size, lo, hi);
-}
-
-void quantize_symmetric_f32_s16(const float *in, int16_t *out, float *scale, uint32_t size,
-                                float lo, float hi) {
-  narrow(EMLL_F32, in, EMLL_S16, out, scale, NULL, size, lo, hi);
-}
-
-void requantize_asymmetric_32to8(const int32_t *in, uint8_t *out, float *scale, uint8_t *zero_point,
-                                 uint32_t size, int32_t lo, int32_t hi) {
-  narrow(EMLL_S32, in, EMLL_U8, out, scale, zero_point, size, lo, hi);
-}
-
-void requantize_asymmetric_32to16(const int32_t *in, uint16_t *out, float *scale,
-                                  uint16_t *zero_point, uint32_t size, int32_t lo, int32_t hi) {
-  narrow(EMLL_S32, in, EMLL_U16, out, scale, zero_point, size, lo, hi);
-}
-
-void requantize_asymmetric_16to8(const int16_t *in, uint8_t *out, float *scale, uint8_t *zero_point,
-                                 uint32_t size, int16_t lo, int16_t hi) {
-  narrow(EMLL_S16, in, EMLL_U8, out, scale, zero_point, size, lo, hi);
-}
-
-void requantize_symmetric_32to8(const int32_t *in, int8_t *out, float *scale, uint32_t size,
-                                int32_t lo, int32_t hi) {
-  narrow(EMLL_S32, in, EMLL_S8, out, scale, NULL, size, lo, hi);
-}
-
-void requantize_symmetric_32to16(const int32_t *in, int16_t *out, float *scale, uint32_t size,
-                                 int32_t lo, int32_t hi) {
-  narrow(EMLL_S32, in, EMLL_S16, out, scale, NULL, size, lo, hi);
-}
-
-void requantize_symmetric_16to8(const int16_t *in, int8_t *out, float *scale, uint32_t size,
-                                int16_t lo, int16_t hi) {
-  narrow(EMLL_S16, in, EMLL_S8, out, scale, NULL, size, lo, hi);
-}
+QUANTIZE_ASYMMETRIC(quantize_asymmetric_f32_u8, EMLL_U8, uint8_t)
+QUANTIZE_ASYMMETRIC(quantize_asymmetric_f32_u16, EMLL_U16, uint16_t)
+SYMMETRIC(quantize_symmetric_f32_s8, EMLL_F32, float, EMLL_S8, int8_t)
+SYMMETRIC(quantize_symmetric_f32_s16, EMLL_F32, float, EMLL_S16, int16_t)
+REQUANTIZE_ASYMMETRIC(requantize_asymmetric_32to8, EMLL_S32, int32_t, EMLL_U8, uint8_t)
+REQUANTIZE_ASYMMETRIC(requantize_asymmetric_32to16, EMLL_S32, int32_t, EMLL_U16, uint16_t)
+REQUANTIZE_ASYMMETRIC(requantize_asymmetric_16to8, EMLL_S16, int16_t, EMLL_U8, uint8_t)
+SYMMETRIC(requantize_symmetric_32to8, EMLL_S32, int32_t, EMLL_S8, int8_t)
+SYMMETRIC(requantize_symmetric_32to16, EMLL_S32, int32_t, EMLL_S16, int16_t)
+SYMMETRIC(requantize_symmetric_16to8, EMLL_S16, int16_t, EMLL_S8, int8_t)

@@ -17,7 +17,7 @@ typedef enum emll_acl_type {
   EMLL_ACL_QASYMM8 = 4,            /* uint8_t */
   EMLL_ACL_QASYMM8_SIGNED = 5,     /* int8_t */
   EMLL_ACL_QSYMM8 = 6,             /* int8_t, with no offset */
-  EMLL_ACL_QSYMM8_PER_CHANNEL = 7, /* the same; its scales reach us in the output stage */
+  EMLL_ACL_QSYMM8_PER_CHANNEL = 7, /* the same; the output stage holds its scales */
   EMLL_ACL_QSYMM16 = 8             /* int16_t, with no offset */
 } emll_acl_type;
 
@@ -34,7 +34,7 @@ typedef enum emll_acl_stage_kind {
   EMLL_ACL_QUANTIZE_DOWN_FLOAT = 3
 } emll_acl_stage_kind;
 
-/* A kind ignores the fields that its formula lacks. Results saturate, and then keep to the bounds.
+/* Each kind reads only the fields in its formula. A result saturates, and is then clamped.
  *
  *   kind         right_shift   result_offset          results
  *   DOWN         0 to 31       any                    QASYMM8, QASYMM8_SIGNED
@@ -44,7 +44,7 @@ typedef enum emll_acl_stage_kind {
 typedef struct emll_acl_output_stage {
   emll_acl_stage_kind kind;
   int32_t result_offset;
-  int32_t multiplier; /* not negative, but in QUANTIZE_DOWN */
+  int32_t multiplier; /* only QUANTIZE_DOWN takes a negative one */
   int32_t right_shift;
   float real_multiplier; /* finite, and not negative */
   int32_t min_bound, max_bound;

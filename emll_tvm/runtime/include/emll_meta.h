@@ -70,7 +70,7 @@ typedef struct emll_meta_range {
   float min, max;
 } emll_meta_range;
 
-/* Each function reads the ranges of its integer tensors, and the fields that bear its name. */
+/* Each function reads the ranges of its integer tensors, and the fields named after it. */
 typedef struct emll_meta_transform_desc {
   uint32_t struct_size;
   uint8_t clamp_min, clamp_max;

@@ -8,15 +8,15 @@
 extern "C" {
 #endif
 
-/* Any but the first promises that the matrix stays as it is, and where it is, until the cache is
- * cleared or the context destroyed. Only the lhs is ever cached. */
+/* A policy other than NEVER_CACHE promises that the matrix neither changes nor moves until the
+ * cache is cleared or the context is destroyed. Only the lhs is ever cached. */
 typedef enum emll_tflite_cache_policy {
   EMLL_TFLITE_NEVER_CACHE = 0,
   EMLL_TFLITE_CACHE_IF_LARGE_SPEEDUP = 1,
   EMLL_TFLITE_ALWAYS_CACHE = 2
 } emll_tflite_cache_policy;
 
-/* Of a dense matrix. */
+/* Describes a dense matrix. */
 typedef struct emll_tflite_matrix_params {
   emll_type type;
   emll_order order;

@@ -1,6 +1,6 @@
 /* Files of packed weights, which hold a model's layers by name.
  *
- * A layer is an emll_gemm_desc with `packed_b`, less what changes from call to call. The file keeps
+ * A layer is an emll_gemm_desc with `packed_b`, but without what each call sets. The file keeps
  * its weights, n, k, bias, zero points, requantization, clamp, alpha, beta, flags and types.
  */
 #ifndef EMLL_WEIGHTS_FILE_H
@@ -42,7 +42,7 @@ EMLL_API emll_status emll_save_weights_file(const emll_save_desc *save);
 
 /* ---- Opening ---- */
 
-/* It may outlive its context, and threads may share it. */
+/* An open file. It may outlive its context, and threads may share it. */
 typedef struct emll_weights_file emll_weights_file;
 
 enum { EMLL_COPY_MEMORY = 1 };
@@ -50,7 +50,7 @@ enum { EMLL_COPY_MEMORY = 1 };
 typedef struct emll_open_desc {
   uint32_t struct_size;
   uint32_t flags;
-  const char *path; /* is mapped */
+  const char *path; /* the file is mapped into memory */
   /* In place of `path`: the file's bytes, at a multiple of 4. They must stay as they are until the
    * file is closed, unless the flag EMLL_COPY_MEMORY is set. */
   const void *memory;

@@ -14,15 +14,16 @@ static inline bool is_asymmetric(emll_acl_type type) {
   return type == EMLL_ACL_QASYMM8 || type == EMLL_ACL_QASYMM8_SIGNED;
 }
 
-/* Checks a stage, and says the same in the terms of emll.h. Integer factors for each column are
- * left out, since their shifts need memory: emll_acl_set_channels adds them. */
+/* Checks a stage, and translates it into the terms of emll.h. It leaves out integer factors for
+ * each column, since their shifts need memory: emll_acl_set_channels adds them. */
 emll_status emll_acl_read_stage(const emll_acl_output_stage *stage, emll_acl_type c_type,
                                 int64_t columns, emll_requantization *how, emll_layout *c_layout);
 
-/* What emll_acl_set_channels needs, at any alignment. Most stages need nothing. */
+/* The memory that emll_acl_set_channels needs, at any alignment. Most stages need none. */
 uint64_t emll_acl_channel_bytes(const emll_acl_output_stage *stage, int64_t columns);
 
-/* Writes the shifts with the sign of emll.h to `lent`, or else to `*allocated`, for you to free. */
+/* Adds the factors for each column to `how`. ACL's shifts have the opposite sign, so they are
+ * copied: to `lent`, or if that is NULL to `*allocated`, which the caller frees. */
 emll_status emll_acl_set_channels(const emll_acl_output_stage *stage, int64_t columns, void *lent,
                                   void **allocated, emll_requantization *how);
 

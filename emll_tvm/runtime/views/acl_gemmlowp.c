@@ -57,7 +57,8 @@ static emll_status translate(const emll_acl_gemmlowp_desc *desc, emll_gemm_desc 
   return emll_acl_read_stage(&desc->stage, desc->c_type, n, &gemm->requantization, &gemm->c_layout);
 }
 
-/* The stage's share of lent scratch lies after the `scratch_size` that is left for the product. */
+/* Splits the caller's scratch. The product gets the first `scratch_size` bytes, and the stage the
+ * rest. */
 static emll_status share_scratch(const emll_acl_gemmlowp_desc *desc, emll_execution *execution) {
   *execution = desc->execution ? *desc->execution : (emll_execution){0};
   if (!execution->scratch) return EMLL_OK;
@@ -90,7 +91,7 @@ emll_status emll_acl_gemmlowp_scratch_size(emll_context *context,
   execution.scratch = NULL;
   gemm.execution = &execution;
   EMLL_TRY(emll_read_problem(context, &gemm, &problem));
-  /* A bound, not the plan's own number: that depends on whether b has been prepared yet. */
+  /* Count the most threads possible. The plan's number depends on whether b is prepared yet. */
   uint64_t threads = (uint64_t)emll_thread_limit(&context->workers, &execution);
   *bytes = threads * EMLL_SCRATCH_BYTES + emll_acl_channel_bytes(&desc->stage, desc->n);
   return EMLL_OK;

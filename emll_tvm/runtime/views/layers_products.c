@@ -29,7 +29,7 @@ static emll_status multiply(emll_context *context, const emll_layers_product_des
                             emll_order c_order) {
   emll_type type = product->type;
   EMLL_REQUIRE(is_float(type) || is_byte(type), "type must be f32, f16, s8 or u8");
-  /* EMLL asks this even of an operand that an empty result leaves unread. */
+  /* EMLL refuses a NULL operand even if the result is empty, so that it is never read. */
   EMLL_REQUIRE(product->a || !product->m || !product->k, "a is NULL");
   EMLL_REQUIRE(product->b || !product->k || !product->n, "b is NULL");
   EMLL_REQUIRE(product->c || !product->m || !product->n, "c is NULL");

@@ -23,7 +23,8 @@ static emll_map_call call_for(const char *operator_name, const char *name,
                          .execution = convert->execution};
 }
 
-/* A kernel cannot narrow in place, as EMLL's loops can, so each piece then goes by the stack. */
+/* EMLL can narrow in place, but our kernels cannot. So in that case, each piece of the result is
+ * written to the stack first. */
 static emll_status narrow(emll_context *context, const emll_layers_convert_desc *convert,
                           emll_map_call *call) {
   if (convert->output != convert->input || convert->count <= 0) return emll_run_map(context, call);

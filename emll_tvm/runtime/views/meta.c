@@ -54,7 +54,7 @@ static emll_status read_layout(const char *name, int64_t stride, bool transposed
   return EMLL_OK;
 }
 
-/* Modulo 2^32, as the sums are, so the lowest int32 is its own negative. */
+/* Negates modulo 2^32, as the sums are computed, so that the lowest int32 does not overflow. */
 static int32_t zero_point_of(int32_t added_offset) { return (int32_t)-(uint32_t)added_offset; }
 
 emll_status emll_meta_gemm(emll_context *context, const emll_meta_gemm_desc *given) {

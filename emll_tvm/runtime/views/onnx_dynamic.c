@@ -11,7 +11,7 @@ static float scale_for(float lowest, float highest) {
   return scale > 0 ? scale : 1;
 }
 
-/* Of a value of at least 0. Floats from 2^23 up have no fraction, so the sum rounds it. */
+/* `value` is at least 0. Floats from 2^23 up have no fraction, so adding 2^23 rounds it. */
 static uint8_t nearest_even_byte(float value) {
   float shifted = value + 0x1p23f;
   return value < UINT8_MAX ? (uint8_t)(shifted - 0x1p23f) : UINT8_MAX;

@@ -54,7 +54,7 @@ static emll_status read_shape(const emll_onnx_linear_desc *given, tensor *t) {
   return EMLL_OK;
 }
 
-/* Each slice is checked again as it runs, but by then others have been written. */
+/* Checks the whole tensor first. If a slice's own check failed, earlier ones would be written. */
 static emll_status check_operands(const tensor *t, int64_t count, int64_t scales) {
   static const char *const names[OPERANDS] = {"y", "x", "scale", "zero_point"};
   uint64_t y_bytes = (uint64_t)(count * t->sizes[Y]);

@@ -1,5 +1,5 @@
 /* TFLite's weights are its lhs, with parameters for each row; ours are b, with parameters for each
- * column. So the product is transposed: dst' = rhs' * lhs'. No element moves for that. */
+ * column. So the product is transposed: dst' = rhs' * lhs'. Only the layouts change. */
 #include "emll_tflite.h"
 #include "gemm/gemm.h"
 #include "base/status.h"
@@ -56,7 +56,7 @@ static emll_status check_matrices(const emll_tflite_gemm_desc *gemm) {
   return EMLL_OK;
 }
 
-/* Which fields may be set. The core checks their values. */
+/* Checks which factors are set. emll_gemm checks their values. */
 static emll_status check_flavour(const emll_tflite_gemm_desc *gemm) {
   EMLL_REQUIRE((unsigned)gemm->rounding <= EMLL_ROUND_FLOAT,
                "rounding is %d; it can be single, double or float", gemm->rounding);

@@ -25,7 +25,7 @@ void u8u32_sum(const uint8_t *src, uint32_t *dst, uint32_t dim1, uint32_t dim2, 
 void s16_sumsquare(const int16_t *dat, int32_t *sum, int64_t *sumsquare, uint32_t size);
 
 /* An output q stands for *scale * (q - *zero_point). `lo` and `hi` give the range of the input;
- * with lo > hi it is scanned for. If `size` is 0, nothing is written. */
+ * if lo > hi, the input is scanned for it. If `size` is 0, nothing is written. */
 void quantize_asymmetric_f32_u8(const float *in, uint8_t *out, uint8_t *zero_point, float *scale,
                                 uint32_t size, float lo, float hi);
 void quantize_asymmetric_f32_u16(const float *in, uint16_t *out, uint16_t *zero_point, float *scale,

@@ -1,7 +1,7 @@
 /* What Gemm.h, Layer.h and Quant.h share. Link with -lemll_compat.
  *
  * The first call creates one context, which all threads share. A call that fails changes no
- * output, and emll_last_error() then says why: the only sign of it from a void function.
+ * output, and emll_last_error() then says why. A void function gives no other sign of failure.
  */
 #ifndef EMLL_COMPAT_H
 #define EMLL_COMPAT_H
