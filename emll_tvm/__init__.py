@@ -5,7 +5,8 @@ from os import PathLike
 from pathlib import Path
 
 from emll_tvm.api.dynamic import MatMulNBits
-from emll_tvm.api.pack import Linear, Pack, PackedWeights, load
+from emll_tvm.api.linear import Linear
+from emll_tvm.api.pack import Pack, PackedWeights, load
 from emll_tvm.api.requantize import Requantize
 from emll_tvm.errors import BuildError, Error, PackError, PlaceError, UnsupportedError
 from emll_tvm.spec.release import VERSION
@@ -36,6 +37,7 @@ def build(
     workloads: str | PathLike[str] | None = None,
     weights: str | None = None,
     gpu: str | None = None,
+    fuse: str | Sequence[str] = (),
     cc: str | None = None,
     log: str | PathLike[str] | Sequence[str | PathLike[str]] = (),
 ) -> Path:
@@ -46,6 +48,7 @@ def build(
     `workloads` is a CSV file or a model: the pack holds only what its types need, and `ops`.
     `weights` is "int8" or "int4" if that model's float weights will be quantized.
     `gpu="opencl"` adds kernels for 8-bit products on the GPU.
+    `fuse` names activations, such as "gelu", to compile into the GEMM kernels.
     `cc` is a C compiler for the device, with any options, to use in place of zig.
     `log` is a tuning log, or several, whose plans the pack holds beside those that ship with us.
     """
@@ -57,12 +60,11 @@ def build(
     except ModuleNotFoundError as error:
         raise BuildError("this is a pack's loader; install emll-tvm to build packs") from error
     logs = [log] if isinstance(log, str | PathLike) else log
-    types = []
     if workloads is not None and is_model(workloads):
-        types = [layer.type for layer in model_workloads(workloads, weights=weights)]
+        layers = model_workloads(workloads, weights=weights)
     elif weights is not None:
         raise ValueError("weights needs a model as workloads")
-    elif workloads is not None:
-        types = [layer.type for layer in read_workloads(workloads)]
-    tuned = choices_in(map(Path, logs))
-    return build_pack(device, out, ops, cc, os=os, tuned=tuned, types=types, gpu=gpu)
+    else:
+        layers = [] if workloads is None else read_workloads(workloads)
+    types, tuned = [layer.type for layer in layers], choices_in(map(Path, logs))
+    return build_pack(device, out, ops, cc, os=os, tuned=tuned, types=types, gpu=gpu, fuse=fuse)

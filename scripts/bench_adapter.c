@@ -1,11 +1,33 @@
 /* Runs the benchmark's jobs (see job.h) through emll.h, as an application would. */
-#include <stddef.h>
+#include <stdlib.h>
 
 #include "emll.h"
 #include "job.h"
 
 static emll_context *context;
-static emll_gemm_desc gemm;
+static emll_prepared *prepared;
+static const void *unpacked_weights;
+
+/* The job's weights are already quantized. */
+static emll_status pack_quantized(const Job *job, emll_weights **weights) {
+  emll_quantized_weights_desc source;
+  emll_quantized_weights_desc_init(&source);
+  source.n = job->n, source.k = job->k, source.bias = job->bias;
+  if (!strcmp(job->kind, "f32s4p")) {
+    source.bits = 4, source.values = job->w, source.scales = job->w_scales, source.block_size = 32;
+    return emll_pack_quantized_weights(context, &source, weights);
+  }
+  /* Each row holds 127, so quantizing its floats gives back the same integers. */
+  size_t count = (size_t)job->n * job->k;
+  float *floats = malloc(count * sizeof *floats);
+  if (!floats) return EMLL_OUT_OF_RESOURCES;
+  for (size_t i = 0; i < count; i++)
+    floats[i] = ((const int8_t *)job->w)[i] * job->w_scales[i / job->k];
+  source.weights = floats;
+  emll_status status = emll_pack_quantized_weights(context, &source, weights);
+  free(floats);
+  return status;
+}
 
 int prepare(const Job *job) {
   emll_options options;
@@ -16,9 +38,10 @@ int prepare(const Job *job) {
   emll_type type = strstr(job->kind, "f32")   ? EMLL_F32
                    : strstr(job->kind, "f16") ? EMLL_F16
                                               : EMLL_S8;
+  emll_gemm_desc gemm;
   emll_gemm_desc_init(&gemm);
   gemm.m = job->m, gemm.n = job->n, gemm.k = job->k;
-  gemm.a = job->a, gemm.b = job->w, gemm.c = job->c, gemm.bias = job->bias;
+  gemm.b = job->w, gemm.bias = job->bias;
   gemm.a_layout.type = gemm.b_layout.type = gemm.c_layout.type = type;
   gemm.b_layout.order = EMLL_COLUMN_MAJOR; /* w is [n, k] */
   if (type == EMLL_F16) gemm.sum_type = EMLL_F16;
@@ -31,14 +54,13 @@ int prepare(const Job *job) {
   if (strchr(job->kind, 'p')) {
     emll_weights *weights;
     gemm.flags = EMLL_PACK_BIAS;
-    if (emll_pack_weights(context, &gemm, &weights)) return 0;
+    if (strstr(job->kind, "f32s") ? pack_quantized(job, &weights)
+                                  : emll_pack_weights(context, &gemm, &weights))
+      return 0;
     gemm.packed_b = weights, gemm.b = gemm.bias = NULL;
   }
-  emll_gemm_plan plan = {.struct_size = sizeof plan};
-  return emll_plan_gemm(context, &gemm, &plan) == EMLL_OK;
+  unpacked_weights = gemm.b;
+  return emll_prepare_gemm(context, &gemm, &prepared) == EMLL_OK;
 }
 
-void run(const Job *job) {
-  (void)job;
-  emll_gemm(context, &gemm);
-}
+void run(const Job *job) { emll_run_prepared(prepared, job->a, unpacked_weights, job->c); }

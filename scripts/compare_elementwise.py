@@ -8,7 +8,9 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from emll_tvm.places.cycle_model import cycles as model
+from cycles import measure
+
+from emll_tvm.places.cycle_model import emulator
 
 SOURCE = Path(__file__).parent / "peers/elementwise.c"
 FUNCTIONS = (
@@ -30,13 +32,13 @@ RECORDED = {
 
 
 def link(pack: Path, program: Path) -> None:
-    flags = ["-O2", f"-I{Path(model.__file__).parent}", f"-I{pack}/include", "-o", str(program)]
+    flags = ["-O2", f"-I{Path(emulator.__file__).parent}", f"-I{pack}/include", "-o", str(program)]
     sources = [str(SOURCE), str(pack / "lib/libemll_compat.a")]
     subprocess.run(["aarch64-linux-gnu-gcc", *sources, *flags], check=True)
 
 
 def cycles_on(core: str, program: Path) -> list[int]:
-    return [result.cycles for result in model.measure(core, [str(program)])]
+    return [result.cycles for result in measure(core, [str(program)])]
 
 
 def print_table(cycles: dict[str, list[int]]) -> None:

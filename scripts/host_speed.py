@@ -27,7 +27,7 @@ os.environ.pop("OPENBLAS_L2_SIZE", None)
 
 import numpy as np
 
-from emll_tvm import Pack, Requantize, load
+from emll_tvm import Linear, Pack, Requantize, load
 from emll_tvm.spec.structs import Execution, GemmDesc
 from emll_tvm.spec.types import Array
 
@@ -87,6 +87,19 @@ def c_call_of(pack: Pack, call: Call, threads: int = 0) -> Call:
     return bare
 
 
+def prepared_call_of(pack: Pack, layer: Linear, x: Array) -> Call:
+    """The emll_run_prepared that a layer makes, as a bare call of ctypes."""
+    session: Any = pack._session
+    before, y = set(session._handles), layer(x)  # its first call
+    [handle] = set(session._handles) - before
+    pointers = map(c_void_p, (handle, x.ctypes.data, None, y.ctypes.data))
+    bare = partial(session._place._library.emll_run_prepared, *pointers)
+    vars(bare)["kept"] = layer._prepared, x, y  # whose memory it uses
+    if bare():
+        raise RuntimeError("the bare call of emll_run_prepared failed")
+    return bare
+
+
 def floats(*shape: int) -> Array:
     return np.random.default_rng(0).standard_normal(shape, np.float32)
 
@@ -103,14 +116,15 @@ def python_calls(folder: Path, seconds: float) -> Iterator[Figure]:
         "float": (pack.linear(weight, floats(16)), x),
         "quantized": (quantized, x.astype(np.int8)),
     }
-    calls = {}
+    calls, both = {}, []
     for kind, (layer, x) in layers.items():
+        bare = prepared_call_of(pack, layer, x)
         calls[f"{kind} layer(x)"] = partial(layer, x)
         calls[f"{kind} layer(x, out=y)"] = partial(layer, x, out=layer(x))
-    both = [side for call in calls.values() for side in (call, c_call_of(pack, call))]
+        both += [side for call in [*calls.values()][-2:] for side in (call, bare)]
     times = np.reshape(times_of(both, 4 * seconds), (-1, 2)) * 1e6
     for name, (python, c) in zip(calls, times, strict=True):
-        yield Figure(name, f"{python - c:.2f} us beyond C's {c:.2f}", "under 5 us", python - c < 5)
+        yield Figure(name, f"{python - c:.2f} us beyond C's {c:.2f}", "under 3 us", python - c < 3)
 
 
 def against_openblas(folder: Path, seconds: float) -> Iterator[Figure]:

@@ -5,11 +5,12 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from emll_tvm.api.arrays import F16, F32, U8, as_array, as_matrix, per_column, whole_number
-from emll_tvm.api.elementwise import dense
+from emll_tvm.api import checks
+from emll_tvm.api.arrays import dense
 from emll_tvm.places.place import Descriptor
 from emll_tvm.spec.headers import Struct, struct
-from emll_tvm.spec.types import Array
+from emll_tvm.spec.limits import INT4_BLOCK
+from emll_tvm.spec.types import F16, F32, U8, Array
 from emll_tvm.spec.workloads import BITS
 
 QuantizedWeightsDesc = struct("emll_quantized_weights_desc")
@@ -35,30 +36,29 @@ class MatMulNBits:
 def describe_weights(
     weight: "ArrayLike | MatMulNBits", bias: ArrayLike | None, weights: str | None
 ) -> Descriptor:
-    name = weights.lower() if isinstance(weights, str) else weights
     if isinstance(weight, MatMulNBits):
-        if name not in (None, "int4"):
+        if weights is not None and str(weights).lower() != "int4":
             raise ValueError(f"weights is {weights!r}, but those of MatMulNBits are int4")
         desc, arrays = _imported(weight)
     else:
-        if not isinstance(name, str) or name not in BITS:
-            raise ValueError(f"weights is {weights!r}; it can be {' or '.join(map(repr, BITS))}")
-        floats = as_matrix("weight", weight, (F32, F16)).astype(F32, copy=False)
-        desc = QuantizedWeightsDesc(bits=BITS[name], n=len(floats), k=floats.shape[1])
+        bits = BITS[checks.one_of("weights", weights, BITS)]
+        floats = checks.as_matrix("weight", weight, (F32, F16)).astype(F32, copy=False)
+        desc = QuantizedWeightsDesc(bits=bits, n=len(floats), k=floats.shape[1])
         arrays = {"weights": floats}
     if bias is not None:
         halves = getattr(bias, "dtype", None) == F16
-        arrays["bias"] = per_column("bias", np.asarray(bias, F32) if halves else bias, F32, desc.n)
+        bias = np.asarray(bias, F32) if halves else bias
+        arrays["bias"] = checks.vector("bias", bias, F32, desc.n)
     return Descriptor(desc, {field: dense(array) for field, array in arrays.items()})
 
 
 def _imported(given: MatMulNBits) -> tuple[Struct, dict[str, Array]]:
-    k, size = whole_number("k", given.k), whole_number("block_size", given.block_size)
-    if k < 1 or size < 1 or size % 32:
+    k, size = checks.whole_number("k", given.k), checks.whole_number("block_size", given.block_size)
+    if k < 1 or size < 1 or size % INT4_BLOCK:
         raise ValueError(
             f"k is {k} and block_size {size}; k must be at least 1, and block_size a multiple of 32"
         )
-    b, blocks = as_array("b", given.b, [U8]), -(-k // size)
+    b, blocks = checks.as_array("b", given.b, [U8]), -(-k // size)
     if b.ndim < 2 or b.shape[1:] not in ((blocks, size // 2), (blocks * size // 2,)):
         raise ValueError(
             f"b has the shape {b.shape}; with this k and block_size "
@@ -68,15 +68,13 @@ def _imported(given: MatMulNBits) -> tuple[Struct, dict[str, Array]]:
 
     def matrix(name: str, array: Array, columns: int) -> Array:
         if array.shape not in ((n, columns), (n * columns,)):
-            raise ValueError(
-                f"{name} has the shape {array.shape}; it must be ({n}, {columns}), or flat"
-            )
+            raise ValueError(f"{name} has the shape {array.shape}; it must be {n, columns} or flat")
         return array
 
-    scales = as_array("scales", given.scales, (F32, F16)).astype(F32, copy=False)
+    scales = checks.as_array("scales", given.scales, (F32, F16)).astype(F32, copy=False)
     arrays = {"values": b, "scales": matrix("scales", scales, blocks)}
     if given.zero_points is not None:
-        zero_points = as_array("zero_points", given.zero_points, [U8])
+        zero_points = checks.as_array("zero_points", given.zero_points, [U8])
         arrays["zero_points"] = matrix("zero_points", zero_points, -(-blocks // 2))
     if not n:
         return QuantizedWeightsDesc(bits=4, k=k), {}

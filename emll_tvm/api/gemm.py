@@ -3,68 +3,55 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
+from functools import cache
+from itertools import count, pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from emll_tvm.api.arrays import (
-    F16,
-    F32,
-    S8,
-    S16,
-    S32,
-    U8,
-    Clamp,
-    as_array,
-    as_dtype,
-    bounds,
-    check_out,
-    check_within,
-    is_dense,
-    matrix_layout,
-    number,
-    per_column,
-    readable,
-    whole_number,
-    whole_numbers,
-)
-from emll_tvm.api.requantize import RESULT_TYPES, Requantize
+from emll_tvm.api import checks
+from emll_tvm.api.arrays import check_out, dense, is_dense, long_axes, matrix_layout, readable
+from emll_tvm.api.requantize import Requantize, result_types
 from emll_tvm.api.session import Session
 from emll_tvm.places.place import Descriptor
-from emll_tvm.spec.headers import Struct
+from emll_tvm.spec.epilogues import ACTIVATIONS, activation_named
+from emll_tvm.spec.headers import Struct, enum
 from emll_tvm.spec.limits import MAX_EXTENT
+from emll_tvm.spec.products import PRODUCTS
 from emll_tvm.spec.structs import TYPES, WRAP_AROUND, GemmDesc
-from emll_tvm.spec.types import Array
+from emll_tvm.spec.types import F32, S32, Array, Clamp, DType
 
-WEIGHT_TYPES = (F32, F16, S8, U8)
+_UNPACKED = [product for product in PRODUCTS.values() if not product.dynamic]
+WEIGHT_TYPES = tuple(dict.fromkeys(np.dtype(product.weights) for product in _UNPACKED))
 
 
 @dataclass(frozen=True)
 class Weights:
     """What a product needs to know of b."""
 
-    dtype: np.dtype[Any]
-    sum_type: np.dtype[Any]
+    dtype: DType
+    sum_type: DType
     k: int
     n: int
-    a_types: tuple[np.dtype[Any], ...]
+    a_types: tuple[DType, ...]
     handle: int = 0  # of emll_weights, if b is packed
     dynamic: bool = False  # they are quantized, and a and c are floats that must be row-major
 
+    @staticmethod
+    def of(dtype: DType, sums: DTypeLike | None, k: int, n: int) -> "Weights":
+        a_types, choices = _partners_of(dtype)
+        sum_type = choices[0] if sums is None else checks.as_dtype("sums", sums)
+        if sum_type not in choices:
+            raise TypeError(f"sums is {sum_type}; {dtype} sums in {checks.either(choices)}")
+        return Weights(dtype, sum_type, k, n, a_types)
 
-def a_types_of(weights: np.dtype[Any]) -> tuple[np.dtype[Any], ...]:
-    return {S8: (S8, U8, S16), U8: (S8, U8)}.get(weights, (weights,))
 
-
-def sum_type_of(weights: np.dtype[Any], sums: DTypeLike | None) -> np.dtype[Any]:
-    choices = [S32] if weights.kind != "f" else [F32, F16] if weights == F16 else [F32]
-    if sums is not None and as_dtype("sums", sums) not in choices:
-        raise TypeError(
-            f"sums is {np.dtype(sums)}; {weights} sums in {' or '.join(map(str, choices))}"
-        )
-    return choices[0] if sums is None else np.dtype(sums)
+@cache
+def _partners_of(weights: DType) -> tuple[tuple[DType, ...], tuple[DType, ...]]:
+    """The types that a may have, and those that the sums may have."""
+    products = [product for product in _UNPACKED if product.weights == weights]
+    inputs = dict.fromkeys(np.dtype(name) for product in products for name in product.inputs)
+    return tuple(inputs), tuple(dict.fromkeys(np.dtype(product.sums) for product in products))
 
 
 class GemmCall:
@@ -81,6 +68,7 @@ class GemmCall:
         a_zero_point: int = 0,
         b_zero_point: ArrayLike = 0,
         requantize: Requantize | None = None,
+        activation: str | None = None,
         clamp: Clamp | None = None,
         dtype: DTypeLike | None = None,
         wrap_around: bool = False,
@@ -89,14 +77,13 @@ class GemmCall:
     ) -> None:
         self._session, self._b, self._names = session, b, names
         self._integer = b.sum_type == S32
-        self._template = gemm = GemmDesc(
-            n=b.n, k=b.k, batch=1, packed_b=b.handle, sum_type=TYPES[b.sum_type]
-        )
+        self._template = gemm = GemmDesc(n=b.n, k=b.k, batch=1, packed_b=b.handle)
+        gemm.sum_type = TYPES[b.sum_type]
         self._parameters: dict[str, Array] = {}  # by the pointers that lead to them
         self._lent: dict[str, Array] = {}  # the caller's own arrays, by the arguments' names
         gemm.flags = WRAP_AROUND if wrap_around else 0
-        gemm.alpha, gemm.beta = number("alpha", alpha), number("beta", beta)
-        gemm.clamp_min, gemm.clamp_max = bounds(clamp)
+        gemm.alpha, gemm.beta = checks.number("alpha", alpha), checks.number("beta", beta)
+        gemm.clamp_min, gemm.clamp_max = checks.bounds(clamp)
         self._a_zero_point_name = f"{names[0]}_zero_point"
         self._a_zero_point = self._zero_point(self._a_zero_point_name, a_zero_point)
         gemm.a_layout.zero_point = self._a_zero_point
@@ -106,13 +93,14 @@ class GemmCall:
         if requantize is not None:
             self._set_requantization(requantize)
         if dtype is not None:
-            if as_dtype("dtype", dtype) not in self._result_types:
+            if checks.as_dtype("dtype", dtype) not in self._result_types:
                 raise TypeError(f"dtype is {np.dtype(dtype)}; {self._can_give()}")
             self._result_types = [np.dtype(dtype)]
         if bias is not None:
             self._set_bias(bias)
         self._c_zero_point: int = gemm.c_layout.zero_point
-        self._prepared = session.prepare("emll_gemm", Descriptor(gemm, self._parameters), "a", "c")
+        if activation is not None:
+            self._set_activation(activation)
         if copied:
             self._lent.clear()
 
@@ -129,7 +117,7 @@ class GemmCall:
         dtypes = {code: dtype for dtype, code in TYPES.items()}
         # Dynamic weights leave these two unset, and act as float32.
         dtype, sum_type = (dtypes.get(code, F32) for code in (gemm.b_layout.type, gemm.sum_type))
-        a_types = (dtypes[gemm.a_layout.type],) if gemm.a_layout.type else a_types_of(dtype)
+        a_types = (dtypes[gemm.a_layout.type],) if gemm.a_layout.type else _partners_of(dtype)[0]
         dynamic = not gemm.b_layout.type
         weights = Weights(dtype, sum_type, gemm.k, gemm.n, a_types, gemm.packed_b, dynamic)
         product = cls(session, weights, names=("x", "weight"), copied=True)
@@ -139,21 +127,21 @@ class GemmCall:
         if gemm.c_layout.type:
             product._result_types = [dtypes[gemm.c_layout.type]]
         elif any(bytes(gemm.requantization)):
-            product._result_types = list(RESULT_TYPES)
+            product._result_types = result_types(None)
         return product
 
     def _zero_points(self, name: str, value: object) -> Array:
-        array = whole_numbers(name, value)
+        array = checks.whole_numbers(name, value)
         if not self._integer and array.any():
             raise ValueError(f"{name} is given, but a product of floats takes no zero points")
         return array
 
     def _zero_point(self, name: str, value: object) -> int:
-        return whole_number(name, value if self._integer else self._zero_points(name, value))
+        return checks.whole_number(name, value if self._integer else self._zero_points(name, value))
 
-    def _check_range(self, name: str, zero_points: ArrayLike, dtype: np.dtype[Any]) -> None:
+    def _check_range(self, name: str, zero_points: ArrayLike, dtype: DType) -> None:
         if self._integer and not self._template.flags & WRAP_AROUND:
-            check_within(name, zero_points, dtype)
+            checks.check_within(name, zero_points, dtype)
 
     def _set_b_zero_point(self, name: str, value: ArrayLike) -> None:
         if type(value) is int and not value:  # the default, which the template has
@@ -163,42 +151,49 @@ class GemmCall:
         if zero_points.ndim == 0:
             self._template.b_layout.zero_point = int(zero_points)
         else:
-            zero_points = per_column(name, zero_points, S32, self._b.n)
+            zero_points = checks.vector(name, zero_points, S32, self._b.n)
             if zero_points.any():  # zeros, as symmetric weights have, would cost a pass over a
                 self._parameters["b_zero_points"] = self._lent[name] = zero_points
 
     def _set_requantization(self, requantize: Requantize) -> None:
-        if not isinstance(requantize, Requantize):
-            raise TypeError("requantize must be an emll_tvm.Requantize")
+        checks.require("requantize", requantize, Requantize, "an emll_tvm.Requantize")
         if not self._integer:
-            raise TypeError(
-                f"requantize needs 8-bit operands, but {self._names[1]} is {self._b.dtype}"
-            )
-        dtype = requantize.dtype
-        self._result_types = list(RESULT_TYPES) if dtype is None else [np.dtype(dtype)]
+            raise TypeError(f"requantize needs 8-bit operands, but {self._b_is()}")
+        self._result_types = result_types(requantize.dtype)
         self._parameters |= requantize._describe(self._template, self._b.n)
+
+    def _set_activation(self, activation: str) -> None:
+        checks.require("activation", activation, str, "a string")
+        name = checks.one_of("activation", activation_named(activation) or activation, ACTIVATIONS)
+        if self._integer:
+            raise TypeError(f"activation needs a float result, but {self._b_is()}")
+        self._template.activation = enum("emll_activation")[name]
 
     def _set_bias(self, bias: ArrayLike) -> None:
         """A float bias has the result's type, so it settles a choice of two."""
         dtype = S32 if self._integer else self._result_types[0]
         if not self._integer and getattr(bias, "dtype", None) in self._result_types:
             dtype = np.asarray(bias).dtype
-        self._parameters["bias"] = self._lent["bias"] = per_column("bias", bias, dtype, self._b.n)
+        self._lent["bias"] = checks.vector("bias", bias, dtype, self._b.n)
+        self._parameters["bias"] = self._lent["bias"]
         if not self._integer:
             self._result_types = [dtype]
 
+    def _b_is(self) -> str:
+        return f"{self._names[1]} is {self._b.dtype}"
+
     def _can_give(self) -> str:
         hint = ", or pass requantize" if self._result_types == [S32] else ""
-        return f"this product gives {' or '.join(map(str, self._result_types))}{hint}"
+        return f"this product gives {checks.either(self._result_types)}{hint}"
 
-    def run(
+    def checked(
         self, a: ArrayLike, b: Array | None, out: Array | None, a_zero_point: int | None = None
-    ) -> Array:
-        """`b` is [..., k, n], or None if it is packed. `out` has the shape of numpy's a @ b.
+    ) -> tuple[Struct, Array, Array]:
+        """Gives a descriptor of the call's own, a, and the result's array.
 
-        A small layer's time is mostly spent here: see scripts/host_speed.py.
+        `b` is [..., k, n], or None if it is packed. `out` has the shape of numpy's a @ b.
         """
-        a = as_array(self._names[0], a, self._b.a_types)
+        a = checks.as_array(self._names[0], a, self._b.a_types)
         out = self._output(out, self._result_shape(a, b), a, b)
         gemm = GemmDesc.from_buffer_copy(self._template)
         zero_point = self._a_zero_point
@@ -208,15 +203,23 @@ class GemmCall:
         if zero_point:
             self._check_range(self._a_zero_point_name, zero_point, a.dtype)
         if self._c_zero_point:
-            check_within("requantize.zero_point", self._c_zero_point, out.dtype)
+            checks.check_within("requantize.zero_point", self._c_zero_point, out.dtype)
+        return gemm, a, out
 
-        rows = math.prod(a.shape[:-1])
-        if b is None and rows <= MAX_EXTENT and is_dense(a) and is_dense(out):
-            gemm.m = rows  # and the template's strides of 0 mean dense
-            gemm.a_layout.type, gemm.c_layout.type = TYPES[a.dtype], TYPES[out.dtype]
-            self._session.run(self._prepared, gemm, a, out)
-        elif self._b.dynamic and rows <= MAX_EXTENT:
-            out[...] = self.run(np.require(a, requirements=("C", "A")), None, None)
+    def describe_dense(self, gemm: Struct, a: Array, out: Array) -> Descriptor:
+        """Completes `gemm` for a dense a and out, but for their pointers."""
+        gemm.m = math.prod(a.shape[:-1])  # and the template's strides of 0 mean dense
+        gemm.a_layout.type, gemm.c_layout.type = TYPES[a.dtype], TYPES[out.dtype]
+        return Descriptor(gemm, self._parameters)
+
+    def launch(self, gemm: Struct, a: Array, b: Array | None, out: Array) -> Array:
+        """Runs what `checked` gave through emll_gemm."""
+        stacks = b is None and math.prod(a.shape[:-1]) <= MAX_EXTENT
+        if stacks and is_dense(a) and is_dense(out):
+            reads = {**self.describe_dense(gemm, a, out).reads, "a": a}
+            self._session.call("emll_gemm", Descriptor(gemm, reads, {"c": out}))
+        elif stacks and self._b.dynamic:
+            out[...] = self.launch(gemm, dense(a), None, np.empty(out.shape, out.dtype))
         else:
             self._run_strided(gemm, a, b, out)
         return out
@@ -258,9 +261,8 @@ class GemmCall:
         try:
             return (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], self._b.n)
         except ValueError:
-            raise ValueError(
-                f"the batch axes of a {a.shape} and b {b.shape} do not broadcast"
-            ) from None
+            shapes = f"a {a.shape} and b {b.shape}"
+            raise ValueError(f"the batch axes of {shapes} do not broadcast") from None
 
     def _output(
         self, out: Array | None, shape: tuple[int, ...], a: Array, b: Array | None
@@ -268,11 +270,9 @@ class GemmCall:
         if out is None:
             if self._template.beta:
                 raise ValueError("beta scales what is in out, so out must be given")
-            return np.empty(
-                shape, a.dtype if a.dtype in self._result_types else self._result_types[0]
-            )
-        if not isinstance(out, np.ndarray):
-            raise TypeError(f"out must be a numpy array, not {type(out).__name__}")
+            types = self._result_types
+            return np.empty(shape, a.dtype if a.dtype in types else types[0])
+        checks.require("out", out, np.ndarray, "a numpy array")
         if out.dtype not in self._result_types:
             raise TypeError(f"out is {out.dtype}; {self._can_give()}")
         inputs = {**self._lent, self._names[0]: a}
@@ -282,40 +282,30 @@ class GemmCall:
 
 def _batches(operands: dict[str, Array], batch: tuple[int, ...]) -> Iterator[dict[str, Array]]:
     """Views with one batch axis, as the C interface has. Axes that do not merge are looped over."""
-    if not batch or 0 in batch:
-        count = 0 if batch else 1
-        yield {
-            name: array[None] if count else np.empty((0, *array.shape[-2:]), array.dtype)
-            for name, array in operands.items()
-        }
+    if 0 in batch:
+        yield {name: np.empty((0, *x.shape[-2:]), x.dtype) for name, x in operands.items()}
+        return
+    if not batch:
+        yield {name: array[None] for name, array in operands.items()}
         return
     full = {
         name: array if name == "c" else np.broadcast_to(array, (*batch, *array.shape[-2:]))
         for name, array in operands.items()
     }
-    split = next(
-        n for n in range(len(batch) + 1) if all(_merges(full[x], n, x == "c") for x in full)
-    )
+    split = next(n for n in count() if all(_merges(full[x], n, x == "c") for x in full))
+    merged = math.prod(batch[split:])
     for index in np.ndindex(batch[:split]):
-        count = math.prod(batch[split:])
-        yield {name: array[index].reshape(count, *array.shape[-2:]) for name, array in full.items()}
+        yield {name: x[index].reshape(merged, *x.shape[-2:]) for name, x in full.items()}
 
 
 def _merges(array: Array, first: int, written: bool) -> bool:
     """Whether the batch axes from `first` on are one axis that the C interface can step along."""
-    axes = [
-        (n, stride)
-        for n, stride in zip(array.shape[first:-2], array.strides[first:-2], strict=True)
-        if n > 1
-    ]
+    axes = long_axes(array, slice(first, -2))
     if not axes or not array.size:
         return True
     evenly = all(outer == n * stride for (_, outer), (n, stride) in pairwise(axes))
-    step = axes[-1][1]
-    finest = min(
-        (s for n, s in zip(array.shape[-2:], array.strides[-2:], strict=True) if n > 1), default=0
-    )
-    return evenly and step >= (finest if written else 0)
+    finest = min((stride for _, stride in long_axes(array, slice(-2, None))), default=0)
+    return evenly and axes[-1][1] >= (finest if written else 0)
 
 
 def _batch_stride(array: Array) -> int:

@@ -1,39 +1,23 @@
 """A loaded pack, and the objects that it makes."""
 
-import operator
 import os
 import weakref
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Self, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from emll_tvm.api.arrays import (
-    F32,
-    S16,
-    S32,
-    Clamp,
-    as_array,
-    as_dtype,
-    as_matrix,
-    per_column,
-    readable,
-    whole_number,
-)
+from emll_tvm.api import checks
+from emll_tvm.api.arrays import Output, dense, readable, rows_and_columns
 from emll_tvm.api.dynamic import MatMulNBits, describe_weights
-from emll_tvm.api.gemm import (
-    WEIGHT_TYPES,
-    GemmCall,
-    Weights,
-    a_types_of,
-    sum_type_of,
-)
-from emll_tvm.api.requantize import Requantize
+from emll_tvm.api.gemm import WEIGHT_TYPES, GemmCall, Weights
+from emll_tvm.api.linear import Linear
+from emll_tvm.api.requantize import Requantize, result_types
 from emll_tvm.api.session import Session
-from emll_tvm.api.stage import run_stage
 from emll_tvm.api.views.acl import Acl
 from emll_tvm.api.views.emll import Emll
 from emll_tvm.api.views.meta import Meta
@@ -46,7 +30,7 @@ from emll_tvm.spec.headers import struct
 from emll_tvm.spec.limits import MAX_THREADS
 from emll_tvm.spec.manifest import read_manifest
 from emll_tvm.spec.structs import CORES, GPUS, PACK_BIAS, TYPES, GemmDesc
-from emll_tvm.spec.types import Array
+from emll_tvm.spec.types import F32, S16, S32, Array, Clamp
 
 
 def load(
@@ -68,23 +52,16 @@ def load(
     recipe:  use this recipe of the pack on every core, instead of identifying the cores.
     disable: CPU features to leave unused, such as "dotprod".
     """
-    if threads is not None and not hasattr(threads, "__index__"):
-        raise TypeError(f"threads must be an integer, not {type(threads).__name__}")
+    checks.require("threads", threads, SupportsIndex | None, "an integer")
     if threads is not None and not 1 <= threads <= MAX_THREADS:
-        raise ValueError(
-            f"threads is {threads}; it can be 1 to {MAX_THREADS}, or None for every CPU"
-        )
-    for name, text in (("on", on), ("recipe", recipe)):
-        if not isinstance(text, str | None):
-            raise TypeError(f"{name} must be a string, not {type(text).__name__}")
-    if not isinstance(cores, str) or cores.lower() not in CORES:
-        raise ValueError(f"cores is {cores!r}; it can be {' or '.join(CORES)}")
-    if gpu is not None and (not isinstance(gpu, str) or gpu.lower() not in GPUS):
-        raise ValueError(f"gpu is {gpu!r}; it can be {' or '.join(map(repr, GPUS))}, or None")
+        raise ValueError(f"threads is {threads}; it can be 1 to {MAX_THREADS}, or None for all")
+    checks.require("on", on, str | None, "a string")
+    checks.require("recipe", recipe, str | None, "a string")
+    kind = CORES[checks.one_of("cores", cores, CORES)]
+    api = 0 if gpu is None else GPUS[checks.one_of("gpu", gpu, GPUS)]
     features = [disable] if isinstance(disable, str) else list(disable or ())
     place = open_place(read_manifest(Path(path)), "local" if on is None else on, bool(gpu))
-    options = operator.index(threads or 0), CORES[cores.lower()], recipe, features
-    return Pack(Session(place, *options, GPUS[gpu.lower()] if gpu else 0))
+    return Pack(Session(place, recipe, features, threads=int(threads or 0), cores=kind, gpu=api))
 
 
 class Pack:
@@ -112,6 +89,7 @@ class Pack:
         a_zero_point: int = 0,
         b_zero_point: ArrayLike = 0,
         requantize: Requantize | None = None,
+        activation: str | None = None,
         clamp: Clamp | None = None,
         dtype: DTypeLike | None = None,
         sums: DTypeLike | None = None,
@@ -122,19 +100,18 @@ class Pack:
         Shapes and batches follow numpy's matmul. float32 and float16 give their own type, and
         8-bit integers give int32, or what `requantize` makes of that. float16 sums in float32
         unless `sums` is float16, and can keep those sums with `dtype=float32`.
+        `activation` is "gelu", "silu", "sigmoid" or "hard_swish", and comes before the clamp.
         `wrap_around` lets int32 sums overflow, where a K that long would be refused.
         """
         array = None
         if isinstance(b, PackedWeights):
             weights = b._weights_for(self, sums)
         else:
-            array = as_array("b", b, WEIGHT_TYPES)
+            array = checks.as_array("b", b, WEIGHT_TYPES)
             if array.ndim == 0:
                 raise ValueError("b is a single number; it must have at least one axis")
             k, n = array.shape[-2:] if array.ndim > 1 else (len(array), 1)
-            weights = Weights(
-                array.dtype, sum_type_of(array.dtype, sums), k, n, a_types_of(array.dtype)
-            )
+            weights = Weights.of(array.dtype, sums, k, n)
         product = GemmCall(
             self._session,
             weights,
@@ -144,11 +121,13 @@ class Pack:
             a_zero_point=a_zero_point,
             b_zero_point=b_zero_point,
             requantize=requantize,
+            activation=activation,
             clamp=clamp,
             dtype=dtype,
             wrap_around=wrap_around,
         )
-        return product.run(a, array, out)
+        descriptor, a, out = product.checked(a, array, out)
+        return product.launch(descriptor, a, array, out)
 
     def pack_weights(
         self, b: ArrayLike, *, sums: DTypeLike | None = None, a_dtype: DTypeLike | None = None
@@ -157,7 +136,8 @@ class Pack:
 
         int8 weights have another layout for int16 inputs, which `a_dtype` asks for.
         """
-        return PackedWeights(self, as_matrix("b", b, WEIGHT_TYPES), sums, ("a_dtype", a_dtype))
+        b = checks.as_matrix("b", b, WEIGHT_TYPES)
+        return PackedWeights(self, b, sums, ("a_dtype", a_dtype))
 
     def linear(
         self,
@@ -169,6 +149,7 @@ class Pack:
         x_zero_point: int = 0,
         weight_zero_point: ArrayLike = 0,
         requantize: Requantize | None = None,
+        activation: str | None = None,
         clamp: Clamp | None = None,
         dtype: DTypeLike | None = None,
         sums: DTypeLike | None = None,
@@ -181,15 +162,15 @@ class Pack:
         """
         if weights is not None or isinstance(weight, MatMulNBits):
             for name, given in (("x_dtype", x_dtype), ("sums", sums)):
-                if given is not None and as_dtype(name, given) != F32:
+                if given is not None and checks.as_dtype(name, given) != F32:
                     raise TypeError(f"{name} is {np.dtype(given)}; quantized weights need float32")
             packed: PackedWeights = QuantizedWeights(self, describe_weights(weight, bias, weights))
             bias = None
         else:
-            b, start = as_matrix("weight", weight, WEIGHT_TYPES).T, None
+            b, start = checks.as_matrix("weight", weight, WEIGHT_TYPES).T, None
             if bias is not None and b.dtype.kind != "f":
-                zero_point = whole_number("x_zero_point", x_zero_point)
-                bias, start = None, (per_column("bias", bias, S32, b.shape[1]), zero_point)
+                zero_point = checks.whole_number("x_zero_point", x_zero_point)
+                bias, start = None, (checks.vector("bias", bias, S32, b.shape[1]), zero_point)
             packed = PackedWeights(self, b, sums, ("x_dtype", x_dtype), start)
         product = GemmCall(
             self._session,
@@ -198,6 +179,7 @@ class Pack:
             a_zero_point=x_zero_point,
             b_zero_point=np.array(weight_zero_point),
             requantize=requantize,
+            activation=activation,
             clamp=clamp,
             dtype=dtype,
             names=("x", "weight"),
@@ -231,7 +213,18 @@ class Pack:
         out: Array | None = None,
     ) -> Array:
         """What `gemm` does to its int32 sums, on its own. Columns are the last axis."""
-        return run_stage(self._session, sums, how, bias, clamp, out)
+        checks.require("how", how, Requantize, "an emll_tvm.Requantize")
+        sums = checks.as_array("sums", sums, [S32])
+        rows, columns = rows_and_columns(sums)
+        stage = struct("emll_requantize_desc")(rows=rows, columns=columns)
+        stage.sums_layout.type = TYPES[S32]
+        stage.clamp_min, stage.clamp_max = checks.bounds(clamp)
+        factors, inputs = how._describe(stage, columns), {"sums": dense(sums)}
+        if bias is not None:
+            inputs["bias"] = checks.vector("bias", bias, S32, columns)
+        c = Output("out", out, sums.shape, result_types(how.dtype), inputs)
+        stage.c_layout.type = TYPES[c.dense.dtype]
+        return self._session.call_into("emll_requantize", stage, {**inputs, **factors}, c=c)
 
     @cached_property
     def emll(self) -> Emll:
@@ -281,31 +274,29 @@ class PackedWeights:
         start: tuple[Array, int] | None = None,
     ) -> None:
         """`start` is an int32 bias to pack too, with the zero point that most calls will have."""
-        (k, n), sum_type = b.shape, sum_type_of(b.dtype, sums)
-        a_types = a_types_of(b.dtype)
-        a_type = b.dtype if inputs[1] is None else as_dtype(inputs[0], inputs[1])
+        weights = Weights.of(b.dtype, sums, *b.shape)
+        (k, n), a_types = b.shape, weights.a_types
+        a_type = b.dtype if inputs[1] is None else checks.as_dtype(inputs[0], inputs[1])
         if a_type not in a_types:
             raise TypeError(f"{inputs[0]} is {a_type}, which {b.dtype} weights cannot multiply")
         a_types = tuple(other for other in a_types if (other == S16) == (a_type == S16))
         b, layout = readable(b)
-        gemm = GemmDesc(n=n, k=k, b_layout=layout, sum_type=TYPES[sum_type])
+        gemm = GemmDesc(n=n, k=k, b_layout=layout, sum_type=TYPES[weights.sum_type])
         gemm.a_layout.type = TYPES[a_type]
         reads = {"b": b}
         if start and n:
             gemm.flags, gemm.a_layout.zero_point = PACK_BIAS, start[1]
             reads["bias"] = start[0]
         handle = pack._session.create("emll_pack_weights", Descriptor(gemm, reads), self)
-        self._pack, self._weights = pack, Weights(b.dtype, sum_type, k, n, a_types, handle)
+        self._pack, self._weights = pack, replace(weights, a_types=a_types, handle=handle)
         self.shape: tuple[int, int] = (k, n)
         self.dtype = b.dtype
 
     def _weights_for(self, pack: Pack, sums: DTypeLike | None) -> Weights:
         if pack is not self._pack:
             raise ValueError("b was packed by another pack")
-        if sums is not None and as_dtype("sums", sums) != self._weights.sum_type:
-            raise TypeError(
-                f"sums is {np.dtype(sums)}, but b was packed for {self._weights.sum_type}"
-            )
+        if sums is not None and checks.as_dtype("sums", sums) != (packed := self._weights.sum_type):
+            raise TypeError(f"sums is {np.dtype(sums)}, but b was packed for {packed}")
         return self._weights
 
     def __reduce__(self) -> str:
@@ -320,18 +311,3 @@ class QuantizedWeights(PackedWeights):
         handle = pack._session.create("emll_pack_quantized_weights", descriptor, self)
         self._pack, self.shape, self.dtype = pack, (desc.k, desc.n), F32
         self._weights = Weights(F32, F32, desc.k, desc.n, (F32,), handle, dynamic=True)
-
-
-class Linear:
-    """Made by `Pack.linear` and `Pack.load_layers`."""
-
-    def __init__(self, weights: object, product: GemmCall, repacked: bool = False) -> None:
-        self.shape: tuple[int, int] = (product._b.n, product._b.k)
-        self.repacked = repacked
-        self._weights, self._product = weights, product  # the weights keep their handle alive
-
-    def __call__(
-        self, x: ArrayLike, *, out: Array | None = None, x_zero_point: int | None = None
-    ) -> Array:
-        """[..., K] to [..., N]. `x_zero_point` replaces the layer's for this call."""
-        return self._product.run(x, None, out, x_zero_point)

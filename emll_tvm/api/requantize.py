@@ -5,12 +5,12 @@ from dataclasses import KW_ONLY, dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from emll_tvm.api.arrays import as_dtype, per_column, real_numbers, whole_number, whole_numbers
+from emll_tvm.api import checks
 from emll_tvm.spec.headers import Struct
 from emll_tvm.spec.structs import ROUNDINGS
-from emll_tvm.spec.types import Array
+from emll_tvm.spec.types import S8, S16, U8, Array, DType
 
-RESULT_TYPES = (np.dtype("int8"), np.dtype("uint8"), np.dtype("int16"))
+RESULT_TYPES = (S8, U8, S16)
 LOWEST_SHIFT, HIGHEST_SHIFT = -31, 30
 
 
@@ -37,17 +37,15 @@ class Requantize:
     _factors: dict[str, Array] = field(init=False, repr=False)  # by their names in emll.h
 
     def __post_init__(self) -> None:
-        if self.rounding not in ROUNDINGS:
-            raise ValueError(f"rounding is {self.rounding!r}; it can be {', '.join(ROUNDINGS)}")
-        if self.dtype is not None and as_dtype("dtype", self.dtype) not in RESULT_TYPES:
-            raise TypeError(f"dtype is {np.dtype(self.dtype)}; it must be int8, uint8 or int16")
+        object.__setattr__(self, "rounding", checks.one_of("rounding", self.rounding, ROUNDINGS))
+        result_types(self.dtype)
         factors = {name: np.array(value) for name, value in self._read_factors().items()}
         object.__setattr__(self, "_factors", factors)
 
     def _describe(self, desc: Struct, columns: int) -> dict[str, Array]:
         """Fills in a descriptor's numbers, and returns the arrays for its pointers."""
-        desc.c_layout.zero_point = whole_number("zero_point", self.zero_point)
-        desc.requantization.offset = whole_number("offset", self.offset)
+        desc.c_layout.zero_point = checks.whole_number("zero_point", self.zero_point)
+        desc.requantization.offset = checks.whole_number("offset", self.offset)
         desc.requantization.rounding = ROUNDINGS[self.rounding]
         arrays = {}
         for name, values in self._factors.items():
@@ -55,21 +53,20 @@ class Requantize:
                 setattr(desc.requantization, name, values.item())
                 continue
             label = "requantize.scale" if self.scale is not None else f"requantize.{name}"
-            arrays[f"requantization.{name}s"] = per_column(label, values, values.dtype, columns)
+            arrays[f"requantization.{name}s"] = checks.vector(label, values, values.dtype, columns)
         return arrays
 
     def _read_factors(self) -> dict[str, Array]:
         given = (self.scale is not None, self.multiplier is not None, self.shift is not None)
         if given == (False, True, True) and "float" not in self.rounding:
-            multiplier = whole_numbers("multiplier", self.multiplier)
-            shift = whole_numbers("shift", self.shift)
+            multiplier = checks.whole_numbers("multiplier", self.multiplier)
+            shift = checks.whole_numbers("shift", self.shift)
             if multiplier.ndim and shift.ndim and multiplier.shape != shift.shape:
-                raise ValueError(
-                    f"multiplier has the shape {multiplier.shape}, but shift {shift.shape}"
-                )
+                shapes = f"{multiplier.shape}, but shift {shift.shape}"
+                raise ValueError(f"multiplier has the shape {shapes}")
             multiplier, shift = np.broadcast_arrays(multiplier, shift)
         elif given == (True, False, False) and self.rounding != "floor":
-            scale = real_numbers("scale", self.scale, np.float64)
+            scale = checks.real_numbers("scale", self.scale, np.float64)
             if not np.all((scale >= 0) & (scale <= 2.0**HIGHEST_SHIFT)):
                 raise ValueError("scale must be from 0 to 2**30")
             if "float" in self.rounding:
@@ -86,6 +83,12 @@ class Requantize:
             raise ValueError(f"shift must be from {LOWEST_SHIFT} to {highest}")
         # C would refuse a multiplier of 0 with a shift of 0, as a descriptor that nobody filled in.
         return {"multiplier": multiplier, "shift": np.where(multiplier == 0, np.int32(-1), shift)}
+
+
+def result_types(dtype: DTypeLike | None, *preferred: DType) -> list[DType]:
+    """Those that `out` may have. A new result gets the first."""
+    choices = list(dict.fromkeys([*preferred, *RESULT_TYPES]))
+    return choices if dtype is None else [checks.as_dtype("dtype", dtype, choices)]
 
 
 def quantize_multiplier(scale: Array) -> tuple[Array, Array]:

@@ -6,30 +6,22 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from ctypes import c_void_p
 
-from emll_tvm.api.arrays import c_string
+from emll_tvm.api.arrays import Output, c_string
 from emll_tvm.errors import PlaceError
 from emll_tvm.places.local import Local
-from emll_tvm.places.place import Argument, Descriptor, Place, Prepared
-from emll_tvm.spec.headers import struct
+from emll_tvm.places.place import Argument, Descriptor, Place, Reads, Runner
+from emll_tvm.spec.headers import Struct, struct
+from emll_tvm.spec.types import Array
 
 
 class Session:
     def __init__(
-        self,
-        place: Place,
-        threads: int,
-        cores: int,
-        recipe: str | None,
-        disable: Iterable[str],
-        gpu: int = 0,
+        self, place: Place, recipe: str | None = None, disable: Iterable[str] = (), **numbers: int
     ) -> None:
-        texts = {
-            "kernels": place.kernels,
-            "recipe": recipe and recipe.encode(),
-            "disable": ",".join(disable).encode(),
-        }
-        strings = {name: c_string(text) for name, text in texts.items() if text}
-        options, context = struct("emll_options")(threads=threads, cores=cores, gpu=gpu), c_void_p()
+        """The arguments are the fields of emll_options."""
+        texts = {"recipe": (recipe or "").encode(), "disable": ",".join(disable).encode()}
+        strings = {k: c_string(v) for k, v in (texts | {"kernels": place.kernels}).items() if v}
+        options, context = struct("emll_options")(**numbers), c_void_p()
         try:
             place.call("emll_create", Descriptor(options, strings), context)
         except BaseException:
@@ -47,13 +39,27 @@ class Session:
         """Passes the context first."""
         self.run(self._place.call, function, self._context, *arguments)
 
+    def call_into(
+        self, function: str, desc: Struct, reads: Reads, *further: Argument, **outputs: Output
+    ) -> Array:
+        """Calls function(context, &desc, *further), and returns the array of the first output.
+
+        `reads` and `outputs` are named after the pointers of `desc`. A failure changes no output.
+        """
+        writes = {name: output.dense for name, output in outputs.items()}
+        self.call(function, Descriptor(desc, reads, writes), *further)
+        for output in outputs.values():
+            if output.dense is not output.array:
+                output.array[...] = output.dense
+        return next(iter(outputs.values())).array
+
     def call_plain(self, function: str, *arguments: Argument) -> None:
         """For a function that takes no context."""
         self.run(self._place.call, function, *arguments)
 
-    def prepare(self, function: str, descriptor: Descriptor, source: str, target: str) -> Prepared:
-        """See `Place.prepare`. Call the result through `run`."""
-        return self._place.prepare(function, self._context, descriptor, source, target)
+    def runner(self, prepared: int) -> Runner:
+        """Call the result through `run`."""
+        return self._place.runner(prepared)
 
     def run(self, call: Callable[..., None], *arguments: object) -> None:
         """`close` waits for no call, but frees nothing under one.
@@ -77,10 +83,13 @@ class Session:
         The C function `free` ends the handle when `owner` is collected or the session is closed.
         """
         written = c_void_p()
-        self.call(function, descriptor, written)
-        handle = written.value or 0
-        self._handles[handle] = free
-        weakref.finalize(owner, self.free, handle)
+
+        def call_and_note() -> None:  # as one call, so that `close` cannot come between the two
+            self._place.call(function, self._context, descriptor, written)
+            self._handles[written.value or 0] = free
+
+        self.run(call_and_note)
+        weakref.finalize(owner, self.free, handle := written.value or 0)
         return handle
 
     def free(self, handle: int) -> None:

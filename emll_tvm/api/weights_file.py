@@ -6,11 +6,12 @@ import stat
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from struct import calcsize, pack
+from struct import calcsize, pack, unpack_from
 from typing import BinaryIO
 
 import numpy as np
 
+from emll_tvm.api import checks
 from emll_tvm.api.arrays import c_string
 from emll_tvm.api.gemm import GemmCall
 from emll_tvm.api.session import Session
@@ -21,7 +22,7 @@ from emll_tvm.spec.structs import GemmDesc
 from emll_tvm.spec.types import Array
 
 MAX_LAYERS, NAME_BYTES = constant("EMLL_MAX_LAYERS"), constant("EMLL_NAME_BYTES")
-_HEADER = "<12sIQ40x"  # the magic and the version; the number of layers; the file's bytes
+_HEADER = "<8sIIQ40x"  # the magic, the version, the number of layers, and the file's bytes
 _HEADER_BYTES = calcsize(_HEADER)
 
 
@@ -32,12 +33,15 @@ def save(session: Session, path: Path, products: Mapping[str, GemmCall]) -> None
     names = [_encoded(name) for name in products]
     with _replacing(path) as file:
         file.seek(_HEADER_BYTES)
+        version = 0  # the highest that any layer needs
         for name, product in zip(names, products.values(), strict=True):
             single = _file_of(session, name, product)
+            magic, needed, *_ = unpack_from(_HEADER, single.data)
+            version = max(version, needed)
             file.write(single[_HEADER_BYTES:].data)
         size = file.tell()
         file.seek(0)
-        file.write(pack(_HEADER, single[:_HEADER_BYTES].tobytes(), len(names), size))
+        file.write(pack(_HEADER, magic, version, len(names), size))
 
 
 class WeightsFile:
@@ -54,12 +58,10 @@ class WeightsFile:
             desc.flags, desc.size = constant("EMLL_COPY_MEMORY"), data.size
             source = Descriptor(desc, {"memory": data})
         try:
-            handle = session.create(
-                "emll_open_weights_file", source, self, "emll_close_weights_file"
-            )
+            file = session.create("emll_open_weights_file", source, self, "emll_close_weights_file")
         except (ValueError, UnsupportedError) as error:
             raise type(error)(f"{path}: {error}") from None
-        self._session, self._handle, self._owner = session, handle, owner
+        self._session, self._handle, self._owner = session, file, owner
 
     def layers(self) -> Iterator[tuple[str, GemmCall, bool]]:
         """Each with its name, and whether it was repacked."""
@@ -75,9 +77,8 @@ class WeightsFile:
         return info
 
 
-def _encoded(name: object) -> bytes:
-    if not isinstance(name, str):
-        raise TypeError(f"a layer's name must be a string, not {type(name).__name__}")
+def _encoded(name: str) -> bytes:
+    checks.require("a layer's name", name, str, "a string")
     encoded = name.encode(errors="surrogateescape")
     if not 0 < len(encoded) < NAME_BYTES or 0 in encoded:
         raise ValueError(f"the name {name!r} must have 1 to {NAME_BYTES - 1} bytes, and no NUL")

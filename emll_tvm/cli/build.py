@@ -1,5 +1,6 @@
 import signal
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -8,6 +9,7 @@ from emll_tvm.cli.workloads import ModelOptions, model_options
 from emll_tvm.compiler.build import build_pack
 from emll_tvm.compiler.operators import OPERATORS
 from emll_tvm.compiler.targets import SYSTEMS
+from emll_tvm.spec.epilogues import ACTIVATIONS
 from emll_tvm.spec.logs import choices_in, why_unused
 from emll_tvm.spec.manifest import read_manifest
 from emll_tvm.spec.records import GPU_RECIPE
@@ -36,6 +38,12 @@ from emll_tvm.spec.records import GPU_RECIPE
     "--workloads",
     help="A CSV file of layers, or a model. Hold only what their types need, and any --ops.",
 )
+@click.option(
+    "--fuse",
+    default="",
+    metavar="LIST",
+    help=f"Compile these activations into the GEMM kernels, of: {', '.join(ACTIVATIONS)}.",
+)
 @gpu_option("Add kernels for 8-bit products on the GPU.")
 @click.option("--cc", metavar="COMPILER", help="A C compiler for the device, in place of zig.")
 @file_option(
@@ -46,15 +54,7 @@ from emll_tvm.spec.records import GPU_RECIPE
 )
 @model_options
 def build(
-    device: str,
-    out: str,
-    os: str | None,
-    ops: str | None,
-    workloads: Path | None,
-    gpu: str | None,
-    cc: str | None,
-    logs: tuple[Path, ...],
-    reader: ModelOptions,
+    out: str, workloads: Path | None, logs: tuple[Path, ...], reader: ModelOptions, **options: Any
 ) -> None:
     """Compile a kernel pack."""
     _stop_as_for_ctrl_c(signal.SIGTERM)
@@ -67,7 +67,8 @@ def build(
         def report(activity: str, done: int, total: int) -> None:
             bar.update(task, description=activity, completed=done, total=total)
 
-        manifest = read_manifest(build_pack(device, out, ops, cc, report, os, logged, types, gpu))
+        pack = build_pack(out=out, progress=report, tuned=logged, types=types, **options)
+    manifest = read_manifest(pack)
     tuned = [*manifest.plans, *manifest.gpu_plans]
     plans = f", {len(manifest.gpu_kernels)} for OpenCL" if manifest.gpu_kernels else ""
     plans += f", {len(tuned)} tuned plans" if tuned else ""

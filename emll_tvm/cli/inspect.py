@@ -1,6 +1,7 @@
 import difflib
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import click
 
@@ -17,7 +18,7 @@ from emll_tvm.tools.layers import plan_for
 
 @click.command()
 @pack_argument
-@click.option("--kernels", "list_kernels", is_flag=True, help="List the name of every kernel.")
+@click.option("--kernels", "listing", is_flag=True, help="List the name of every kernel.")
 @click.option("--shape", metavar="MxNxK", help="Show the plan for a layer of this shape.")
 @click.option(
     "--type",
@@ -34,25 +35,22 @@ from emll_tvm.tools.layers import plan_for
 @click.option("--asm", metavar="KERNEL", help="Show a kernel's assembly, or its OpenCL C.")
 def inspect(
     manifest: Manifest,
-    list_kernels: bool,
+    listing: bool,
     shape: str | None,
-    type_name: str,
-    threads: int,
-    gpu: str | None,
-    place: str | None,
     tir: str | None,
     asm: str | None,
+    **layer: Any,
 ) -> None:
     """Show a pack's contents, the plan for a shape, or a kernel's code."""
-    if list_kernels:
+    if listing:
         click.echo("\n".join([*manifest.kernels, *manifest.gpu_kernels]))
     if shape is not None:
-        _show_plan(manifest, type_name, shape, threads, gpu, place or default_place(manifest))
+        _show_plan(manifest, shape, **layer)
     if tir is not None:
         click.echo(_code(manifest, tir, assembly=False))
     if asm is not None:
         click.echo(_code(manifest, asm, assembly=True))
-    if not list_kernels and shape is tir is asm is None:
+    if not listing and shape is tir is asm is None:
         _show_contents(manifest)
 
 
@@ -69,12 +67,11 @@ def _show_contents(manifest: Manifest) -> None:
         needs=", ".join(manifest.features) or "no CPU feature",
         built_by=f"emll-tvm {manifest.built_by}",
         operators=", ".join(manifest.operators),
+        **({"fused": ", ".join(manifest.fused)} if manifest.fused else {}),
         kernels=len(manifest.kernels),
-        libraries=", ".join(
-            f"{file.name} {file.stat().st_size / 1000:.0f} KB" for file in libraries
-        ),
+        libraries=", ".join(f"{lib.name} {lib.stat().st_size / 1000:.0f} KB" for lib in libraries),
     )
-    table = [("recipe", "path", "tile", "tuning", "needs")] + [
+    table = [("recipe", "path", "tile", "settings", "needs")] + [
         (v.recipe, v.path, f"{v.rows}x{v.columns}", v.settings, ", ".join(v.features))
         for v in manifest.variants
     ]
@@ -87,7 +84,7 @@ def _show_contents(manifest: Manifest) -> None:
             for record, origin in choices
             if record.plan
         ]
-        _show_table([("tuned layer", "tuning", "gain", "origin"), *rows])
+        _show_table([("tuned layer", "settings", "gain", "origin"), *rows])
 
 
 def _show_table(table: Sequence[Sequence[str]]) -> None:
@@ -98,14 +95,13 @@ def _show_table(table: Sequence[Sequence[str]]) -> None:
 
 
 def _choices(manifest: Manifest) -> list[Choice]:
-    return [
-        Choice(from_json(plan), plan["origin"]) for plan in (*manifest.plans, *manifest.gpu_plans)
-    ]
+    return [Choice(from_json(p), p["origin"]) for p in (*manifest.plans, *manifest.gpu_plans)]
 
 
 def _show_plan(
-    manifest: Manifest, type_name: str, shape: str, threads: int, gpu: str | None, place: str
+    manifest: Manifest, shape: str, type_name: str, threads: int, gpu: str | None, place: str | None
 ) -> None:
+    place = place or default_place(manifest)
     extents = re.fullmatch(r"\s*(\d+)\s*[x,]\s*(\d+)\s*[x,]\s*(\d+)\s*", shape, re.IGNORECASE)
     if not extents:
         raise click.BadParameter(f"{shape!r} is not MxNxK, as in 23x1536x320", param_hint="--shape")
@@ -134,13 +130,11 @@ def _code(manifest: Manifest, name: str, *, assembly: bool) -> str:
         hint = f"; the nearest is {nearest[0]}" if nearest else ""
         raise PackError(f"the pack has no kernel {name!r}{hint}. --kernels lists them")
     if manifest.built_by != __version__:
-        raise PackError(
-            f"emll-tvm {manifest.built_by} built this pack: use it to see a kernel's code"
-        )
+        raise PackError(f"emll-tvm {manifest.built_by} built this pack: use it to see the code")
     from emll_tvm.compiler.lowering import define, machine_code
 
     recipes = [parse_recipe(*recipe) for recipe in manifest.recipes.items()]
-    kernel = Catalogue(recipes, choices=_choices(manifest)).kernels[name]
+    kernel = Catalogue(recipes, choices=_choices(manifest), fused=manifest.fused).kernels[name]
     function = define(kernel, manifest.architecture)
     if assembly:
         return str(machine_code(function, kernel, manifest.os).inspect_source("asm"))

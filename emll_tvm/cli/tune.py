@@ -1,5 +1,6 @@
 import statistics
 from pathlib import Path
+from typing import Any
 
 import click
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
@@ -55,37 +56,30 @@ class _ConsoleWatcher:
     "The kinds of core to tune, each on its own.",
     default="all",
 )
-@click.option("--device", metavar="CORE", help="The core behind an RPC server, which cannot say.")
+@click.option("--device", "core", metavar="CORE", help="The core behind an RPC server.")
 @gpu_option("Tune the 8-bit layers on the GPU, in place of the cores.")
 @model_options
 def tune(
-    place: str,
-    workloads: Path,
-    log: Path,
-    trials: int,
-    cluster: str,
-    device: str | None,
-    gpu: str | None,
-    reader: ModelOptions,
+    workloads: Path, cluster: str, gpu: str | None, reader: ModelOptions, **options: Any
 ) -> None:
     """Search for the fastest plan for each layer, for `build --log`."""
-    from emll_tvm.tools.tune import tuner  # xgboost takes a second to import
+    from emll_tvm.tools.tune.tuner import Tuner  # xgboost takes a second to import
 
     if gpu and cluster != "all":
         raise ValueError("--gpu tunes no core: leave --cluster out")
     layers, choices = reader.of_file(workloads), []
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
     with progress_bar(*columns) as bar:
-        run = place, layers, log, trials, _ConsoleWatcher(bar, trials)
-        for choice in tuner.tune_gpu(*run, device) if gpu else tuner.tune(*run, cluster, device):
+        tuner = Tuner(**options, watcher=_ConsoleWatcher(bar, options["trials"]))
+        for choice in tuner.on_gpu(layers) if gpu else tuner.on_cores(layers, cluster):
             choices.append(choice)
             print(f"{choice.workload}, {choice.core.source}: {_verdict(choice)}", flush=True)
     if not choices:
-        raise click.ClickException(f"{place} can run none of the layers in {workloads}")
+        raise click.ClickException(f"{tuner.place} can run none of the layers in {workloads}")
     mean = statistics.geometric_mean(choice.speedup or 1 for choice in choices)
     label = "modelled" if choices[0].core.modelled else "measured"
     build = f"build --gpu {gpu}" if gpu else "build"
-    click.echo(f"Mean gain, {label}: {mean:.2f}x. Pass {log} to {build} --log.")
+    click.echo(f"Mean gain, {label}: {mean:.2f}x. Pass {tuner.log} to {build} --log.")
 
 
 def _verdict(choice: Record) -> str:

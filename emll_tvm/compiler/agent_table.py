@@ -21,6 +21,5 @@ def dispatch_source(headers: Iterable[Path]) -> str:
                 includes.append(f'#include "{folder}{header.name}"')
                 calls.append(f'  if (!strcmp(name, "{name}")) return {result};')
     signature = "emll_status emll_dispatch(const char *name, void **a) {"
-    return "\n".join(
-        [*dict.fromkeys(includes), signature, *calls, "  return emll_not_offered(name);", "}", ""]
-    )
+    calls += ["  return emll_not_offered(name);", "}", ""]
+    return "\n".join([*dict.fromkeys(includes), signature, *calls])

@@ -12,7 +12,7 @@ to link. Each is in bionic at API_LEVEL, takes no float, and agrees with musl's 
 
 Add nothing that involves time_t, off_t, struct stat, struct sigaction, pthread_attr_t, errno or
 sysconf's names, since those differ. loader_shared.c allows for RTLD_NOW and dlsym, and
-gemm/weights_open.c for mmap's offset.
+front/weights_open.c for mmap's offset.
 """
 
 API_LEVEL = 23

@@ -12,7 +12,7 @@ from emll_tvm.compiler.build_files import write_build_files
 from emll_tvm.compiler.catalogue import Catalogue, GpuKernels
 from emll_tvm.compiler.devices import recipes_for, resolve_phones
 from emll_tvm.compiler.linking import Linker
-from emll_tvm.compiler.objects import compile_kernels
+from emll_tvm.compiler.objects import KERNELS_PER_WORKER, KernelCompiler
 from emll_tvm.compiler.operators import chosen_operators
 from emll_tvm.compiler.replacing import files_in, replace, require_replaceable
 from emll_tvm.compiler.table import table_source
@@ -20,9 +20,10 @@ from emll_tvm.compiler.targets import Target, target_for
 from emll_tvm.compiler.trimming import trimmed_catalogue
 from emll_tvm.compiler.tuned_plans import gpu_winners, winners
 from emll_tvm.errors import BuildError
+from emll_tvm.spec.epilogues import ACTIVATIONS, activation_named
 from emll_tvm.spec.headers import HEADERS, RUNTIME
 from emll_tvm.spec.logs import choices_in, ranked, shipped_logs
-from emll_tvm.spec.manifest import FORMAT, FORMAT_VERSION, GPU_TABLE, opencl_file
+from emll_tvm.spec.manifest import FORMAT, FORMAT_VERSION, GPU_TABLE, ListedVariant, opencl_file
 from emll_tvm.spec.records import Choice, to_json
 from emll_tvm.spec.release import VERSION
 from emll_tvm.spec.structs import GPUS
@@ -45,6 +46,7 @@ def build_pack(
     tuned: Sequence[Choice] = (),
     types: Collection[str] = (),
     gpu: str | None = None,
+    fuse: str | Sequence[str] = (),
 ) -> Path:
     """With the `types` of some workloads, the pack is trimmed to them and to `ops`."""
     devices, phone_os = resolve_phones(_names(device) or [""])
@@ -52,10 +54,14 @@ def build_pack(
     operators = chosen_operators(None if ops is None else _names(ops))
     logged = ranked([*choices_in(shipped_logs()), *tuned])
     choices = winners(logged, recipes)
+    fused = _activations(fuse)
     if types:
-        catalogue = trimmed_catalogue(recipes, types, [] if ops is None else operators, choices)
+        named = [] if ops is None else operators
+        catalogue = trimmed_catalogue(recipes, types, named, choices, fused)
     else:
-        catalogue = Catalogue(recipes, operators, choices)
+        catalogue = Catalogue(recipes, operators, choices, fused=fused)
+    if fused and not any("float" in path.product.result for path in catalogue.paths):
+        raise BuildError("--fuse needs a product with float results, and this pack would hold none")
     if gpu is not None:
         catalogue.gpu = _gpu_kernels(gpu, catalogue, logged, types if ops is None else ())
     target = target_for(catalogue.architecture, os or phone_os or "linux")
@@ -67,8 +73,8 @@ def build_pack(
         with tempfile.TemporaryDirectory(prefix=f".{pack.name}.", dir=pack.parent) as folder:
             staged = Path(folder, "pack")
             trimmed_to = catalogue.operators if types else ()
-            linker = Linker(target, cc or None, staged.parent, trimmed_to, gpu=gpu is not None)
-            _assemble(catalogue, ",".join(devices), target, linker, staged, progress)
+            linker = Linker(target, cc or None, staged.parent, gpu is not None, trimmed_to)
+            _assemble(catalogue, ",".join(devices), linker, staged, progress)
             replace(pack, staged)
     except OSError as error:
         raise BuildError(f"cannot write the pack {pack}: {error.strerror}") from error
@@ -89,6 +95,13 @@ def _gpu_kernels(
     return gpu_kernels(gpu_winners(logged, types))
 
 
+def _activations(given: str | Sequence[str]) -> list[str]:
+    names = {activation_named(name) or name for name in _names(given or ())}
+    if unknown := sorted(names - ACTIVATIONS.keys()):
+        raise BuildError(f"unknown activation {unknown[0]!r}; there are {', '.join(ACTIVATIONS)}")
+    return [name for name in ACTIVATIONS if name in names]
+
+
 def _names(given: str | Sequence[str]) -> list[str]:
     text = given if isinstance(given, str) else ",".join(given)
     words = (word.partition(":") for word in text.replace(",", " ").split())
@@ -96,27 +109,15 @@ def _names(given: str | Sequence[str]) -> list[str]:
 
 
 def _assemble(
-    catalogue: Catalogue,
-    device: str,
-    target: Target,
-    linker: Linker,
-    pack: Path,
-    progress: Progress,
+    catalogue: Catalogue, device: str, linker: Linker, pack: Path, progress: Progress
 ) -> None:
-    folder = pack.parent
-    kernels, done = catalogue.kernels, count(1)
+    target, kernels, done = linker.target, catalogue.kernels, count(1)
     steps = len(kernels) + 1
     progress("Compiling kernels", 0, steps)
-    signatures = compile_kernels(
-        list(kernels.values()),
-        target,
-        folder,
-        lambda: progress("Compiling kernels", next(done), steps),
-    )
-    (folder / "table.c").write_text(table_source(catalogue, device, signatures))
-
+    with KernelCompiler(target, pack.parent, len(kernels) // KERNELS_PER_WORKER) as compiler:
+        compiler.compile(kernels.values(), lambda: progress("Compiling kernels", next(done), steps))
     progress("Linking (a minute or two the first time)", steps - 1, steps)
-    pack.mkdir()
+    (pack.parent / "table.c").write_text(table_source(catalogue, device))
     linker.link(list(kernels), pack)
     _copy(RUNTIME, ["include/*.h"], pack)
     _copy(RUNTIME / "compat", ["include/*.h"], pack)
@@ -130,6 +131,7 @@ def _assemble(
 
 
 def write_manifest(catalogue: Catalogue, device: str, target: Target, pack: Path) -> None:
+    variants = [ListedVariant.of(v.recipe.name, v.path, v.settings) for v in catalogue.variants]
     manifest = {
         "format": FORMAT,
         "version": FORMAT_VERSION,
@@ -140,25 +142,15 @@ def write_manifest(catalogue: Catalogue, device: str, target: Target, pack: Path
         "features": catalogue.required_features,
         "operators": catalogue.operators,
         "recipes": {recipe.name: recipe.text for recipe in catalogue.recipes},
-        "variants": [
-            {
-                "recipe": variant.recipe.name,
-                "path": variant.path.name,
-                "product": variant.path.product.name,
-                "features": variant.path.features,
-                "rows": variant.settings.rows,
-                "columns": variant.path.columns,
-                "direct": variant.path.direct,
-                "tuning": variant.settings.name,
-            }
-            for variant in catalogue.variants
-        ],
+        "variants": [variant.to_json() for variant in variants],
         "plans": [_plan_entry(choice) for choice, _ in catalogue.tuned],
         "gpu_plans": list(map(_plan_entry, catalogue.gpu.tuned)) if catalogue.gpu else [],
         "kernels": list(catalogue.kernels),
         "gpu_kernels": list(catalogue.gpu.sources) if catalogue.gpu else [],
         "files": files_in(pack),
     }
+    if catalogue.fused:  # otherwise the first release can read this manifest too
+        manifest["fused"] = catalogue.fused
     (pack / "manifest.json").write_text(json.dumps(manifest, indent=1) + "\n")
 
 

@@ -60,9 +60,8 @@ def _recipes_of(device: str) -> list[Recipe]:
     if found := [recipe for recipe in recipes if device == recipe.name or device in recipe.cores]:
         return found
     known = sorted({name for recipe in recipes for name in (recipe.name, *recipe.cores)})
-    raise BuildError(
-        f"unknown device {device!r}; the devices are arm64, armv7, host, adb, {', '.join(known)}"
-    )
+    devices = ", ".join(["arm64", "armv7", "host", "adb", *known])
+    raise BuildError(f"unknown device {device!r}; the devices are {devices}")
 
 
 def _host_device() -> str:

@@ -1,11 +1,12 @@
 """Compiles the C runtime, and links it and the kernels into a pack's libraries and its agent."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from emll_tvm.compiler import bionic
 from emll_tvm.compiler.agent_table import dispatch_source
+from emll_tvm.compiler.facts import write_facts
 from emll_tvm.compiler.targets import Target
 from emll_tvm.compiler.toolchain import checked_compiler
 from emll_tvm.compiler.views import refusals_source, unused_views
@@ -16,31 +17,18 @@ from emll_tvm.spec.manifest import GPU_AGENT, shared_folder
 LAYERS = ("base", "gemm", "front")  # the folders of the runtime that every pack holds
 ANDROID_START = RUNTIME / "agent/dynamic/android_start.c"
 C_FLAGS = (
-    "-std=c11",
-    "-D_GNU_SOURCE",
-    "-O2",
-    "-g0",
+    *("-std=c11", "-D_GNU_SOURCE", "-O2", "-g0"),
+    *("-fPIC", "-fvisibility=hidden", "-ffunction-sections"),
     "-ffp-contract=off",  # scales must come out the same on every CPU
-    "-fPIC",
-    "-fvisibility=hidden",
-    "-ffunction-sections",
     "-fno-builtin-bcmp",  # Android has none
-    "-Werror=incompatible-pointer-types",  # a kernel that disagrees with kernel_table.h
     f"-I{RUNTIME}",
     f"-I{RUNTIME / 'include'}",
 )
 NO_UNWIND_TABLES = ("-fno-unwind-tables", "-fno-asynchronous-unwind-tables")
 # A trimmed pack favours size, except in what every call runs.
 TRIMMED_FLAGS = (*NO_UNWIND_TABLES, "-fdata-sections")
-HOT_SOURCES = (
-    "gemm/*.c",
-    "front/gemm.c",
-    "map.c",
-    "matrix.c",
-    "requantization.c",
-    "thread_pool.c",
-    "workers.c",
-)
+HOT_SOURCES = ["gemm/*.c", "front/gemm.c", "prepared.c", "map.c", "matrix.c", "requantization.c"]
+HOT_SOURCES += ["thread_pool.c", "workers.c"]
 # Android 15 has pages of 16 KiB.
 LINK_FLAGS = ("-Wl,--gc-sections", "-Wl,-z,max-page-size=16384", "-Wl,-z,noexecstack")
 # zig's own option would drop the functions' names too.
@@ -58,14 +46,13 @@ class Linker:
         target: Target,
         cc: str | None,
         folder: Path,
-        trimmed_to: Collection[str] = (),
-        *,
-        gpu: bool = False,
+        gpu: bool,
+        trimmed_to: Sequence[str] = (),
     ) -> None:
-        self._target, self._folder, self._trimmed_to = target, folder, trimmed_to
-        self._gpu = gpu
-        self._c_flags = (*C_FLAGS, *target.c_flags, f"-DEMLL_OPENCL={gpu:d}")
-        self._uses_zig = cc is None
+        self.target, self._folder, self._trimmed_to = target, folder, trimmed_to
+        self._gpu, self._uses_zig = gpu, cc is None
+        self._c_flags = (*C_FLAGS, *target.c_flags, f"-DEMLL_OPENCL={gpu:d}", f"-I{folder}")
+        write_facts(folder)
         self._compiled: set[Path] = set()
         if cc is None:
             self._cc = [ZIG, "cc", "-target", target.library_triple, *target.zig_flags]
@@ -74,7 +61,7 @@ class Linker:
             self._cc = self._agent_cc = checked_compiler(cc, target)
 
     def link(self, kernel_names: Sequence[str], pack: Path) -> None:
-        shared_libraries = pack / shared_folder(self._target.architecture, self._target.os)
+        shared_libraries = pack / shared_folder(self.target.architecture, self.target.os)
         for folder in (pack / "lib", shared_libraries):
             folder.mkdir(parents=True, exist_ok=True)
         kernels = self.link_agents(kernel_names, pack)
@@ -144,7 +131,7 @@ class Linker:
     def _size_flags(self, source: Path) -> Sequence[str]:
         if not self._trimmed_to:
             return ()
-        flags = (*TRIMMED_FLAGS, *(self._target.small_zig_flags if self._uses_zig else ()))
+        flags = (*TRIMMED_FLAGS, *(self.target.small_zig_flags if self._uses_zig else ()))
         return flags if any(map(source.match, HOT_SOURCES)) else (*flags, "-Os")
 
     def _compile(self, sources: Iterable[Path]) -> list[Path]:
@@ -164,7 +151,7 @@ class Linker:
 
     @cached_property
     def _libc(self) -> list[str | Path]:
-        if self._target.os == "linux":
+        if self.target.os == "linux":
             return ["-pthread", "-ldl"]
         if not self._uses_zig:
             return ["-ldl"]
@@ -173,11 +160,11 @@ class Linker:
     @cached_property
     def _program_libc(self) -> list[str | Path]:
         """With what starts a dynamically linked program."""
-        if self._target.os == "linux" or not self._uses_zig:
+        if self.target.os == "linux" or not self._uses_zig:
             return self._libc
         libc = f"{bionic.LIBRARIES['libc.so']} {bionic.AGENT_FUNCTIONS}"
         stubs = self._bionic_stubs("agent_stub", bionic.LIBRARIES | {"libc.so": libc})
-        loader = f"-Wl,--dynamic-linker,{bionic.INTERPRETERS[self._target.architecture]}"
+        loader = f"-Wl,--dynamic-linker,{bionic.INTERPRETERS[self.target.architecture]}"
         return [*self._compile([ANDROID_START]), "-dynamic", "-pie", loader, *stubs]
 
     def _bionic_stubs(self, prefix: str, libraries: Mapping[str, str]) -> list[str | Path]:
@@ -197,7 +184,7 @@ class Linker:
     def _agent(self, file: Path, *objects: Path) -> Command:
         """It holds the very objects of libemll.a, and keeps their names."""
         flags = [*self._c_flags, *LINK_FLAGS, "-pthread"]
-        if self._target.static_agent:
+        if self.target.static_agent:
             flags.append("-static")
         script = self._write("no_debug.ld", NO_DEBUG_SCRIPT)
         return [*self._agent_cc, *flags, "-T", script, *objects, "-o", file]
@@ -210,7 +197,7 @@ class Linker:
         script = self._write("rpc.map", "{ global: __tvm_ffi_emll_serve; local: *; };\n")
         # Its threads may outlive the server's hold on it.
         flags = [f"-Wl,--version-script={script}", "-Wl,-z,nodelete"]
-        if self._target.os == "android":
+        if self.target.os == "android":
             flags.append("-Wl,-z,undefs")  # the stubs have only what the runtime may call
         return self._shared_library(file.name, file, *flags, *objects, *self._libc)
 

@@ -7,7 +7,7 @@ import tvm
 from tvm import s_tir, tirx
 from tvm.target import Target
 
-from emll_tvm.compiler.catalogue import Kernel
+from emll_tvm.compiler.kernels import Kernel
 from emll_tvm.compiler.targets import target_for
 from emll_tvm.kernels.intrinsics.neon.arithmetic import split_wide_instructions
 from emll_tvm.kernels.schedules.function import CFunction
@@ -17,9 +17,8 @@ from emll_tvm.kernels.schedules.prefetch import insert_prefetches
 def define(kernel: Kernel, architecture: str) -> CFunction:
     module, schedule = kernel.schedule.split(".")
     function = CFunction(kernel.name, architecture, kernel.features)
-    getattr(import_module(f"emll_tvm.kernels.schedules.{module}"), schedule)(
-        function, **kernel.arguments
-    )
+    fill = getattr(import_module(f"emll_tvm.kernels.schedules.{module}"), schedule)
+    fill(function, **kernel.arguments)
     return function
 
 

@@ -43,9 +43,8 @@ def _in_opencl_terms(function: tirx.PrimFunc) -> tirx.PrimFunc:
     def launch(loop: tirx.For) -> tirx.Stmt:
         if WORK_DIMENSION not in loop.annotations:
             return loop
-        item = tirx.call_pure_extern(
-            "int64", "get_global_id", int(loop.annotations[WORK_DIMENSION])
-        )
+        dimension = int(loop.annotations[WORK_DIMENSION])
+        item = tirx.call_pure_extern("int64", "get_global_id", dimension)
         work = tirx.IfThenElse(loop.loop_var < loop.extent, loop.body, None)
         return tirx.SeqStmt([tirx.Bind(loop.loop_var, item), work])
 

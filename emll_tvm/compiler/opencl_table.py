@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from functools import cache, partial
 
-from emll_tvm.compiler.catalogue import GpuKernels, c_type
+from emll_tvm.compiler.catalogue import GpuKernels
 from emll_tvm.compiler.opencl_source import opencl_source
 from emll_tvm.compiler.table import c_string
 from emll_tvm.kernels.schedules import opencl as schedules
 from emll_tvm.spec.gpu_plans import RESULT_TYPES, GpuPlan, kernel_name
 from emll_tvm.spec.records import Choice
-from emll_tvm.spec.types import size_of
+from emll_tvm.spec.types import c_type, size_of
 from emll_tvm.spec.workloads import LAYER_TYPES
 
 DEFAULT_PLANS = (GpuPlan(), GpuPlan(dot=True))

@@ -4,7 +4,7 @@ import ctypes
 from pathlib import Path
 
 from emll_tvm.errors import BuildError
-from emll_tvm.spec.manifest import is_pack, listed_files
+from emll_tvm.spec.manifest import listed_files
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
@@ -19,15 +19,11 @@ def files_in(pack: Path) -> list[str]:
 def require_replaceable(pack: Path) -> None:
     if not pack.exists():
         return
-    if not pack.is_dir() or (any(pack.iterdir()) and not is_pack(pack)):
-        raise BuildError(
-            f"{pack} exists and is not a pack, so it is left alone: name another folder"
-        )
+    if not pack.is_dir() or ((listed := listed_files(pack)) is None and any(pack.iterdir())):
+        raise BuildError(f"{pack} exists and is not a pack, so it is left alone: name another")
     if Path.cwd().is_relative_to(pack):
-        raise BuildError(
-            f"{pack} holds the working directory, and a build replaces the whole folder"
-        )
-    if foreign := sorted(set(files_in(pack)) - listed_files(pack)):
+        raise BuildError(f"{pack} holds the working directory, and a build replaces it whole")
+    if foreign := sorted(set(files_in(pack)) - (listed or set())):
         raise BuildError(f"replacing the pack {pack} would delete {foreign[0]}: move it out first")
 
 

@@ -1,54 +1,43 @@
 """Writes the C source of a catalogue's kernel table, whose types are in kernel_table.h."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from emll_tvm.compiler.catalogue import Catalogue, Kernel, Slots, Variant, c_type
+from emll_tvm.compiler.catalogue import Catalogue, Variant
+from emll_tvm.compiler.facts import c_features, c_product
+from emll_tvm.compiler.kernels import Kernel, Slots
 from emll_tvm.compiler.tuned_plans import recipe_number
 from emll_tvm.spec.maps import Map
+from emll_tvm.spec.paths import KernelPath
 from emll_tvm.spec.records import Choice, Plan
-from emll_tvm.spec.types import size_of
+from emll_tvm.spec.types import c_type, size_of
 from emll_tvm.spec.workloads import LAYER_TYPES
 
 
-def table_source(catalogue: Catalogue, device: str, signatures: Mapping[str, str]) -> str:
-    """`signatures` holds each kernel's C parameter types."""
+def table_source(catalogue: Catalogue, device: str) -> str:
     recipes, paths = catalogue.recipes, list(catalogue.paths)
     lines = ['#include "base/kernel_table.h"']
-    lines += [f"void {name}({signatures[name]});" for name in catalogue.kernels]
-    lines += _array(
-        "emll_path paths",
-        (
-            _struct(
-                slots,
-                name=c_string(path.name),
-                product=f"EMLL_PRODUCT_{path.product.name.upper()}",
-                features=_features(path.features),
-                columns=path.columns,
-                edge_columns=path.edge_columns,
-                depth=path.depth,
-                row_group=path.row_group,
-                direct=int(path.direct),
-                block_header=path.block_header,
-                a_size=size_of(path.a_type),
-            )
-            for path, slots in catalogue.paths.items()
-        ),
-    )
+    types = {kernel.name: "emll_map_kernel" for _, kernel in catalogue.maps}
+    lines += [f"{types.get(name, 'emll_kernel')} {name};" for name in catalogue.kernels]
+    lines += _array("emll_path paths", (_path(*entry) for entry in catalogue.paths.items()))
     for number, recipe in enumerate(recipes):
         parts = [hex(part) for parts in recipe.cores.values() for part in parts]
         lines += _array(f"uint32_t parts{number}", parts)
-    lines += _array(
-        "emll_recipe recipes",
-        (_struct({}, name=c_string(r.name), parts=f"parts{n}") for n, r in enumerate(recipes)),
-    )
+    named = (_struct({}, name=c_string(r.name), parts=f"parts{n}") for n, r in enumerate(recipes))
+    lines += _array("emll_recipe recipes", named)
     variants = list(catalogue.variants)
     for _, variant in catalogue.tuned:
         variants += [] if variant in variants else [variant]
-    lines += _array("emll_variant variants", (_variant(v, catalogue) for v in variants))
-    lines += _array(
-        "emll_tuned_plan tuned",
-        (_tuned_plan(choice, variants.index(v), catalogue) for choice, v in catalogue.tuned),
-    )
+    lists = _KernelLists()
+    entries = [_variant(variant, catalogue, lists) for variant in variants]
+    by_index: dict[tuple[str, ...], str] = {
+        (f"stages[{c_type(sums)}][{size_of(result)}]", epilogue.number): kernel.name
+        for (sums, result, epilogue), kernel in catalogue.stages.items()
+    }
+    stages = lists.nested(by_index, "EMLL_EPILOGUES")
+    lines += [*lists.lines, *_array("emll_variant variants", entries)]
+    tuned = (_tuned_plan(choice, variants.index(v), catalogue) for choice, v in catalogue.tuned)
+    lines += _array("emll_tuned_plan tuned", tuned)
     keys = dict.fromkeys(spec.key for spec, _ in catalogue.maps)
     for key in keys:
         maps = (_map(spec, kernel) for spec, kernel in catalogue.maps if spec.key == key)
@@ -58,16 +47,14 @@ def table_source(catalogue: Catalogue, device: str, signatures: Mapping[str, str
         catalogue.shared,
         gpu="&gpu_table" if catalogue.gpu else 0,
         version="EMLL_TABLE_VERSION",
-        features=_features(catalogue.required_features),
+        features=c_features(catalogue.required_features),
         device=c_string(device),
         path_count=len(paths),
         recipe_count=len(recipes),
         variant_count=len(catalogue.variants),
         tuned_count=len(catalogue.tuned),
-        tuned="tuned",
-        paths="paths",
-        recipes="recipes",
-        variants="variants",
+        **{array: array for array in ("paths", "recipes", "variants", "tuned")},
+        **stages,
         **{f"maps[{c_type(key)}]": f"{key}_maps" for key in keys},
         operators=c_string(",".join(catalogue.whole_operators)),
     )
@@ -75,9 +62,52 @@ def table_source(catalogue: Catalogue, device: str, signatures: Mapping[str, str
     return "\n".join([*lines, f"EMLL_API const emll_table emll_kernel_table = {table};", ""])
 
 
-def _variant(variant: Variant, catalogue: Catalogue) -> str:
+class _KernelLists:
+    """Arrays of kernels, and of such arrays. Equal ones are written once."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, str] = {}
+        self.lines: list[str] = []
+
+    def nested(self, entries: Mapping[tuple[str, ...], str], *lengths: str) -> dict[str, str]:
+        """Gives the array for each first index. The later indices have these lengths."""
+        for depth, length in enumerate(reversed(lengths), start=1):
+            rows = defaultdict[tuple[str, ...], list[str]](list)
+            for (*outer, index), name in entries.items():
+                rows[tuple(outer)].append(f"[{index}] = {name}")
+            entries = {outer: self._named(row, depth, length) for outer, row in rows.items()}
+        return {first: name for (first,), name in entries.items()}
+
+    def _named(self, row: list[str], depth: int, length: str) -> str:
+        text = ", ".join(row)
+        if text not in self._names:
+            name = self._names[text] = f"list{len(self._names)}"
+            pointers = "*const " * depth
+            self.lines.append(f"static emll_kernel {pointers}{name}[{length}] = {{{text}}};")
+        return self._names[text]
+
+
+def _path(path: KernelPath, slots: Slots) -> str:
+    layout = ("columns", "edge_columns", "depth", "k_per_step", "row_group", "block_header")
     return _struct(
-        variant.slots,
+        slots,
+        **{name: getattr(path, name) for name in layout},
+        name=c_string(path.name),
+        product=c_product(path.product),
+        features=c_features(path.features),
+        direct=int(path.direct),
+        a_size=size_of(path.a_type),
+    )
+
+
+def _variant(variant: Variant, catalogue: Catalogue, lists: _KernelLists) -> str:
+    tiles: dict[tuple[str, ...], str] = {
+        (f"tiles[{epilogue.number}]", form, str(rows - 1)): kernel.name
+        for (epilogue, form, rows), kernel in variant.slots.items()
+    }
+    return _struct(
+        {},
+        **lists.nested(tiles, "EMLL_TILE_FORMS", "EMLL_MAX_ROWS"),
         path=f"&paths[{list(catalogue.paths).index(variant.path)}]",
         settings=c_string(variant.settings.name),
         in_place_settings=c_string(variant.usual_settings.in_place.name),
@@ -97,9 +127,7 @@ def _tuned_plan(choice: Choice, variant: int, catalogue: Catalogue) -> str:
     kind, recipe = LAYER_TYPES[workload.type], recipe_number(choice.record.core, catalogue.recipes)
     return _struct(
         {},
-        n=workload.n,
-        k=workload.k,
-        m=workload.m,
+        **{extent: getattr(workload, extent) for extent in "mnk"},
         recipe="EMLL_UNKNOWN_CORE" if recipe is None else recipe,
         thread_limit=workload.threads,
         a_type=c_type(kind.inputs),
@@ -120,7 +148,7 @@ def _map(spec: Map, kernel: Kernel) -> str:
     return _struct(
         {"kernel": kernel},
         name=c_string(spec.name),
-        features=_features(spec.features),
+        features=c_features(spec.features),
         reduces=int(bool(spec.combine)),
         outputs=len(spec.outputs),
         matrices=len(spec.outputs) + len(spec.inputs),
@@ -137,10 +165,6 @@ def _array(declaration: str, items: Iterable[str]) -> list[str]:
 def _struct(slots: Slots, **fields: object) -> str:
     fields |= {slot: kernel.name for slot, kernel in slots.items()}
     return "{" + ",\n ".join(f".{name} = {value}" for name, value in fields.items()) + "}"
-
-
-def _features(names: Iterable[str]) -> str:
-    return " | ".join(f"EMLL_FEATURE_{name.upper()}" for name in names) or "0"
 
 
 def c_string(text: str) -> str:

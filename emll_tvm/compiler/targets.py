@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from emll_tvm.errors import BuildError
-from emll_tvm.spec.recipes import FEATURES
+from emll_tvm.spec.cores import FEATURES
 
 
 @dataclass(frozen=True)

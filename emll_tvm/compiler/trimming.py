@@ -6,13 +6,18 @@ from emll_tvm.compiler.catalogue import Catalogue
 from emll_tvm.compiler.operators import GEMMS, chosen_operators
 from emll_tvm.errors import BuildError
 from emll_tvm.spec.paths import PATHS, KernelPath
+from emll_tvm.spec.products import PRODUCTS
 from emll_tvm.spec.recipes import Recipe
 from emll_tvm.spec.records import Choice
 from emll_tvm.spec.workloads import LAYER_TYPES
 
 
 def trimmed_catalogue(
-    recipes: list[Recipe], types: Collection[str], named: Sequence[str], choices: Sequence[Choice]
+    recipes: list[Recipe],
+    types: Collection[str],
+    named: Sequence[str],
+    choices: Sequence[Choice],
+    fused: Sequence[str] = (),
 ) -> Catalogue:
     """What the types need for any shape, and the whole of the `named` operators."""
     types = sorted(set(types))
@@ -24,27 +29,20 @@ def trimmed_catalogue(
         for path in PATHS.values()
         if path.product.name in GEMMS[operator] and not any(_runs_on(name, path) for name in types)
     }
-    wanted = [
-        choice
-        for choice in choices
-        if choice.record.workload.type in types
-        or _operator_for(choice.record.workload.type) in named
-    ]
-    catalogue = Catalogue(recipes, operators, wanted, left_out)
+    kept = {*types, *(name for name in LAYER_TYPES if _operator_for(name) in named)}
+    wanted = [choice for choice in choices if choice.record.workload.type in kept]
+    catalogue = Catalogue(recipes, operators, wanted, left_out, fused)
     for name in types:
         if not any(_runs_on(name, path) for path in catalogue.paths):
             cores = " or ".join(recipe.name for recipe in recipes)
-            hint = (
-                "; f16f32 has fp32 sums, and runs there"
-                if LAYER_TYPES[name].sums == "float16"
-                else ""
-            )
+            half_sums = LAYER_TYPES[name].sums == "float16"
+            hint = "; f16f32 has fp32 sums, and runs there" if half_sums else ""
             raise BuildError(f"no kernel for {cores} computes the type {name}{hint}")
     return catalogue
 
 
 def _operator_for(type_name: str) -> str:
-    return next(name for name in GEMMS if LAYER_TYPES[type_name].product in GEMMS[name])
+    return PRODUCTS[LAYER_TYPES[type_name].product].operator
 
 
 def _runs_on(type_name: str, path: KernelPath) -> bool:

@@ -8,7 +8,7 @@ from emll_tvm.spec.records import Choice, Plan, Testbed
 
 
 def winners(choices: Iterable[Choice], recipes: Sequence[Recipe]) -> list[Choice]:
-    """The last for each layer and core, in the table's order. The recipe's plan can win too."""
+    """The last for each layer and core, in the table's order. The untuned plan can win too."""
     names = {recipe.name for recipe in recipes}
     last = {
         (choice.record.workload, recipe_number(choice.record.core, recipes)): choice

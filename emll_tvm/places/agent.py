@@ -11,11 +11,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+
 from emll_tvm.errors import PackError, PlaceError
 from emll_tvm.places.binaries import require_whole
-from emll_tvm.places.place import Argument, Descriptor, Prepared
+from emll_tvm.places.place import Argument, Runner
 from emll_tvm.places.protocol import GREETING, Request
-from emll_tvm.spec.headers import Struct
 from emll_tvm.spec.manifest import GPU_AGENT, Manifest
 from emll_tvm.spec.types import Array
 
@@ -89,14 +90,12 @@ class Agent:
                 raise
         request.receive(reply)
 
-    def prepare(
-        self, function: str, context: int, descriptor: Descriptor, source: str, target: str
-    ) -> Prepared:
-        def call(desc: Struct, read: Array, written: Array) -> None:
-            reads = {**descriptor.reads, source: read}
-            self.call(function, context, Descriptor(desc, reads, {target: written}))
+    def runner(self, prepared: int) -> Runner:
+        def run(a: Array, c: Array) -> None:
+            read_only = np.broadcast_to(a, a.shape)  # so that it is not sent back
+            self.call("emll_run_prepared", prepared, read_only, 0, c)
 
-        return call
+        return run
 
     def close(self) -> None:
         if os.getpid() != self._owner:
@@ -108,9 +107,7 @@ class Agent:
 
     def _start(self) -> None:
         if self._read(len(GREETING)) != GREETING:
-            raise PlaceError(
-                f"the agent on {self._place} is of another version: build the pack again"
-            )
+            raise PlaceError(f"the agent on {self._place} is of another version: rebuild the pack")
 
     def _exchange(self, message: bytes) -> bytes:
         self._write(len(message).to_bytes(8, "little"))

@@ -5,7 +5,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from emll_tvm.errors import PlaceError
+from emll_tvm.spec.cores import LACKING
 from emll_tvm.spec.manifest import ANDROID_ABIS
+from emll_tvm.spec.recipes import little_parts
 
 # Prints a device's facts, in any POSIX shell or Android's. All but the last command may fail.
 SURVEY = (
@@ -22,10 +24,7 @@ _FLAGS = {
     "armv7": {"neon": "neon", "vfpv4": "vfpv4"},
     "x86-64": {"avx2": "avx2 fma f16c", "avx512": "avx512f avx512dq avx512bw avx512vl"},
 }
-# These repeat runtime/base/cpu.c, which gives the reasons.
-_LITTLE = {0x41C07, 0x41D03, 0x41D04, 0x41D05, 0x41D46, 0x41D80, 0x51801, 0x51803, 0x51805}
-_ARMV8_0 = {0x41D03, 0x41D04, 0x41D07, 0x41D08, 0x41D09, 0x51800, 0x51801, 0x53001, 0x53002}
-_WITHOUT_I8MM = {0x41D05, 0x41D0A, 0x41D0B, 0x51803, 0x51805}
+# runtime/base/cpu.c knows these chips too, and gives the reason.
 _DOTPROD_TRAPS = re.compile("T310|UMS312|SC9863", re.IGNORECASE)
 
 _MACHINES = {"aarch64": "arm64", "armv7l": "armv7", "armv8l": "armv7", "x86_64": "x86-64"}
@@ -97,14 +96,12 @@ def _features(
     common = set.intersection(*flags) if flags else set()
     if "asimd" in common:  # a 64-bit kernel's name for NEON, even to a 32-bit program
         common |= {"neon", "vfpv4"}
-    if parts & _ARMV8_0:
-        common -= {"asimdhp", "asimddp", "i8mm"}
-    if parts & _WITHOUT_I8MM:
-        common -= {"i8mm"}
     if _DOTPROD_TRAPS.search(hardware):
         common -= {"asimddp"}
     needs = _FLAGS.get(architecture, {})
-    return tuple(feature for feature, words in needs.items() if set(words.split()) <= common)
+    lacking = {feature for part in parts for feature in LACKING.get(part, ())}
+    offered = (feature for feature, words in needs.items() if set(words.split()) <= common)
+    return tuple(feature for feature in offered if feature not in lacking)
 
 
 def _clusters(parts: dict[int, int], facts: dict[str, str]) -> tuple[Cluster, ...]:
@@ -114,7 +111,7 @@ def _clusters(parts: dict[int, int], facts: dict[str, str]) -> tuple[Cluster, ..
 
     def strength(cluster: Cluster) -> tuple[int, bool, int]:
         capacity = max(number(cpu, "cpu_capacity") for cpu in cluster.cpus)
-        return capacity, cluster.part not in _LITTLE, cluster.max_khz
+        return capacity, cluster.part not in little_parts(), cluster.max_khz
 
     allowed = {
         cpu

@@ -6,7 +6,7 @@ import platform
 import struct
 import subprocess
 import sys
-from ctypes import addressof, byref, c_char_p, c_size_t, c_void_p
+from ctypes import addressof, byref, c_char_p, c_void_p
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,14 +17,14 @@ from emll_tvm.errors import PackError, UnsupportedError
 from emll_tvm.places.agent import Agent, agent_file
 from emll_tvm.places.binaries import require_whole
 from emll_tvm.places.description import SURVEY, Description, parse_survey
-from emll_tvm.places.place import Argument, Descriptor, Prepared, failure
-from emll_tvm.spec.headers import POINTER_BYTES, Struct, offset_of
+from emll_tvm.places.place import Argument, Descriptor, Runner, failure
+from emll_tvm.spec.headers import POINTER_BYTES, offset_of
 from emll_tvm.spec.manifest import Manifest
 from emll_tvm.spec.types import Array
 
 _DATA_OFFSET = object.__basicsize__  # PyArrayObject's first field after PyObject_HEAD
 _VOID_FUNCTIONS = ("emll_destroy", "emll_free", "emll_close")
-_word_at = c_size_t.from_address
+_pointer_at = c_void_p.from_address
 _store_pointer = struct.Struct("P").pack_into
 _loaded_files: dict[Path, list[int]] = {}
 
@@ -67,7 +67,7 @@ def _require_native(manifest: Manifest) -> None:
 class Local:
     def __init__(self, manifest: Manifest) -> None:
         _require_native(manifest)
-        if sys.implementation.name != "cpython":  # _address needs id() to be an address
+        if sys.implementation.name != "cpython":  # _data_of needs id() to be an address
             raise PackError(f"a pack loads into CPython, and this is {sys.implementation.name}")
         runtime, kernels = map(manifest.shared_library, ("libemll.so", "libemll_kernels.so"))
         require_whole(runtime, manifest.architecture)  # the runtime then checks the kernels
@@ -83,20 +83,14 @@ class Local:
         if status and not function.startswith(_VOID_FUNCTIONS):
             raise failure(status, self._library.emll_last_error())
 
-    def prepare(
-        self, function: str, context: int, descriptor: Descriptor, source: str, target: str
-    ) -> Prepared:
-        c_function, handle = self._function(function), c_void_p(context)
-        _fill_pointers(descriptor)
-        source_at, target_at = (offset_of(type(descriptor.struct), x) for x in (source, target))
+    def runner(self, prepared: int) -> Runner:
+        function, handle = self._function("emll_run_prepared"), c_void_p(prepared)
 
-        def call(desc: Struct, read: Array, written: Array) -> None:
-            _store_pointer(desc, source_at, _address(read))
-            _store_pointer(desc, target_at, _address(written))
-            if status := c_function(handle, byref(desc)):
+        def run(a: Array, c: Array) -> None:
+            if status := function(handle, _data_of(a), None, _data_of(c)):
                 raise failure(status, self._library.emll_last_error())
 
-        return call
+        return run
 
     def close(self) -> None:
         pass
@@ -112,25 +106,25 @@ def _pointer(argument: Argument) -> object:
     if isinstance(argument, int):
         return c_void_p(argument)
     if isinstance(argument, Descriptor):
-        return c_void_p(_fill_pointers(argument))
-    return c_void_p(_address(argument)) if isinstance(argument, np.ndarray) else byref(argument)
+        return _fill_pointers(argument)
+    return _data_of(argument) if isinstance(argument, np.ndarray) else byref(argument)
 
 
-def _fill_pointers(descriptor: Descriptor) -> int:
+def _fill_pointers(descriptor: Descriptor) -> c_void_p:
     """Returns the address of the descriptor's struct."""
     desc, reads, writes = descriptor
     for path, target in (*reads.items(), *writes.items()):
-        address = _fill_pointers(target) if isinstance(target, Descriptor) else _address(target)
-        _store_pointer(desc, offset_of(type(desc), path), address)
-    return addressof(desc)
+        pointer = _fill_pointers(target) if isinstance(target, Descriptor) else _data_of(target)
+        _store_pointer(desc, offset_of(type(desc), path), pointer.value or 0)
+    return c_void_p(addressof(desc))
 
 
-def _address(array: Array) -> int:
+def _data_of(array: Array) -> c_void_p:
     """array.ctypes.data in a sixth of the time, which would be half of a small layer's call.
 
     This reads what PyArray_DATA does. Compiled extensions inline that, so numpy cannot move it.
     """
-    return _word_at(id(array) + _DATA_OFFSET).value
+    return _pointer_at(id(array) + _DATA_OFFSET)
 
 
 def _unique_name(library: Path) -> str:

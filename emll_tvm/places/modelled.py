@@ -29,12 +29,12 @@ def core_name(text: str) -> str:
     """In full, from what follows "model:"."""
     name = f"cortex-{text.strip().lower().removeprefix('cortex-')}"
     if name not in (cores := modelled_cores()):
-        raise ValueError(f"the model has no core {text!r}; write model:CORE, of {', '.join(cores)}")
+        raise ValueError(f"the cycle model has no core {text!r}; it has {', '.join(cores)}")
     return name
 
 
 def describe_model(core: str) -> Description:
-    """Its clock is nominal: the model counts cycles."""
+    """Its clock is nominal: the cycle model counts cycles."""
     name = core_name(core)
     model = modelled_cores()[name]
     features = tuple(name for name, word in _FEATURES.items() if word in model.features.split())
@@ -50,7 +50,7 @@ def open_model(manifest: Manifest, core: str) -> Agent:
     name = core_name(core)
     if manifest.architecture != "arm64":
         raise PackError(
-            f"{manifest.folder} is for {manifest.architecture}, and the model runs only arm64 packs"
+            f"{manifest.folder} is for {manifest.architecture}, and the cycle model runs only arm64"
         )
     agent = agent_file(manifest, runs_here=True)
     from emll_tvm.places.cycle_model.emulator import Emulator
@@ -83,7 +83,7 @@ class _ModelAgent(Agent):
         self._server.join()
         if "plugin" in errors:
             return PlaceError(
-                "the model needs a qemu-aarch64 from 6.0 to 11.0 that can load plugins, which a "
-                f"static one cannot; this one says: {errors.strip().splitlines()[0]}"
+                "the cycle model needs a qemu-aarch64 from 6.0 to 11.0 that can load plugins, "
+                f"which a static one cannot; this one says: {errors.strip().splitlines()[0]}"
             )
         return super()._failure(status, self._problem or errors)

@@ -24,15 +24,15 @@ class Descriptor(NamedTuple):
     """
 
     struct: Struct
-    reads: "Mapping[str, Array | Descriptor]" = MappingProxyType({})
+    reads: "Reads" = MappingProxyType({})
     writes: Mapping[str, Array] = MappingProxyType({})
 
 
+Reads = Mapping[str, Array | Descriptor]
 # An int is a handle. The others are passed by address, and the function may write to any of them
 # but a descriptor or a read-only array.
 Argument = int | Descriptor | Struct | Array | c_void_p
-# Takes a struct, the array that the function reads, and the one that it writes.
-Prepared = Callable[[Struct, Array, Array], None]
+Runner = Callable[[Array, Array], None]  # takes a and c
 
 
 class Place(Protocol):
@@ -41,14 +41,8 @@ class Place(Protocol):
     def call(self, function: str, *arguments: Argument) -> None:
         """Raises the exception that stands for the function's status, if it fails."""
 
-    def prepare(
-        self, function: str, context: int, descriptor: Descriptor, source: str, target: str
-    ) -> Prepared:
-        """Does once what many calls of function(context, &struct) share.
-
-        Each of them brings its own copy of the struct, made after this, and the two arrays for the
-        pointers named `source` and `target`. The caller keeps the descriptor's arrays alive.
-        """
+    def runner(self, prepared: int) -> Runner:
+        """The quickest way to call emll_run_prepared with that handle, for packed weights."""
 
     def close(self) -> None: ...
 

@@ -73,9 +73,8 @@ class Request:
         return self._add(_span(array), partial(_fill, array) if written else None)
 
     def _add(self, data: bytes, receiver: Callable[[bytes], object] | None = None) -> int:
-        self._buffers.append(
-            struct.pack("<QQ", len(data), SENT | (RETURNED if receiver else 0)) + data
-        )
+        flags = SENT | (RETURNED if receiver else 0)
+        self._buffers.append(struct.pack("<QQ", len(data), flags) + data)
         if receiver:
             self._receivers.append((len(data), receiver))
         return len(self._buffers) - 1
@@ -103,13 +102,9 @@ def _span(array: Array) -> bytes:
     """From the first element to the last, gaps included, so that the strides hold over there."""
     if not array.size:
         return b""
-    last = sum(
-        (extent - 1) * stride for extent, stride in zip(array.shape, array.strides, strict=True)
-    )
-    bytes_ = np.lib.stride_tricks.as_strided(
-        array, (last // array.itemsize + 1,), (array.itemsize,)
-    )
-    return bytes_.tobytes()
+    last = sum((n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True))
+    flat = np.lib.stride_tricks.as_strided(array, (last // array.itemsize + 1,), (array.itemsize,))
+    return flat.tobytes()
 
 
 def _fill(array: Array, span: bytes) -> None:

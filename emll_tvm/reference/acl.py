@@ -38,9 +38,8 @@ def _staged(sums: Array, stage: OutputStage, dtype: Any) -> Array:
         x = rounding.floor(x, factors["multiplier"], -factors["right_shift"], offset)
     else:
         x = rounding.double(x, factors["multiplier"], -factors["right_shift"]) + offset
-    return np.asarray(
-        np.clip(rounding.saturated(x, dtype), stage.min_bound, stage.max_bound), dtype
-    )
+    x = rounding.saturated(x, dtype)
+    return np.asarray(np.clip(x, stage.min_bound, stage.max_bound), dtype)
 
 
 @np.errstate(all="ignore")
@@ -70,9 +69,8 @@ def add_mul_add(
         return np.asarray(stored.astype(np.float32) - np.float32(quantization[name][1]))
 
     def stored(name: str, steps: Array) -> Array:
-        return rounding.saturated(
-            rounding.round_away(np.nan_to_num(steps)) + quantization[name][1], dtype
-        )
+        whole = rounding.round_away(np.nan_to_num(steps))
+        return rounding.saturated(whole + quantization[name][1], dtype)
 
     total = fma(steps("x2", x2), np.asarray(scales["x2"]), steps("x1", x1) * scales["x1"])
     real = fma(total, steps("mul", mul) * scales["mul"], steps("add", add) * scales["add"])

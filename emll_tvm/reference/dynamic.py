@@ -4,8 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from emll_tvm.api.dynamic import MatMulNBits
+from emll_tvm.reference.activations import activated
 from emll_tvm.reference.gemm import Expected, error_bound
-from emll_tvm.spec.types import Array
+from emll_tvm.spec.types import Array, Clamp
 
 BLOCK = 32
 F32 = np.float32
@@ -17,7 +18,8 @@ def linear(
     bias: ArrayLike | None = None,
     *,
     weights: str | None = None,
-    clamp: tuple[float | None, float | None] | None = None,
+    activation: str | None = None,
+    clamp: Clamp | None = None,
 ) -> Expected:
     """With int8 weights the result is exact; with int4, blocks are summed in floats."""
     low, high = clamp or (None, None)
@@ -29,12 +31,14 @@ def linear(
             values, column_scales = quantize_int8(np.asarray(weight))
             totals = (steps - zero_points) @ values.T
             result = totals.astype(F32) * column_scales * scales + added
-            return Expected(np.clip(result, *limits).astype(np.float64), 0)
+            result, reach = activated(activation, result, 0)
+            return Expected(np.clip(result, *limits).astype(np.float64), reach)
         w = dequantized(weight, "int4")
         exact = (steps - zero_points) @ w.T * scales + added
         magnitude = (np.abs(steps) + np.abs(zero_points)) @ np.abs(w.T) * scales + np.abs(added)
     bound = error_bound(magnitude, w.shape[1] // BLOCK + 4, F32)
-    return Expected(np.clip(exact, *limits), bound)
+    exact, reach = activated(activation, exact, bound)
+    return Expected(np.clip(exact, *limits), reach)
 
 
 def input_error(x: Array, weight: Array | MatMulNBits, weights: str | None = None) -> Array:
@@ -87,9 +91,7 @@ def quantize_int4(weight: Array) -> MatMulNBits:
 
 def _factors(x: Array, steps: int) -> tuple[Array, Array, Array]:
     """Along the last axis: the lowest value, the scale, and its inverse or else 0."""
-    low, high = (
-        extreme(x.astype(F32), -1, keepdims=True, initial=0) for extreme in (np.min, np.max)
-    )
+    low, high = (end(x.astype(F32), -1, keepdims=True, initial=0) for end in (np.min, np.max))
     with np.errstate(all="ignore"):
         scales = high * (F32(1) / F32(steps)) - low * (F32(1) / F32(steps))
         return low, scales, np.where(scales >= np.finfo(F32).tiny, F32(1) / scales, F32(0))

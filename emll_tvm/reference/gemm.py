@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from emll_tvm.api.requantize import Requantize
 from emll_tvm.reference import rounding
-from emll_tvm.spec.types import Array
+from emll_tvm.reference.activations import activated
+from emll_tvm.spec.types import Array, Clamp
 
 
 class Expected(NamedTuple):
@@ -33,7 +34,8 @@ def gemm(
     a_zero_point: int = 0,
     b_zero_point: ArrayLike = 0,
     requantize: Requantize | None = None,
-    clamp: tuple[float | None, float | None] | None = None,
+    activation: str | None = None,
+    clamp: Clamp | None = None,
     dtype: DTypeLike | None = None,
     sums: DTypeLike | None = None,
     wrap_around: bool = False,
@@ -49,11 +51,12 @@ def gemm(
 
     if wide is np.float64:
         left, right = (left, right) if alpha else (np.zeros_like(left), np.zeros_like(right))
-        values = np.clip(alpha * (left @ right) + old + added, low, high)
         magnitude = abs(alpha) * (np.abs(left) @ np.abs(right)) + np.abs(old) + np.abs(added)
         result_type = dtype or getattr(bias, "dtype", a.dtype)
         bound = error_bound(magnitude, a.shape[-1], sums or np.float32, alpha)
-        return Expected(values, bound + error_bound(np.abs(values) + bound, 0, result_type))
+        values, reach = activated(activation, alpha * (left @ right) + old + added, bound)
+        values = np.clip(values, low, high)
+        return Expected(values, reach + error_bound(np.abs(values) + reach, 0, result_type))
 
     values = rounding.wrap32(np.int64(alpha) * rounding.wrap32(left @ right) + old + added)
     if requantize is not None:
@@ -74,7 +77,7 @@ def output_stage(
     how: Requantize,
     *,
     bias: ArrayLike | None = None,
-    clamp: tuple[float | None, float | None] | None = None,
+    clamp: Clamp | None = None,
 ) -> Array:
     """`Pack.requantize`."""
     limits, (low, high) = np.iinfo(np.dtype(how.dtype or "int8").name), clamp or (None, None)

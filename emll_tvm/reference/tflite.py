@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from emll_tvm.api.arrays import Clamp, bounds
+from emll_tvm.api import checks
 from emll_tvm.api.views.tflite_matrix import Matrix
 from emll_tvm.reference import rounding as roundings
 from emll_tvm.reference.gemm import Expected, error_bound
-from emll_tvm.spec.types import Array
+from emll_tvm.spec.types import Array, Clamp
 
 
 def gemm(
@@ -23,7 +23,7 @@ def gemm(
     dst_zero_point: int = 0,
     clamp: Clamp | None = None,
 ) -> Expected:
-    low, high = bounds(clamp)
+    low, high = checks.bounds(clamp)
     wide = np.float64 if np.dtype(dtype).kind == "f" else np.int64
     left, right = (matrix.data.astype(wide) - matrix.zero_point for matrix in (lhs, rhs))
     added = _column(0 if bias is None else bias)

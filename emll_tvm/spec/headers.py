@@ -11,13 +11,8 @@ from pathlib import Path
 from typing import Any
 
 RUNTIME = Path(__file__).parents[1] / "runtime"
-HEADERS = (
-    "include/*.h",
-    "agent/timing.h",
-    "base/affinity.h",
-    "base/kernel_table.h",
-    "gemm/tuned_plans.h",
-)
+_PRIVATE = ("agent/timing.h", "base/affinity.h", "base/kernel_call.h", "base/context.h")
+HEADERS = ("include/*.h", *_PRIVATE)
 POINTER_BYTES = ctypes.sizeof(ctypes.c_void_p)
 
 _BLOCK = re.compile(r"(enum|struct|union) ?\w* ?\{([^{}]*)\} ?(\w*);")

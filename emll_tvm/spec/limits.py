@@ -1,5 +1,18 @@
-"""Sizes that Python and the C runtime must agree on."""
+"""Sizes that Python and the runtime must agree on. C has each as EMLL_<NAME>, in facts.h."""
 
-MAX_EXTENT = 2**31 - 1
+MAX_EXTENT = 2**31 - 1  # low enough that no product of two extents overflows
 MAX_THREADS = 256
+MAX_RECIPES = 32  # in one pack
 CACHE_LINE = 64
+
+MAX_ROWS = 8  # of a tile
+MAX_COLUMNS = 64  # of a panel
+IN_PLACE_ROWS = 4  # of a tile that reads a row-major b where it lies
+SHORT_VECTOR = 16  # the columns that an output stage reads at a time
+MAX_OPERANDS = 6  # of an element-wise kernel
+
+BLOCK_SIDE = 4096  # the most rows, and the most columns, in a block
+DEPTH_UNIT = 64  # blocks of K end at its multiples, as do the steps and loads of every path
+
+INT4_BLOCK = 32  # weights that share a scale
+INT4_COLUMNS = 8  # of a panel of int4 weights

@@ -5,8 +5,9 @@ import os
 import re
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from emll_tvm.spec.recipes import data_folder
 from emll_tvm.spec.records import FORMAT, GPU_RECIPE, Choice, Record, from_json, to_json
@@ -48,16 +49,17 @@ def _whole_records(line: str) -> Iterator[object]:
                 raise ValueError("is not a tuning record") from None
 
 
-class Log:
+class Log(ExitStack):
     """Open for appending, from any thread. `records` holds those of earlier runs too."""
 
     def __init__(self, path: Path) -> None:
+        super().__init__()
         self._path, self._lock = path, threading.Lock()
         try:
             if path.exists() and not path.is_file():  # reading a pipe or a terminal would never end
                 raise OSError(0, "it is not a file")
             self.records = read_log(path) if path.exists() else []
-            self._file = path.open("a+b", buffering=0)
+            self._file = self.enter_context(path.open("a+b", buffering=0))
             self._file.seek(max(self._file.tell() - 1, 0))
             self._separator = b"" if self._file.read(1) in (b"", b"\n") else b"\n"
         except OSError as error:
@@ -77,12 +79,6 @@ class Log:
 
     def _unwritable(self, error: OSError) -> ValueError:
         return ValueError(f"cannot write the log {self._path}: {error.strerror}")
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._file.close()
 
 
 def shipped_logs() -> list[Path]:

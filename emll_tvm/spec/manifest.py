@@ -1,11 +1,14 @@
 """Reads a pack's manifest.json, which compiler/build.py writes."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from emll_tvm.errors import PackError
+from emll_tvm.spec.epilogues import ACTIVATIONS
+from emll_tvm.spec.paths import KernelPath
+from emll_tvm.spec.settings import Settings
 from emll_tvm.spec.workloads import LAYER_TYPES, TYPICAL_TYPES, LayerType
 
 FORMAT = "emll-pack"
@@ -37,6 +40,14 @@ class ListedVariant:
     direct: bool
     settings: str  # their name, which the file has under the key "tuning"
 
+    @staticmethod
+    def of(recipe: str, path: KernelPath, settings: Settings) -> "ListedVariant":
+        tile = settings.rows, path.columns, path.direct, settings.name
+        return ListedVariant(recipe, path.name, path.product.name, list(path.features), *tile)
+
+    def to_json(self) -> dict[str, object]:
+        return {"tuning" if key == "settings" else key: x for key, x in asdict(self).items()}
+
     @property
     def layer_type(self) -> LayerType:
         """A type of layer that runs on these kernels."""
@@ -59,6 +70,13 @@ class Manifest:
     os: str = "linux"
     gpu_kernels: list[str] = field(default_factory=list)
     gpu_plans: list[dict[str, Any]] = field(default_factory=list)  # in the form of `plans`
+    fused: list[str] = field(default_factory=list)  # the activations that GEMM kernels apply
+
+    @property
+    def activations(self) -> list[str]:
+        """Those that the pack can run. The first release had none."""
+        stages = {kernel.rsplit("_", 3)[0] for kernel in self.kernels}
+        return [name for name in ACTIVATIONS if f"emll_stage_{name}" in stages]
 
     def file(self, name: str) -> Path:
         path = self.folder / name
@@ -88,17 +106,12 @@ def read_manifest(folder: Path) -> Manifest:
         raise PackError(f"{folder / 'manifest.json'} is damaged: {error}") from None
 
 
-def listed_files(folder: Path) -> set[str]:
-    """The files that a pack of any version lists. Empty if `folder` is no pack."""
-    return set(_read_fields(folder).get("files", ())) if is_pack(folder) else set()
-
-
-def is_pack(folder: Path) -> bool:
+def listed_files(folder: Path) -> set[str] | None:
+    """The files that a pack of any version lists, or None if `folder` is no pack."""
     try:
-        _read_fields(folder)
+        return set(_read_fields(folder).get("files", ()))
     except PackError:
-        return False
-    return True
+        return None
 
 
 def _read_fields(folder: Path) -> dict[str, Any]:

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field
 
-MAX_OPERANDS = 6  # EMLL_MAX_OPERANDS
-
 
 @dataclass(frozen=True)
 class Map:
@@ -15,7 +13,7 @@ class Map:
 
     name: str  # what the runtime asks for, together with `key`
     key: str  # a dtype that tells the kernels of one name apart
-    operators: tuple[str, ...]  # a pack holds it if `build --ops` names any of these
+    operator: str  # a pack holds it if `build --ops` names this
     definition: str  # "module.function" in emll_tvm.kernels.compute
     outputs: tuple[str, ...]
     inputs: dict[str, str]  # matrices; with a stride of 0, a value for each column

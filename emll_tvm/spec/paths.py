@@ -3,29 +3,27 @@
 import re
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
+from emll_tvm.spec.limits import INT4_COLUMNS
+from emll_tvm.spec.products import F16, F16_F32, F32, F32_S4, F32_S8, S8, S16_S8, U8, Product
 from emll_tvm.spec.types import size_of
 
 
-@dataclass(frozen=True)
-class Product:
+class Reader(NamedTuple):
+    """How a tile reads its operands. kernels/schedules/readers.py gives their layout."""
+
     name: str
-    weights: str
-    sums: str
-    fused_result: str  # what the fused output stage stores
-    dynamic: bool = False  # a is float32, and each of its rows is quantized as it is packed
+    suffix: str = ""  # of the names of its paths
+    packed: bool = True  # whether b is in panels. If not, an epilogue runs as a pass of its own
+    adds_lanes: bool = False  # whether each sum is spread over a register's lanes until the end
 
 
-F32 = Product("f32", "float32", "float32", "float32")
-F16_F32 = Product("f16_f32", "float16", "float32", "float16")
-F16 = Product("f16", "float16", "float16", "float16")
-S8 = Product("s8", "int8", "int32", "int8")
-U8 = Product("u8", "uint8", "int32", "int8")
-S16_S8 = Product("s16_s8", "int8", "int32", "int8")
-F32_S8 = Product("f32_s8", "int8", "int32", "float32", dynamic=True)
-F32_S4 = Product("f32_s4", "uint8", "float32", "float32", dynamic=True)  # two weights in a byte
-
-INT4_BLOCK, INT4_COLUMNS = 32, 8  # as in kernel_table.h
+PANELS = Reader("panels")
+INT4_BLOCKS = Reader("int4 blocks")
+TWINS = Reader("two panels for one row", "_twin")
+IN_PLACE = Reader("a row-major b", "_in_place", packed=False)
+DIRECT = Reader("a column-major b", "_direct", packed=False, adds_lanes=True)
 
 
 @dataclass(frozen=True)
@@ -39,18 +37,19 @@ class KernelPath:
     row_group: int = 1  # rows of a that one instruction consumes
     architecture: str = "arm64"
     vector_bytes: int = 16
-    direct: bool = False  # reads b where it lies, with K contiguous, instead of in panels
+    reader: Reader = PANELS
     # NEON only. `multiply` is what one vector of weights does to one group of rows.
     multiply: tuple[str, ...] = ()
     widen: str | None = None
-    in_place: bool = False  # reads a row-major b where it lies, a row for each step
-    twin: bool = False  # multiplies one row by two panels at a time
     edge_of: int = 0  # if the tile is only part of a panel: that panel's columns
 
     @property
     def name(self) -> str:
-        reading = "_direct" * self.direct + "_in_place" * self.in_place + "_twin" * self.twin
-        return f"{self.product.name}_{self.instruction}{reading}"
+        return f"{self.product.name}_{self.instruction}{self.reader.suffix}"
+
+    @property
+    def direct(self) -> bool:
+        return self.reader == DIRECT
 
     @property
     def a_step_bytes(self) -> int:
@@ -63,15 +62,15 @@ class KernelPath:
 
     @property
     def edge_columns(self) -> int:
-        """Those of one vector of sums, if narrower tiles follow the last whole panel; else 0."""
+        """The width of the narrow tiles after the last whole panel, or 0 if there are none."""
         columns = 16 // size_of(self.product.sums)
         has_edges = self.architecture == "arm64" and not (self.direct or self.product.dynamic)
         return columns if has_edges else 0
 
     @property
     def block_header(self) -> int:
-        """The bytes before each block of a group of rows, in which int4's loop finds their sums."""
-        return 16 if self.product == F32_S4 and self.multiply else 0
+        """The bytes before each block of a, in which int4's loop finds the sums of its rows."""
+        return 16 if self.product.block and self.multiply else 0
 
     @property
     def can_read_in_place(self) -> bool:
@@ -80,18 +79,13 @@ class KernelPath:
 
     def at_edge(self, vectors: int) -> "KernelPath":
         columns = vectors * self.edge_columns
-        return replace(
-            self, columns=columns, edge_of=self.columns, multiply=self.multiply[:vectors]
-        )
+        multiply = self.multiply[:vectors]
+        return replace(self, columns=columns, edge_of=self.columns, multiply=multiply)
 
     @property
-    def input_types(self) -> tuple[str, ...]:
-        """The types of a. An 8-bit one of the other signedness is converted while it is packed."""
-        if self.product.dynamic:
-            return ()
-        if self.product == S16_S8:
-            return ("int16",)
-        return ("int8", "uint8") if self.product.sums == "int32" else (self.product.weights,)
+    def k_per_step(self) -> int:
+        """The values of K in each of the `steps` that a kernel is called with."""
+        return self.product.block or self.depth
 
     def row_groups(self, rows: int) -> int:
         return -(-rows // self.row_group)
@@ -100,15 +94,14 @@ class KernelPath:
 def _neon_paths() -> list[KernelPath]:
     fmla = ("fmla {sum}.4s, {b}.4s, {a}.s[{lane}]",)
     half_fmla = ("fmla {sum}.8h, {b}.8h, {a}.h[{lane}]",)
+    fcvtl = "fcvtl{half} {b}.4s, {raw}.{halfwords}"
     paths = [
         KernelPath(F32, "fmla", "float32", multiply=fmla),
-        KernelPath(
-            F16_F32, "fmla", "float32", multiply=fmla, widen="fcvtl{half} {b}.4s, {raw}.{halfwords}"
-        ),
+        KernelPath(F16_F32, "fmla", "float32", multiply=fmla, widen=fcvtl),
         KernelPath(F16, "fmla", "float16", ("fp16",), columns=32, multiply=half_fmla),
     ]
     for product, sign, halfword in ((S8, "s", "int16"), (U8, "u", "uint16")):
-        byte = product.weights
+        path, byte = partial(KernelPath, product), product.weights
         # Widening first keeps -128 * -128 exact, which two products in one 16-bit lane do not.
         widen = sign + "xtl{half} {b}.8h, {raw}.{bytes}"
         mlal = (
@@ -118,13 +111,11 @@ def _neon_paths() -> list[KernelPath]:
         dot = (sign + "dot {sum}.4s, {b}.16b, {a}.4b[{lane}]",)
         mmla = (sign + "mmla {sum}.4s, {a}.16b, {b}.16b",)
         paths += [
-            KernelPath(product, f"{sign}mlal", halfword, columns=8, multiply=mlal, widen=widen),
-            KernelPath(product, f"{sign}dot", byte, ("dotprod",), depth=4, multiply=dot),
-            KernelPath(
-                product, f"{sign}mmla", byte, ("i8mm",), depth=8, row_group=2, multiply=mmla
-            ),
+            path(f"{sign}mlal", halfword, columns=8, multiply=mlal, widen=widen),
+            path(f"{sign}dot", byte, ("dotprod",), depth=4, multiply=dot),
+            path(f"{sign}mmla", byte, ("i8mm",), depth=8, row_group=2, multiply=mmla),
         ]
-    widening = next(path for path in paths if path.name == "s8_smlal")
+    widening = next(each for each in paths if each.name == "s8_smlal")
     return [*paths, replace(widening, product=S16_S8)]
 
 
@@ -149,14 +140,14 @@ def _x86_paths(feature: str, vector_bytes: int, columns: int) -> list[KernelPath
 
 
 def _direct(path: KernelPath) -> KernelPath:
-    """The same instruction, with all of a's lanes where it had one, shaped like the weights'."""
+    """The same instruction, but multiplying by a whole vector of a instead of by one lane."""
     multiply = tuple(re.sub(r"{b}(\.\w+), {a}.*", r"{b}\1, {a}\1", text) for text in path.multiply)
-    return replace(path, columns=4, depth=1, direct=True, multiply=multiply)
+    return replace(path, columns=4, depth=1, reader=DIRECT, multiply=multiply)
 
 
 def _int4(path: KernelPath) -> KernelPath:
     """Without a dot product, a portable loop multiplies in 16 bits."""
-    path = replace(path, product=F32_S4, columns=INT4_COLUMNS)
+    path = replace(path, product=F32_S4, reader=INT4_BLOCKS, columns=INT4_COLUMNS)
     if path.a_type == "int8":
         return path
     instruction = path.instruction.replace("smlal", "mla").replace("vmlal", "vmla")

@@ -6,21 +6,12 @@ from functools import cache
 from pathlib import Path
 
 from emll_tvm.errors import BuildError
+from emll_tvm.spec.cores import FEATURES
 from emll_tvm.spec.paths import PATHS
 from emll_tvm.spec.settings import Settings
 
 RECIPE_VERSION = 1
 MAX_BUDGET_KIB = 512  # the scratch that the runtime has for a block of weights
-# What each feature asks of LLVM; the runtime's cpu.c tests the CPU for the same.
-FEATURES = {
-    "fp16": ["+fullfp16"],
-    "dotprod": ["+dotprod"],
-    "i8mm": ["+i8mm"],
-    "avx2": ["+avx2", "+fma", "+f16c"],
-    "avx512": ["+avx512f", "+avx512dq", "+avx512bw", "+avx512vl"],
-    "neon": ["+neon"],
-    "vfpv4": ["+vfp4", "+fp16"],  # with fused multiply-add, and conversions of fp16
-}
 
 
 @dataclass(frozen=True)
@@ -34,6 +25,7 @@ class Recipe:
     settings: dict[str, Settings]  # by the name of the path
     text: str
     peaks: dict[str, dict[str, float]]  # multiply-accumulates a cycle, by core and arithmetic
+    little: tuple[str, ...]  # those of its cores that `cores="big"` avoids
 
     @property
     def in_order(self) -> bool:
@@ -53,6 +45,7 @@ def parse_recipe(name: str, text: str) -> Recipe:
             settings={path: Settings(**choices) for path, choices in table["kernels"].items()},
             text=text,
             peaks=table.get("peaks", {}),
+            little=tuple(table.get("little", ())),
             **table["blocks"],
         )
         _validate(recipe)
@@ -66,8 +59,9 @@ def parse_recipe(name: str, text: str) -> Recipe:
 def _validate(recipe: Recipe) -> None:
     if unknown := set(recipe.features) - FEATURES.keys():
         raise ValueError(f"{min(unknown)} is no feature; there are {', '.join(FEATURES)}")
-    if unknown := recipe.peaks.keys() - recipe.cores.keys():
-        raise ValueError(f"{min(unknown)} is in [peaks], but not in [cores]")
+    for listing, names in (("[peaks]", recipe.peaks), ("little", recipe.little)):
+        if unknown := set(names) - recipe.cores.keys():
+            raise ValueError(f"{min(unknown)} is in {listing}, but not in [cores]")
     if not all(16 <= kib <= MAX_BUDGET_KIB for kib in (recipe.tile_kib, recipe.weights_kib)):
         raise ValueError(f"tile_kib and weights_kib must be from 16 to {MAX_BUDGET_KIB}")
     for name, settings in recipe.settings.items():
@@ -93,3 +87,9 @@ def data_folder(name: str) -> Path:
 def shipped_recipes() -> dict[str, Recipe]:
     files = sorted(data_folder("schedules").glob("*.toml"))
     return {file.stem: parse_recipe(file.stem, file.read_text(encoding="utf-8")) for file in files}
+
+
+def little_parts() -> set[int]:
+    """The IDs of the little cores of all our recipes."""
+    recipes = shipped_recipes().values()
+    return {part for recipe in recipes for core in recipe.little for part in recipe.cores[core]}

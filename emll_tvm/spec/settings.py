@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from emll_tvm.spec.paths import F32_S4, INT4_BLOCK, KernelPath
+from emll_tvm.spec.limits import MAX_ROWS
+from emll_tvm.spec.paths import KernelPath
 from emll_tvm.spec.types import size_of
 
-MAX_ROWS = 8  # EMLL_MAX_ROWS in kernel_table.h
-IN_PLACE_ROWS = 4  # EMLL_IN_PLACE_ROWS in kernel_table.h
-EDGE_TILES = ((1, 1), (2, 1), (4, 1), (4, 2), (8, 1), (8, 2))  # rows and vectors
+EDGE_TILES = {1: (1, 2, 4, 8), 2: (4, 8)}  # their heights, by their width in vectors
 VECTOR_REGISTERS = 32
 ORDERS = ("plain", "a53", "a55")
 # whole: one 128-bit load. half: one 64-bit load, twice as often.
@@ -34,7 +33,7 @@ class Settings:
 
     @property
     def in_place(self) -> "Settings":
-        """Those kernels have prefetches of their own."""
+        """The kernels that read b in place have prefetches of their own."""
         return replace(self, prefetch=0, lookahead=0)
 
     def at_edge(self, vectors: int) -> "Settings":
@@ -43,8 +42,6 @@ class Settings:
 
     def steps_per_prefetch(self, path: KernelPath) -> int:
         steps = self.unroll * (16 // size_of(path.a_type) if path.direct else 1)
-        if path.product == F32_S4:
-            steps = INT4_BLOCK // 2 // path.depth
         return steps // self.lookahead if self.lookahead else 0
 
     def validate(self, path: KernelPath) -> None:
@@ -68,9 +65,9 @@ class Settings:
             min(self.rows, 4), self.unroll, prefetch=self.prefetch
         ):
             raise ValueError("an ARMv7 path takes at most 4 rows, unroll and prefetch")
-        if path.product == F32_S4 and (self.rows > 4 or self.unroll > 1 or self.a_load == "half"):
+        if path.product.block and (self.rows > 4 or self.unroll > 1 or self.a_load == "half"):
             raise ValueError("an int4 path takes at most 4 rows, an unroll of 1 and no half loads")
-        if path.direct or not path.multiply or path.product == F32_S4:
+        if path.direct or not path.multiply or path.product.block:
             return
         steps_in_load = LOAD_BYTES[self.a_load] // path.a_step_bytes
         if not steps_in_load or self.unroll % steps_in_load:

@@ -3,12 +3,9 @@
 import numpy as np
 
 from emll_tvm.spec.headers import constant, enum, struct
+from emll_tvm.spec.types import SHORT_NAMES, c_type
 
-TYPES = {
-    np.dtype(f"{name[0].replace('s', 'i')}{int(name[1:]) // 8}"): code
-    for name, code in enum("emll_type").items()
-    if code
-}
+TYPES = {np.dtype(name): constant(c_type(name)) for name in SHORT_NAMES}
 ROW_MAJOR, COLUMN_MAJOR = constant("EMLL_ROW_MAJOR"), constant("EMLL_COLUMN_MAJOR")
 WRAP_AROUND, PACK_BIAS = constant("EMLL_WRAP_AROUND"), constant("EMLL_PACK_BIAS")
 ROUNDINGS = enum("emll_rounding", "EMLL_ROUND_")

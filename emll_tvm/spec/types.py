@@ -6,7 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+DType = np.dtype[Any]
+Clamp = tuple[float | None, float | None]
+
+# From numpy's name to ours. emll.h gives each type a number.
+SHORT_NAMES = {"float32": "f32", "float16": "f16", "int8": "s8", "uint8": "u8"}
+SHORT_NAMES |= {"int16": "s16", "int32": "s32", "uint16": "u16"}
+F32, F16, S8, U8 = map(np.dtype, ("float32", "float16", "int8", "uint8"))
+S16, U16, S32, U32 = map(np.dtype, ("int16", "uint16", "int32", "uint32"))
 
 
 def size_of(dtype: str) -> int:
     return np.dtype(dtype).itemsize
+
+
+def c_type(dtype: str) -> str:
+    return f"EMLL_{SHORT_NAMES[dtype].upper()}"

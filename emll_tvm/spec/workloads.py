@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from emll_tvm.spec.products import PRODUCTS
+
 BITS = {"int8": 8, "int4": 4}
 
 
@@ -31,14 +33,11 @@ class LayerType(NamedTuple):
 
     @property
     def product(self) -> str:
-        """The name of the product in spec/paths.py that computes this layer."""
+        """The name of the product that computes this layer."""
         if self.dynamic:
             return f"f32_s{BITS[self.weights]}"
-        if self.weights == "float16":
-            return "f16" if self.sums == "float16" else "f16_f32"
-        if self.inputs == "int16":
-            return "s16_s8"
-        return {"float32": "f32", "int8": "s8", "uint8": "u8"}[self.weights]
+        suited = (p for p in PRODUCTS.values() if (p.weights, p.sums) == (self.weights, self.sums))
+        return next(product.name for product in suited if self.inputs in product.inputs)
 
 
 _UNPACKED = {
@@ -57,9 +56,7 @@ _UNPACKED = {
     "q8to16": LayerType("int8", "int8", "int32", "int16"),
     "q16": LayerType("int16", "int8", "int32", "int16"),
 }
-LAYER_TYPES = _UNPACKED | {
-    f"{name}p": plain._replace(packed=True) for name, plain in _UNPACKED.items()
-}
+LAYER_TYPES = _UNPACKED | {f"{name}p": t._replace(packed=True) for name, t in _UNPACKED.items()}
 LAYER_TYPES |= {
     f"f32s{bits}p": LayerType("float32", name, "float32", "float32", True)
     for name, bits in BITS.items()

@@ -116,14 +116,10 @@ def _workload(cells: dict[str, str], row: int, delimiter: str) -> Workload:
     type_name = cells.get("type", "").lower()
     if type_name not in LAYER_TYPES:
         plain = ", ".join(name for name in LAYER_TYPES if not LAYER_TYPES[name].packed)
-        raise bad(
-            "type",
-            f"the types are {plain}, each also with a final p for packed weights, "
-            "and f32s8p and f32s4p",
-        )
+        packed = "each also with a final p for packed weights, and f32s8p and f32s4p"
+        raise bad("type", f"the types are {plain}, {packed}")
     m, n, k = (count(column, MAX_ELEMENTS) for column in "mnk")
     if max(m * k, n * k, m * n) > MAX_ELEMENTS:
         raise ValueError(f"row {row} is too large: a matrix may have at most 2**28 elements")
-    return Workload(
-        type_name, m, n, k, count("threads", MAX_THREADS) if cells.get("threads") else 1
-    )
+    threads = count("threads", MAX_THREADS) if cells.get("threads") else 1
+    return Workload(type_name, m, n, k, threads)

@@ -19,9 +19,8 @@ def describe_layer(layer_type: LayerType, m: int, n: int, k: int) -> Any:
     """An emll_gemm_desc with the layer's shape and types, but no operands or output stage."""
     dtypes = layer_type.inputs, layer_type.given_weights, layer_type.sums, layer_type.result
     inputs, weights, sums, result = (TYPES[np.dtype(name)] for name in dtypes)
-    gemm = GemmDesc(
-        m=m, n=n, k=k, batch=1, alpha=1, clamp_min=-np.inf, clamp_max=np.inf, sum_type=sums
-    )
+    gemm = GemmDesc(m=m, n=n, k=k, batch=1, alpha=1, clamp_min=-np.inf, clamp_max=np.inf)
+    gemm.sum_type = sums
     gemm.a_layout.type, gemm.b_layout.type, gemm.c_layout.type = inputs, weights, result
     gemm.b_layout.order = COLUMN_MAJOR
     return gemm
@@ -38,9 +37,7 @@ def pack_for(
 
 def plan_for(pack: Pack, layer_type: LayerType, m: int, n: int, k: int) -> Any:
     if max(m, n, k) > MAX_EXTENT or (layer_type.packed and n * k > MAX_PACKED_WEIGHTS):
-        raise ValueError(
-            "the shape is too large: extents end at 2**31, and packed weights at 2**30"
-        )
+        raise ValueError("the shape is too large: extents end at 2**31, packed weights at 2**30")
     gemm = describe_layer(layer_type, m, n, k)
     if layer_type.requantizes:
         gemm.requantization.multiplier, gemm.requantization.shift = 2**30, -8

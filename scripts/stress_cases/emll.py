@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from emll_tvm import Pack
-from emll_tvm.api.gemm import F32, S16, S32
 from emll_tvm.api.views.emll import NARROWER, PRODUCTS
 from emll_tvm.reference import emll as reference
 from emll_tvm.reference.gemm import gemm as reference_gemm
+from emll_tvm.spec.types import F32, S16, S32
 from stress_cases.draw import BYTES, Draw, Results
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from emll_tvm import Pack, Requantize
 from emll_tvm.reference import gemm as reference
+from emll_tvm.spec.epilogues import ACTIVATIONS
 from emll_tvm.spec.structs import ROUNDINGS
 from emll_tvm.spec.types import Array
 from stress_cases.draw import BYTES, Draw, Results, reach_of
@@ -72,6 +73,8 @@ def _options(draw: Draw, a: Array, b: Array) -> dict[str, Any]:
     k, n = b.shape[-2:]
     floats = a.dtype.kind == "f"
     options: dict[str, Any] = {"dtype": a.dtype if floats else "int32"}
+    if floats and draw.chance(0.2):
+        options["activation"] = draw.choice(list(ACTIVATIONS))
     if a.dtype == "float16" and draw.has_half_sums and draw.chance(0.4):
         options["sums"] = "float16"
     elif a.dtype == "float16":

@@ -67,7 +67,8 @@ def test_a_layer_keeps_its_pack_alive(host_pack, calls):
     gc.collect()
     assert (layer(ONES) == 2).all()
     del layer
-    assert calls[-2:] == ["emll_free_weights", "emll_destroy"]
+    assert sorted(calls[-3:-1]) == ["emll_free_prepared", "emll_free_weights"]
+    assert calls[-1] == "emll_destroy"
 
 
 def test_packed_weights_cannot_be_copied(host):

@@ -6,6 +6,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from support.products import FLOATS, INTEGERS, assert_matches, problems
 
+from emll_tvm.api.linear import MOST_PREPARED
 from emll_tvm.reference.gemm import gemm as reference_gemm
 
 FORMS = {
@@ -84,3 +85,31 @@ def test_only_packed_weights_outlive_a_change_to_their_array(pack):
     b *= 2
     assert (pack.gemm(a, b) == 6).all()
     assert (pack.gemm(a, packed) == 3).all()
+
+
+def test_a_layer_prepares_each_shape_once_and_keeps_only_the_recent_ones(host, monkeypatch):
+    weight = np.arange(12, dtype=np.float32).reshape(3, 4)
+    layer, called, call = host.linear(weight), [], host._session.call
+    monkeypatch.setattr(host._session, "call", lambda *x: (called.append(x[0]), call(*x))[1])
+    for rows in [2, 2, 5, 2, *range(10, 60)]:
+        x = np.full((rows, 4), len(called), np.float32)
+        np.testing.assert_array_equal(layer(x), x @ weight.T)
+    assert called == ["emll_prepare_gemm"] * 52
+    assert len(host._session._handles) == 1 + MOST_PREPARED
+
+
+def test_a_prepared_layer_still_checks_and_follows_each_calls_arrays(host):
+    weight, memory = np.arange(16, dtype=np.float32).reshape(4, 4), np.arange(64, dtype=np.float32)
+    layer, x, out = host.linear(weight), memory[:16].reshape(4, 4), np.zeros((4, 4), np.float32)
+    assert layer(x, out=out) is out and (layer(x) == out).all()
+    np.testing.assert_array_equal(layer(x.T), x.T @ weight.T)
+    np.testing.assert_array_equal(layer(x, out=out.T), x @ weight.T)
+    with pytest.raises(ValueError, match="out overlaps x"):
+        layer(x, out=memory[8:24].reshape(4, 4))
+    with pytest.raises(ValueError, match="out has the shape"):
+        layer(x, out=np.zeros((2, 4), np.float32))
+    with pytest.raises(ValueError, match="read-only"):
+        layer(x, out=np.broadcast_to(out, out.shape))
+    host.close()
+    with pytest.raises(ValueError, match="closed"):
+        layer(x)

@@ -99,7 +99,7 @@ ONES, BYTES = np.ones((2, 32), np.float32), np.ones((2, 1, 16), np.uint8)
 @pytest.mark.parametrize(
     ("weight", "options", "error", "message"),
     [
-        (ONES, {"weights": "int2"}, ValueError, "it can be 'int8' or 'int4'"),
+        (ONES, {"weights": "int2"}, ValueError, "it can be int8 or int4"),
         (ONES.astype("i1"), {"weights": "int8"}, TypeError, "weight is int8"),
         (ONES[0], {"weights": "int8"}, ValueError, "two axes"),
         (ONES * np.inf, {"weights": "int8"}, ValueError, "weight is infinite or not a number"),

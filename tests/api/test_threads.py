@@ -81,7 +81,10 @@ def test_a_pack_closed_under_running_layers_is_destroyed_once(host_pack):
             for caller in callers:
                 caller.result()
             functions = [call.args[0] for call in place.call.call_args_list]
-            assert functions == ["emll_free_weights", "emll_destroy"]
+            assert functions.count("emll_prepare_gemm") == functions.count("emll_free_prepared")
+            others = [name for name in functions if "prepare" not in name]
+            assert others == ["emll_free_weights", "emll_destroy"]
+            assert functions[-1] == "emll_destroy"
 
 
 def test_threads_share_the_pool_of_a_pack(host_pack):

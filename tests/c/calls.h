@@ -49,6 +49,15 @@ static emll_status gemm(arguments x) {
   return emll_gemm(x.context, &d);
 }
 
+static emll_status prepared_gemm(arguments x) {
+  emll_gemm_desc d = product(x);
+  emll_prepared *prepared = NULL;
+  emll_status status = emll_prepare_gemm(x.context, &d, &prepared);
+  if (status == EMLL_OK) status = emll_run_prepared(prepared, d.a, d.b, d.c);
+  emll_free_prepared(prepared);
+  return status;
+}
+
 static emll_status plan_gemm(arguments x) {
   emll_gemm_desc d = product(x);
   return emll_plan_gemm(x.context, &d, &(emll_gemm_plan){.struct_size = sizeof(emll_gemm_plan)});
@@ -260,6 +269,7 @@ typedef struct {
 #define PACKING(name, widest) {#name, name, widest, true}
 static const call calls[] = {
     CALL(gemm, 4),
+    PACKING(prepared_gemm, 4),
     CALL(plan_gemm, 4),
     PACKING(packed_gemm, 4),
     PACKING(int8_layer, 4),

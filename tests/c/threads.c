@@ -10,7 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/kernel_table.h"
+#include "base/kernel_call.h"
+#include "emll.h"
 
 #define CHECK(condition) \
   ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), _exit(1)))
@@ -21,14 +22,12 @@ static emll_context *context;
 static float a[CELLS], b[CELLS], expected[CELLS];
 static void (*before_kernel)(void);
 
-#define KERNEL(number, name)                                                                      \
-  emll_gemm_kernel __real_##name, __wrap_##name;                                                  \
-  void __wrap_##name(const void *p0, int64_t p1, const void *p2, int64_t p3, int64_t p4,          \
-                     int64_t p5, int64_t p6, void *p7, int64_t p8, const void *p9, int64_t p10,   \
-                     int64_t p11, const void *p12, const void *p13, const void *p14, int64_t p15, \
-                     void *p16) {                                                                 \
-    if (before_kernel) before_kernel();                                                           \
-    __real_##name(p0, p1, p2, p3, p4, p5, p6, p7, p8, p9, p10, p11, p12, p13, p14, p15, p16);     \
+#define KERNEL(number, name)                                                                     \
+  emll_kernel __real_##name, __wrap_##name;                                                      \
+  void __wrap_##name(const emll_arguments *with, const void *a, const void *b, void *c, void *d, \
+                     const void *next) {                                                         \
+    if (before_kernel) before_kernel();                                                          \
+    __real_##name(with, a, b, c, d, next);                                                       \
   }
 #include "kernels.h"
 

@@ -81,7 +81,7 @@ def test_a_file_added_to_a_pack_is_never_deleted(host_pack, tmp_path, name):
 
 
 def test_a_pack_is_replaced_whole(host_pack, a55_pack, tmp_path, monkeypatch):
-    def assemble(catalogue, device, target, cc, staged, progress):
+    def assemble(catalogue, device, linker, staged, progress):
         shutil.copytree(a55_pack, staged)
 
     monkeypatch.setattr(build, "_assemble", assemble)
@@ -108,7 +108,7 @@ def test_a_pack_is_replaced_whole(host_pack, a55_pack, tmp_path, monkeypatch):
 def test_a_compiler_for_another_target_is_refused_at_once(
     tmp_path, monkeypatch, device, os, cc, found
 ):
-    monkeypatch.delattr(build, "compile_kernels")
+    monkeypatch.delattr(build, "KernelCompiler")
     message = refusal(tmp_path, "--os", os, "--cc", cc, device=device)
     assert f"compiles for {found}, and this pack is for" in message
 

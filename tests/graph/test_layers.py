@@ -312,7 +312,9 @@ def test_build_bench_and_tune_take_a_model(saved, tmp_path, monkeypatch):
     assert f"3x{N}x{K}" in report and f"5x{N}x{K}" in report
 
     searched = []  # a search takes long, and has tests of its own
-    monkeypatch.setattr(tuner, "tune", lambda _, layers, *__: searched.extend(layers) or [])
+    monkeypatch.setattr(
+        tuner.Tuner, "on_cores", lambda _, layers, *__: searched.extend(layers) or []
+    )
     options = ("--on", "local", "--log", tmp_path / "log", "--workloads", model, "--rows", 3)
     output_of("tune", *options, status=1)
     assert searched == [Workload("f32p", 3, N, K)]

@@ -46,7 +46,7 @@ def hanging_pack(small_pack, tmp_path_factory):
 
 def hang(hanging_pack, place, timeout):
     agent = open_agent(read_manifest(hanging_pack), place)
-    pack = Pack(Session(agent, 1, 0, None, ()))
+    pack = Pack(Session(agent, threads=1))
     agent.timeout = timeout
     return lambda: pack.gemm(ONES, ONES)
 
@@ -197,7 +197,9 @@ def test_what_goes_wrong_on_a_board(small_pack, armv7_pack, tmp_path):
         other = shutil.copytree(small_pack, tmp_path / "other")
         agent = other / "bin/emll-agent"
         agent.write_bytes(agent.read_bytes().replace(b"emll-agent 1\n", b"emll-agent 9\n"))
-        assert "of another version: build the pack" in refusal("check", other, "--on", board.place)
+        assert "of another version: rebuild the pack" in refusal(
+            "check", other, "--on", board.place
+        )
 
         agent.write_bytes(agent.read_bytes().replace(b"/ld-linux", b"/no-linux"))
         assert "cannot run the agent" in refusal("check", other, "--on", board.place)

@@ -124,3 +124,12 @@ def test_recipes_and_logs_build_a_pack(release, tmp_path):
     shape = "{m}x{n}x{k}".format(**wanted[-1]["workload"])
     shown = output_of("inspect", tmp_path / "pack", "--shape", shape, "--type", "q8p", "--on", A55)
     assert f"in {logs[-1].name}" in shown
+
+
+def test_a_pack_refuses_an_activation_that_it_does_not_know(released_pack, host, tmp_path):
+    x = pattern("float32", 3, 3)
+    with pytest.raises(emll_tvm.UnsupportedError, match="too old"):
+        released_pack.linear(x, activation="gelu")(x)
+    host.save_layers(tmp_path / "newer", {"layer": host.linear(x, activation="gelu")})
+    with pytest.raises(ValueError, match="has version 2"):
+        released_pack.load_layers(tmp_path / "newer")

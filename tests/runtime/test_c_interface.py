@@ -6,7 +6,7 @@ from support.c_programs import compiled, outcome
 from emll_tvm.places.qemu import qemu_command
 
 WRONG_CPU = 5
-each_program = pytest.mark.parametrize("name", ["statuses", "bounds", "weights_file"])
+each_program = pytest.mark.parametrize("name", ["statuses", "bounds", "prepared", "weights_file"])
 
 
 @each_program

@@ -7,10 +7,12 @@ import pytest
 from stress_cases import mismatch
 from support.c_programs import SOURCES, outcome
 from support.emll_records import RECORDS, statement
+from support.prepared import prepare_every_product
 from support.saved_layers import VERSION_1, check_layers
 
 import emll_tvm
 from emll_tvm.compiler.agent_table import dispatch_source
+from emll_tvm.compiler.facts import write_facts
 from emll_tvm.compiler.linking import LAYERS
 from emll_tvm.places.agent import Agent
 from emll_tvm.spec.headers import RUNTIME
@@ -24,6 +26,7 @@ LAUNCHER = ("setarch", "-R")
 PROGRAMS = {
     "statuses": ((), ()),
     "bounds": ((), ()),
+    "prepared": ((), ()),
     "weights_file": ((), ()),
     "acl": ((), ()),
     "meta_onnx": ((), ()),
@@ -43,6 +46,7 @@ class SanitizedRuntime:
         self.name, self.pack, self._folder = name, pack, folder
         sources = [s for layer in (*LAYERS, "views") for s in RUNTIME.glob(f"{layer}/*.c")]
         (folder / "records.h").write_text("".join(map(statement, RECORDS)))
+        write_facts(folder)
         (folder / "dispatch.c").write_text(dispatch_source(RUNTIME.glob("include/*.h")))
         self._gcc("-c", *sources)
         self._objects = [f"{s.stem}.o" for s in sources if s.stem != "loader_static"]
@@ -94,6 +98,8 @@ def run_cases(runtime, monkeypatch):
     seeds, large_share = SLICES[runtime.name]
     with emll_tvm.load(runtime.pack, threads=2) as pack:
         assert list(filter(None, (mismatch(seed, pack, large_share) for seed in seeds))) == []
+        prepare_every_product(pack)
+        assert list(filter(None, (mismatch(seed, pack, large_share) for seed in seeds[::3]))) == []
         check_layers(pack.load_layers(VERSION_1))  # which are repacked
 
 

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from emll_tvm.compiler.facts import write_facts
 from emll_tvm.spec import headers
 from emll_tvm.spec.structs import TYPES
 
@@ -27,11 +28,11 @@ def claims(structs, constants, pointer_bytes):
         yield f"{name} == {headers.constant(name)}"
 
 
-def assert_compiles(compiler, language, includes, claims):
+def assert_compiles(compiler, language, includes, claims, *options):
     lines = ["#include <assert.h>", "#include <stddef.h>"]
     lines += [f'#include "{header}"' for header in includes]
     lines += [f'static_assert({claim}, "{claim}");' for claim in claims]
-    command = [compiler, "-fsyntax-only", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+    command = [compiler, *options, "-fsyntax-only", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
     command += [f"-I{headers.RUNTIME}", f"-I{headers.RUNTIME}/include", f"-x{language}", "-"]
     finished = subprocess.run(command, input="\n".join(lines), capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr
@@ -40,10 +41,11 @@ def assert_compiles(compiler, language, includes, claims):
 @pytest.mark.parametrize(
     ("compiler", "pointer_bytes"), [("aarch64-linux-gnu-gcc", 8), ("arm-linux-gnueabihf-gcc", 4)]
 )
-def test_layouts_and_constants_agree_with_gcc(compiler, pointer_bytes):
+def test_layouts_and_constants_agree_with_gcc(compiler, pointer_bytes, tmp_path):
+    write_facts(tmp_path)
     assert len(STRUCTS) > 25
     found = claims([*STRUCTS, "emll_trial"], [*CONSTANTS, "EMLL_MASK_CPUS"], pointer_bytes)
-    assert_compiles(compiler, "c", [*PUBLIC, "agent/timing.h"], found)
+    assert_compiles(compiler, "c", [*PUBLIC, "agent/timing.h"], found, f"-I{tmp_path}")
 
 
 @pytest.mark.parametrize("compiler", ["g++", "aarch64-linux-gnu-g++"])

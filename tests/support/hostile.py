@@ -7,6 +7,7 @@ from pathlib import Path
 from emll_tvm import Pack
 from emll_tvm.api.session import Session
 from emll_tvm.compiler.agent_table import dispatch_source
+from emll_tvm.compiler.facts import write_facts
 from emll_tvm.places.agent import Agent
 from emll_tvm.places.qemu import qemu_command
 from emll_tvm.spec.headers import RUNTIME
@@ -37,6 +38,7 @@ class HostileAgent:
         self._nans, self._reached = folder / "nans", folder / "reached"
         self._nans.write_bytes(b"\xff" * (2 << 20))
         self._reached.write_bytes(bytes(len(self.manifest.kernels)))
+        write_facts(folder)
         (folder / "dispatch.c").write_text(dispatch_source(sorted(pack.glob("include/*.h"))))
         sources = [*SOURCES.iterdir(), *RUNTIME.glob("agent/*.c"), folder / "dispatch.c"]
         wraps = (f"-Wl,--wrap={name}" for name in WRAPPED)
@@ -58,7 +60,7 @@ class HostileAgent:
             command += qemu_command(cpu or BEST_CPUS[architecture], architecture)
         pointer_bytes = 4 if architecture == "armv7" else 8
         agent = Agent(architecture, [*command, str(self.program)], pointer_bytes)
-        return Pack(Session(agent, 1, 0, recipe, disable))
+        return Pack(Session(agent, recipe, disable, threads=1))
 
     def load_variant(self, variant: ListedVariant, flush_at: str = "end") -> Pack:
         """Without the features for which the runtime would choose a faster instruction."""

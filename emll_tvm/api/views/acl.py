@@ -5,24 +5,14 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from emll_tvm.api.arrays import (
-    F16,
-    F32,
-    S8,
-    S32,
-    U8,
-    as_array,
-    number,
-    pair,
-    per_column,
-    whole_number,
-)
-from emll_tvm.api.elementwise import Output, dense, rows_and_columns
+from emll_tvm.api import checks
+from emll_tvm.api.arrays import Output, dense, rows_and_columns
+from emll_tvm.api.requantize import result_types
 from emll_tvm.api.views import acl_stage
 from emll_tvm.api.views.acl_gemmlowp import GemmLowp
 from emll_tvm.api.views.view import View
 from emll_tvm.spec.headers import Struct, enum, struct
-from emll_tvm.spec.types import Array
+from emll_tvm.spec.types import F16, F32, S8, S32, U8, Array
 
 Quantizations = Mapping[str, tuple[float, int]]
 ACTIVATIONS = enum("emll_acl_activation", "EMLL_ACL_")
@@ -44,7 +34,8 @@ class Acl(View):
 
         The offsets are MINUS the zero points. Sums wrap in int32, and with no stage are the result.
         """
-        return GemmLowp(self, a_added_offset, b_added_offset, bias, stage)
+        offsets = {"a_added_offset": a_added_offset, "b_added_offset": b_added_offset}
+        return GemmLowp(self, bias, stage, **offsets)
 
     def quantize_down(
         self,
@@ -55,14 +46,15 @@ class Acl(View):
         out: Array | None = None,
     ) -> Array:
         """What `gemmlowp` does to its int32 sums, on its own. Columns are the last axis."""
-        if acl_stage.check_stage(stage).dtype is None and out is None:
+        checks.require("stage", stage, acl_stage.OutputStage, "a pack.acl.OutputStage")
+        if stage.dtype is None and out is None:
             raise TypeError("a stage on its own needs a dtype, or out")
-        sums = as_array("sums", sums, [S32])
+        sums = checks.as_array("sums", sums, [S32])
         desc = struct("emll_acl_quantize_down_desc")()
         desc.rows, desc.columns = rows_and_columns(sums)
         reads = stage._describe(desc, desc.columns) | {"sums": dense(sums)}
-        biases = {} if bias is None else {"bias": per_column("bias", bias, S32, desc.columns)}
-        c = Output("out", out, sums.shape, stage._result_types(), {"sums": sums, **biases})
+        biases = {} if bias is None else {"bias": checks.vector("bias", bias, S32, desc.columns)}
+        c = Output("out", out, sums.shape, result_types(stage.dtype), {"sums": sums, **biases})
         desc.c_type = acl_stage.ACL_TYPES[c.dense.dtype]
         return self._call("emll_acl_quantize_down", desc, {**reads, **biases}, c=c)
 
@@ -89,14 +81,14 @@ class Acl(View):
         (with both bounds). `out` may be x1 or x2.
         With `return_sum` or `sum_out`, it returns (x1 + x2, the result), in ACL's order.
         """
-        x1 = as_array("x1", x1, (F32, F16, U8, S8))
-        x2 = as_array("x2", x2, [x1.dtype])
+        x1 = checks.as_array("x1", x1, (F32, F16, U8, S8))
+        x2 = checks.as_array("x2", x2, [x1.dtype])
         if not x1.ndim or x1.shape != x2.shape:
             raise ValueError(f"x1 is {x1.shape} and x2 {x2.shape}; both must be [..., channels]")
         desc = struct("emll_acl_add_mul_add_desc")(type=acl_stage.ACL_TYPES[x1.dtype])
         desc.rows, desc.channels = rows_and_columns(x1)
         matrices, given = {"x1": x1, "x2": x2}, {"mul": mul, "add": add}
-        vectors = {name: per_column(name, x, x1.dtype, desc.channels) for name, x in given.items()}
+        vectors = {key: checks.vector(key, x, x1.dtype, desc.channels) for key, x in given.items()}
         _set_activation(desc, activation, upper_bound=upper_bound, lower_bound=lower_bound)
         outputs = {"out": Output("out", out, x1.shape, [x1.dtype], vectors, in_place=matrices)}
         if return_sum or sum_out is not None:
@@ -112,14 +104,13 @@ class Acl(View):
 
 
 def _set_activation(desc: Struct, activation: str, **bounds: float | None) -> None:
-    if activation not in ACTIVATIONS:
-        raise ValueError(f"activation is {activation!r}; it can be {', '.join(ACTIVATIONS)}")
+    activation = checks.one_of("activation", activation, ACTIVATIONS)
     desc.activation, wanted = ACTIVATIONS[activation], BOUNDS.get(activation, [])
     for name, bound in bounds.items():
         if (bound is not None) != (name in wanted):
             raise TypeError(f"{activation} {'needs' if name in wanted else 'takes no'} {name}")
     for name in wanted:
-        setattr(desc, name, number(name, bounds[name]))
+        setattr(desc, name, checks.number(name, bounds[name]))
 
 
 def _set_quantization(desc: Struct, given: Quantizations | None, names: list[str]) -> None:
@@ -127,5 +118,8 @@ def _set_quantization(desc: Struct, given: Quantizations | None, names: list[str
         raise TypeError(f"quantization must have the keys {', '.join(names)}")
     for name in names:
         label, target = f"quantization[{name!r}]", getattr(desc, f"{name}_quantization")
-        scale, zero_point = pair(label, given.get(name), "(scale, zero point)")
-        target.scale, target.zero_point = number(label, scale), whole_number(label, zero_point)
+        scale, zero_point = checks.pair(label, given.get(name), "(scale, zero point)")
+        target.scale, target.zero_point = (
+            checks.number(label, scale),
+            checks.whole_number(label, zero_point),
+        )

@@ -1,20 +1,21 @@
 """GEMMLowp, which is Arm Compute Library's product of 8-bit matrices."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from emll_tvm.api.arrays import S8, S32, U8, as_array, check_out, per_column, whole_number
-from emll_tvm.api.elementwise import Output, dense
+from emll_tvm.api import checks
+from emll_tvm.api.arrays import Output, check_out, dense
+from emll_tvm.api.requantize import result_types
 from emll_tvm.api.session import Session
-from emll_tvm.api.views.acl_stage import ACL_TYPES, NO_BOUNDS, OutputStage, check_stage
+from emll_tvm.api.views.acl_stage import ACL_TYPES, NO_BOUNDS, OutputStage
 from emll_tvm.api.views.view import View
 from emll_tvm.places.place import Descriptor
 from emll_tvm.spec.headers import Struct, constant, struct
 from emll_tvm.spec.structs import Execution
-from emll_tvm.spec.types import Array
+from emll_tvm.spec.types import S8, S32, U8, Array, DType
 
 GemmLowpDesc = struct("emll_acl_gemmlowp_desc")
 QSYMM8 = constant("EMLL_ACL_QSYMM8")
@@ -33,7 +34,7 @@ class _Call(NamedTuple):
     factors: dict[str, Array]
     inputs: dict[str, Array]
     shape: tuple[int, ...]
-    dtypes: list[np.dtype[Any]]
+    dtypes: list[DType]
     b: Array | _Prepared  # keeps its handle alive, even if another thread prepares a new b
 
 
@@ -45,20 +46,12 @@ class GemmLowp(View):
     """
 
     def __init__(
-        self,
-        view: View,
-        a_added_offset: int,
-        b_added_offset: int,
-        bias: ArrayLike | None,
-        stage: OutputStage | None,
+        self, view: View, bias: ArrayLike | None, stage: OutputStage | None, **offsets: int
     ) -> None:
         super().__init__(view._session, view._owner)
-        self._offsets = {
-            "a_added_offset": whole_number("a_added_offset", a_added_offset),
-            "b_added_offset": whole_number("b_added_offset", b_added_offset),
-        }
-        self._bias = bias
-        self._stage = None if stage is None else check_stage(stage)
+        self._offsets = {name: checks.whole_number(name, x) for name, x in offsets.items()}
+        checks.require("stage", stage, OutputStage | None, "a pack.acl.OutputStage")
+        self._bias, self._stage = bias, stage
         self._prepared: _Prepared | None = None
 
     def validate(self, a: ArrayLike, b: ArrayLike | None = None) -> None:
@@ -69,14 +62,13 @@ class GemmLowp(View):
     def scratch_size(self, a: ArrayLike, b: ArrayLike | None = None) -> int:
         """The bytes of `scratch` with which `run` uses every thread that it can."""
         call, size = self._read(a, b), np.zeros(1, np.uint64)
-        self._session.call(
-            "emll_acl_gemmlowp_scratch_size", Descriptor(call.desc, call.factors), size
-        )
+        descriptor = Descriptor(call.desc, call.factors)
+        self._session.call("emll_acl_gemmlowp_scratch_size", descriptor, size)
         return int(size[0])
 
     def prepare(self, b: ArrayLike) -> None:
         """Packs a copy of b [K, N], in place of any earlier one."""
-        b = as_array("b", b, (U8, S8))
+        b = checks.as_array("b", b, (U8, S8))
         if b.ndim != 2:
             raise ValueError(f"b has the shape {b.shape}; only a shared [K, N] can be prepared")
         self._prepared = _Prepared(self._session, b)
@@ -99,8 +91,8 @@ class GemmLowp(View):
         return self._call("emll_acl_gemmlowp_run", call.desc, reads | call.factors, c=c)
 
     def _read(self, a: ArrayLike, given_b: ArrayLike | None) -> _Call:
-        a = as_array("a", a, (U8, S8))
-        b = self._prepared if given_b is None else as_array("b", given_b, (U8, S8))
+        a = checks.as_array("a", a, (U8, S8))
+        b = self._prepared if given_b is None else checks.as_array("b", given_b, (U8, S8))
         if b is None:
             raise TypeError("b is missing: pass it, or prepare it first")
         if len(b.shape) < 2 or a.ndim < 2 or a.shape[-1] != b.shape[-2]:
@@ -118,16 +110,16 @@ class GemmLowp(View):
         else:
             inputs["b"] = b
         if self._bias is not None:
-            inputs["bias"] = per_column("bias", self._bias, S32, n)
+            inputs["bias"] = checks.vector("bias", self._bias, S32, n)
         desc.stage.min_bound, desc.stage.max_bound = NO_BOUNDS
         factors = self._stage._describe(desc, n) if self._stage else {}
-        dtypes = self._stage._result_types(a.dtype) if self._stage else [S32]
+        dtypes = result_types(self._stage.dtype, a.dtype) if self._stage else [S32]
         desc.c_type = ACL_TYPES[dtypes[0]]
         return _Call(desc, factors, inputs, (*a.shape[:-1], n), dtypes, b)
 
 
 def _lend(scratch: Array, others: dict[str, Array]) -> Descriptor:
-    scratch = as_array("scratch", scratch, [U8])
+    scratch = checks.as_array("scratch", scratch, [U8])
     if scratch.ndim != 1 or not scratch.flags.c_contiguous:
         raise ValueError("scratch must be a contiguous vector")
     check_out(scratch, scratch.shape, others, "scratch")

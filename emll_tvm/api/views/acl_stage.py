@@ -1,27 +1,14 @@
 """Arm Compute Library's types and output stages."""
 
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from emll_tvm.api.arrays import (
-    F16,
-    F32,
-    S8,
-    S16,
-    S32,
-    U8,
-    as_dtype,
-    per_column,
-    real_numbers,
-    whole_number,
-    whole_numbers,
-)
-from emll_tvm.api.requantize import RESULT_TYPES
+from emll_tvm.api import checks
+from emll_tvm.api.requantize import result_types
 from emll_tvm.spec.headers import Struct, enum
-from emll_tvm.spec.types import Array
+from emll_tvm.spec.types import F16, F32, S8, S16, S32, U8, Array
 
 _CODES = enum("emll_acl_type", "EMLL_ACL_")
 ACL_TYPES = {F32: _CODES["f32"], F16: _CODES["f16"], S32: _CODES["s32"], S16: _CODES["qsymm16"]}
@@ -54,10 +41,8 @@ class OutputStage:
     _factors: dict[str, Array] = field(init=False, repr=False)  # by their names in emll_acl.h
 
     def __post_init__(self) -> None:
-        if self.kind not in STAGES:
-            raise ValueError(f"kind is {self.kind!r}; it can be {', '.join(STAGES)}")
-        if self.dtype is not None and as_dtype("dtype", self.dtype) not in RESULT_TYPES:
-            raise TypeError(f"dtype is {np.dtype(self.dtype)}; it must be int8, uint8 or int16")
+        object.__setattr__(self, "kind", checks.one_of("kind", self.kind, STAGES))
+        result_types(self.dtype)
         object.__setattr__(self, "_factors", self._read_factors())
 
     def _read_factors(self) -> dict[str, Array]:
@@ -67,32 +52,21 @@ class OutputStage:
         if tuple(name for name in names if getattr(self, name) is not None) != wanted:
             raise TypeError(f"{self.kind} takes {' and '.join(wanted)}, and no other factor")
         if floats:
-            return {name: real_numbers(name, getattr(self, name), np.float32) for name in wanted}
-        factors = [whole_numbers(name, getattr(self, name)) for name in wanted]
+            return {name: checks.real_numbers(name, getattr(self, name), F32) for name in wanted}
+        factors = [checks.whole_numbers(name, getattr(self, name)) for name in wanted]
         if len({factor.shape for factor in factors} - {()}) > 1:
             raise ValueError("multiplier and right_shift have different shapes")
         return dict(zip(wanted, map(np.array, np.broadcast_arrays(*factors)), strict=True))
-
-    def _result_types(self, *default: np.dtype[Any]) -> list[np.dtype[Any]]:
-        if self.dtype is not None:
-            return [np.dtype(self.dtype)]
-        return list(dict.fromkeys([*default, *RESULT_TYPES]))
 
     def _describe(self, desc: Struct, columns: int) -> dict[str, Array]:
         """Fills in a descriptor's numbers, and returns the arrays for its pointers."""
         desc.stage.kind = STAGES[self.kind]
         for name in ("result_offset", "min_bound", "max_bound"):
-            setattr(desc.stage, name, whole_number(name, getattr(self, name)))
+            setattr(desc.stage, name, checks.whole_number(name, getattr(self, name)))
         arrays = {}
         for name, values in self._factors.items():
             if values.ndim:
-                arrays[f"stage.{name}s"] = per_column(name, values, values.dtype, columns)
+                arrays[f"stage.{name}s"] = checks.vector(name, values, values.dtype, columns)
             else:
                 setattr(desc.stage, name, values.item())
         return arrays
-
-
-def check_stage(stage: object) -> OutputStage:
-    if not isinstance(stage, OutputStage):
-        raise TypeError("stage must be a pack.acl.OutputStage")
-    return stage

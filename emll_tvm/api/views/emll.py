@@ -7,29 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from emll_tvm.api import arrays
-from emll_tvm.api.arrays import (
-    F16,
-    F32,
-    S8,
-    S16,
-    S32,
-    U8,
-    as_array,
-    as_dtype,
-    as_matrix,
-    number,
-    pair,
-    whole_number,
-)
-from emll_tvm.api.elementwise import Output, dense, order_of
+from emll_tvm.api import checks
+from emll_tvm.api.arrays import Output, dense, order_of
 from emll_tvm.api.views.view import View
 from emll_tvm.places.place import Descriptor
 from emll_tvm.spec.headers import Struct, struct
 from emll_tvm.spec.structs import TYPES
-from emll_tvm.spec.types import Array
+from emll_tvm.spec.types import F16, F32, S8, S16, S32, U8, U16, U32, Array, DType
 
-U16, U32 = np.dtype("uint16"), np.dtype("uint32")
 PRODUCTS = {F32: F32, F16: F16, S8: S32, U8: U32}
 NARROWER = {F32: (U8, U16, S8, S16), S32: (U8, U16, S8, S16), S16: (U8, S8)}
 Range = tuple[float, float]
@@ -56,7 +41,7 @@ class Emll(View):
         modulo 2^32.
         """
         product, operands = _product({"a": a, "b": b}, list(PRODUCTS))
-        product.beta = number("beta", beta)
+        product.beta = checks.number("beta", beta)
         if out is None and product.beta:
             raise ValueError("beta scales out, which is not given")
         shape, dtype = (product.m, product.n), PRODUCTS[operands["a"].dtype]
@@ -77,7 +62,7 @@ class Emll(View):
     ) -> Array:
         """src @ weight + bias, in float32. `weight` is [K, N]."""
         product, operands = _product({"src": src, "weight": weight}, [F32])
-        vectors = {} if bias is None else {"bias": arrays.per_column("bias", bias, F32, product.n)}
+        vectors = {} if bias is None else {"bias": checks.vector("bias", bias, F32, product.n)}
         reads = {"a": operands["src"], "b": operands["weight"], **vectors}
         c = Output("out", out, (product.m, product.n), [F32], operands | vectors)
         return self._call("emll_layers_fc", product, reads, c=c)
@@ -97,23 +82,23 @@ class Emll(View):
 
         x is int32, which wraps around, float32 or float16. `out` may be x.
         """
-        x = as_matrix("x", x, [S32, F32, F16])
+        x = checks.as_matrix("x", x, [S32, F32, F16])
         rows, columns = x.shape
         vectors = {}
         if per_column is not None:
-            vectors["per_column"] = arrays.per_column("per_column", per_column, x.dtype, columns)
+            vectors["per_column"] = checks.vector("per_column", per_column, x.dtype, columns)
         if per_row is not None:
-            vectors["per_row"] = arrays.per_row("per_row", per_row, x.dtype, rows)
+            vectors["per_row"] = checks.vector("per_row", per_row, x.dtype, rows, "rows")
         bias = struct("emll_layers_bias_desc")(type=TYPES[x.dtype], rows=rows, columns=columns)
-        bias.constant = number("constant", constant)
-        bias.column_scale = number("column_scale", column_scale)
-        bias.row_scale = number("row_scale", row_scale)
+        bias.constant = checks.number("constant", constant)
+        bias.column_scale = checks.number("column_scale", column_scale)
+        bias.row_scale = checks.number("row_scale", row_scale)
         y = Output("out", out, x.shape, [x.dtype], vectors, in_place={"x": x})
         return self._call("emll_layers_bias", bias, {"input": dense(x), **vectors}, output=y)
 
     def sum(self, x: ArrayLike, axis: int, *, out: Array | None = None) -> Array:
         """u8u32_sum of a uint8 matrix. EMLL's direction is `axis`, 0 or 1."""
-        x, axis = as_matrix("x", x, [U8]), whole_number("axis", axis)
+        x, axis = checks.as_matrix("x", x, [U8]), checks.whole_number("axis", axis)
         if axis not in (0, 1):
             raise ValueError(f"axis is {axis}; it can be 0 or 1")
         sums = struct("emll_layers_sum_desc")(axis=axis, rows=x.shape[0], columns=x.shape[1])
@@ -122,7 +107,7 @@ class Emll(View):
 
     def sum_squares(self, x: ArrayLike) -> tuple[int, int]:
         """s16_sumsquare: the sum of an int16 array, wrapped to int32, and that of its squares."""
-        x = dense(as_array("x", x, [S16]))
+        x = dense(checks.as_array("x", x, [S16]))
         total, squares = np.zeros(1, S32), np.zeros(1, np.int64)
         writes = {"sum": total, "sum_of_squares": squares}
         sums = struct("emll_layers_sum_squares_desc")(count=x.size)
@@ -141,7 +126,7 @@ class Emll(View):
 
         Without `range`, x is scanned for it. NaN gives 0. An empty x gives the scale 1.
         """
-        return self._narrow("quantize", as_array("x", x, [F32]), 1, dtype, range, out)
+        return self._narrow(checks.as_array("x", x, [F32]), 1, dtype, range, out)
 
     def requantize(
         self,
@@ -153,29 +138,22 @@ class Emll(View):
         out: Array | None = None,
     ) -> Quantized:
         """Like `quantize`, from an int32 or int16 x that stands for scale * x."""
-        x = as_array("x", x, [S32, S16])
-        return self._narrow("requantize", x, number("scale", scale), dtype, range, out)
+        return self._narrow(
+            checks.as_array("x", x, [S32, S16]), checks.number("scale", scale), dtype, range, out
+        )
 
     def dequantize(self, x: ArrayLike, scale: float, *, out: Array | None = None) -> Array:
         """int32 to float32: x * scale."""
-        x = as_array("x", x, [S32])
-        convert = _conversion(x, F32, number("scale", scale))
+        x = checks.as_array("x", x, [S32])
+        convert = _conversion(x, F32, checks.number("scale", scale))
         y = Output("out", out, x.shape, [F32], {}, in_place={"x": x})
         return self._call("emll_layers_dequantize", convert, {"input": dense(x)}, output=y)
 
     def _narrow(
-        self,
-        function: str,
-        x: Array,
-        scale: float,
-        dtype: DTypeLike,
-        limits: Range | None,
-        out: Array | None,
+        self, x: Array, scale: float, dtype: DTypeLike, limits: Range | None, out: Array | None
     ) -> Quantized:
-        dtype = as_dtype("dtype", dtype)
-        if dtype not in NARROWER[x.dtype]:
-            choices = " or ".join(map(str, NARROWER[x.dtype]))
-            raise TypeError(f"dtype is {dtype}; from {x.dtype} it must be {choices}")
+        function = "quantize" if x.dtype == F32 else "requantize"
+        dtype = checks.as_dtype("dtype", dtype, NARROWER[x.dtype])
         convert, scaling = _conversion(x, dtype, scale), struct("emll_layers_scaling")(scale, 0)
         convert.low, convert.high = _range(limits)
         y = Output("out", out, x.shape, [dtype], {"x": x})
@@ -184,12 +162,12 @@ class Emll(View):
 
 
 def _product(
-    given: dict[str, ArrayLike], dtypes: Sequence[np.dtype[Any]]
+    given: dict[str, ArrayLike], dtypes: Sequence[DType]
 ) -> tuple[Struct, dict[str, Array]]:
     """The descriptor, and both operands as dense arrays in row-major or column-major order."""
     left, right = given
-    a = as_matrix(left, given[left], dtypes)
-    b = as_matrix(right, given[right], [a.dtype])
+    a = checks.as_matrix(left, given[left], dtypes)
+    b = checks.as_matrix(right, given[right], [a.dtype])
     if a.shape[1] != b.shape[0]:
         raise ValueError(f"{left} has {a.shape[1]} columns, but {right} has {b.shape[0]} rows")
     a, b = dense(a, any_order=True), dense(b, any_order=True)
@@ -198,7 +176,7 @@ def _product(
     return product, {left: a, right: b}
 
 
-def _conversion(x: Array, dtype: np.dtype[Any], scale: float) -> Any:
+def _conversion(x: Array, dtype: DType, scale: float) -> Any:
     return struct("emll_layers_convert_desc")(
         input_type=TYPES[x.dtype], output_type=TYPES[dtype], input_scale=scale, count=x.size
     )
@@ -208,7 +186,7 @@ def _range(limits: Range | None) -> Range:
     if limits is None:
         return math.inf, -math.inf
     form = "two numbers, (lowest, highest)"
-    low, high = (number("range", limit) for limit in pair("range", limits, form))
+    low, high = (checks.number("range", limit) for limit in checks.pair("range", limits, form))
     largest = float(np.finfo(F32).max)
     if not -largest <= low <= high <= largest:
         raise ValueError(f"range is {limits}; it must be finite and in order, or None to scan")

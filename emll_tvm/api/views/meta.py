@@ -1,18 +1,17 @@
 """TensorFlow's meta kernels: emll_meta.h."""
 
 import threading
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from emll_tvm.api.arrays import F32, S32, U8, as_array, number, pair, readable, whole_number
-from emll_tvm.api.elementwise import Output, dense
+from emll_tvm.api import checks
+from emll_tvm.api.arrays import Output, dense, readable
 from emll_tvm.api.views.view import View
 from emll_tvm.errors import UnsupportedError
 from emll_tvm.spec.headers import Struct, struct
 from emll_tvm.spec.structs import COLUMN_MAJOR
-from emll_tvm.spec.types import Array
+from emll_tvm.spec.types import F32, S32, U8, Array, DType
 
 Range = tuple[float, float]
 # C sets all the settings at once, so changing one is a read and a write. The lock is global because
@@ -30,8 +29,7 @@ class Meta(View):
 
     @enabled.setter
     def enabled(self, enabled: bool) -> None:
-        if not isinstance(enabled, bool | np.bool_):
-            raise TypeError(f"enabled must be True or False, not {type(enabled).__name__}")
+        checks.require("enabled", enabled, bool | np.bool_, "True or False")
         self._change("enabled", int(enabled))
 
     @property
@@ -41,7 +39,7 @@ class Meta(View):
 
     @threads.setter
     def threads(self, threads: int) -> None:
-        self._change("threads", whole_number("threads", threads))
+        self._change("threads", checks.whole_number("threads", threads))
 
     def is_supported_and_enabled(self) -> bool:
         """False if the kernels are switched off, or if `build --ops` left out any of the six."""
@@ -64,7 +62,7 @@ class Meta(View):
 
         An offset is minus a zero point. To transpose a matrix, pass its `.T`: nothing is copied.
         """
-        a, b = as_array("a", a, [U8]), as_array("b", b, [U8])
+        a, b = checks.as_array("a", a, [U8]), checks.as_array("b", b, [U8])
         if a.ndim != 2 or b.ndim != 2 or a.shape[1] != len(b):
             raise ValueError(f"a and b must be [M, K] and [K, N], not {a.shape} and {b.shape}")
         c = Output("out", out, (len(a), b.shape[1]), [S32], {"a": a, "b": b})
@@ -72,26 +70,26 @@ class Meta(View):
         gemm = struct("emll_meta_gemm_desc")(m=len(a), n=b.shape[1], k=len(b))
         gemm.lda, gemm.transpose_a = a_layout.stride, a_layout.order == COLUMN_MAJOR
         gemm.ldb, gemm.transpose_b = b_layout.stride, b_layout.order == COLUMN_MAJOR
-        gemm.a_added_offset = whole_number("a_added_offset", a_added_offset)
-        gemm.b_added_offset = whole_number("b_added_offset", b_added_offset)
+        gemm.a_added_offset = checks.whole_number("a_added_offset", a_added_offset)
+        gemm.b_added_offset = checks.whole_number("b_added_offset", b_added_offset)
         return self._call("emll_meta_gemm", gemm, {"a": a, "b": b}, c=c)
 
     def quantize(self, x: ArrayLike, output_range: Range, *, out: Array | None = None) -> Array:
         """float32 to uint8, to nearest with ties up. NaN gives 0."""
         transform = _with_ranges(output_range=output_range)
-        return self._run("quantize", transform, as_array("x", x, [F32]), U8, out)
+        return self._run("quantize", transform, checks.as_array("x", x, [F32]), U8, out)
 
     def dequantize(self, x: ArrayLike, input_range: Range, *, out: Array | None = None) -> Array:
         """uint8 to float32."""
         transform = _with_ranges(input_range=input_range)
-        return self._run("dequantize", transform, as_array("x", x, [U8]), F32, out)
+        return self._run("dequantize", transform, checks.as_array("x", x, [U8]), F32, out)
 
     def requantize(
         self, x: ArrayLike, input_range: Range, output_range: Range, *, out: Array | None = None
     ) -> Array:
         """int32 to uint8, to nearest with ties up."""
         transform = _with_ranges(input_range=input_range, output_range=output_range)
-        return self._run("requantize", transform, as_array("x", x, [S32]), U8, out)
+        return self._run("requantize", transform, checks.as_array("x", x, [S32]), U8, out)
 
     def bias_add(
         self,
@@ -104,14 +102,11 @@ class Meta(View):
         out: Array | None = None,
     ) -> Array:
         """uint8 plus uint8 to int32. `bias` has a value for each index of x's last axis."""
-        x, bias = as_array("x", x, [U8]), as_array("bias", bias, [U8])
+        x, bias = checks.as_array("x", x, [U8]), checks.as_array("bias", bias, [U8])
         if not x.ndim or bias.shape != x.shape[-1:]:
-            raise ValueError(
-                f"bias has the shape {bias.shape}, which is not the last axis of x, {x.shape}"
-            )
-        transform = _with_ranges(
-            input_range=input_range, bias_range=bias_range, output_range=output_range
-        )
+            raise ValueError(f"bias has the shape {bias.shape}, not the last axis of x, {x.shape}")
+        ranges = {"input_range": input_range, "bias_range": bias_range}
+        transform = _with_ranges(**ranges, output_range=output_range)
         transform.bias_count = bias.size
         return self._run("bias_add", transform, x, S32, out, bias=bias)
 
@@ -119,20 +114,14 @@ class Meta(View):
         """min(max(x, low), high), of uint8. `out` may be x."""
         transform = _with_ranges()
         transform.clamp_min, transform.clamp_max = _byte("low", low), _byte("high", high)
-        return self._run("clamp", transform, as_array("x", x, [U8]), U8, out)
+        return self._run("clamp", transform, checks.as_array("x", x, [U8]), U8, out)
 
     def _run(
-        self,
-        name: str,
-        transform: Struct,
-        x: Array,
-        dtype: np.dtype[Any],
-        out: Array | None,
-        **others: Array,
+        self, name: str, transform: Struct, x: Array, dtype: DType, out: Array | None, **more: Array
     ) -> Array:
         transform.count = x.size
-        reads = {field: dense(array) for field, array in {"input": x, **others}.items()}
-        y = Output("out", out, x.shape, [dtype], others, in_place={"x": x})
+        reads = {field: dense(array) for field, array in {"input": x, **more}.items()}
+        y = Output("out", out, x.shape, [dtype], more, in_place={"x": x})
         return self._call(f"emll_meta_{name}", transform, reads, output=y)
 
     def _settings(self) -> Struct:
@@ -150,13 +139,17 @@ class Meta(View):
 def _with_ranges(**ranges: Range) -> Struct:
     transform: Struct = struct("emll_meta_transform_desc")()
     for name, limits in ranges.items():
-        low, high = pair(name, limits, "(min, max)")
-        setattr(transform, name, struct("emll_meta_range")(number(name, low), number(name, high)))
+        low, high = checks.pair(name, limits, "(min, max)")
+        setattr(
+            transform,
+            name,
+            struct("emll_meta_range")(checks.number(name, low), checks.number(name, high)),
+        )
     return transform
 
 
 def _byte(name: str, value: object) -> int:
-    byte = whole_number(name, value)
+    byte = checks.whole_number(name, value)
     if not 0 <= byte <= 255:
         raise ValueError(f"{name} is {byte}; it can be 0 to 255")
     return byte

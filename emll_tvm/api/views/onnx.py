@@ -1,18 +1,18 @@
 """ONNX's quantization operators: emll_onnx.h."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from emll_tvm.api.arrays import F32, S32, U8, as_array, as_dtype, parameter, whole_number
-from emll_tvm.api.elementwise import Output, dense
+from emll_tvm.api import checks
+from emll_tvm.api.arrays import Output, dense
 from emll_tvm.api.views.view import View
 from emll_tvm.spec.headers import struct
 from emll_tvm.spec.structs import TYPES
-from emll_tvm.spec.types import Array
+from emll_tvm.spec.types import F32, S8, S16, S32, U8, U16, Array, DType
 
-QUANTIZED_TYPES = tuple(map(np.dtype, ("int8", "uint8", "int16", "uint16")))
+QUANTIZED_TYPES = (S8, U8, S16, U16)
 
 
 class Onnx(View):
@@ -41,7 +41,7 @@ class Onnx(View):
         x is float32. The result is int8, uint8, int16 or uint16: the type of `output_dtype`,
         `zero_point` and `out`, which must agree, or uint8 if none of them has one.
         """
-        x, dtype = as_array("x", x, [F32]), _quantized_type(output_dtype, zero_point, out)
+        x, dtype = checks.as_array("x", x, [F32]), _quantized_type(output_dtype, zero_point, out)
         return self._run("quantize", x, dtype, scale, zero_point, axis, block_size, out)
 
     def dequantize_linear(
@@ -58,14 +58,14 @@ class Onnx(View):
 
         x is int8, uint8, int16 or uint16, or int32 with a zero point of 0.
         """
-        x = as_array("x", x, [*QUANTIZED_TYPES, S32])
+        x = checks.as_array("x", x, [*QUANTIZED_TYPES, S32])
         return self._run("dequantize", x, x.dtype, scale, zero_point, axis, block_size, out)
 
     def dynamic_quantize_linear(
         self, x: ArrayLike, *, out: Array | None = None
     ) -> tuple[Array, np.float32, np.uint8]:
         """float32 to (uint8 values, scale, zero point), over the range of 0 and the finite x."""
-        x = as_array("x", x, [F32])
+        x = checks.as_array("x", x, [F32])
         y = Output("out", out, x.shape, [U8], {"x": x})
         scale, zero_point = (Output("", None, (1,), [dtype], {}) for dtype in (F32, U8))
         desc = struct("emll_onnx_dynamic_desc")(count=x.size)
@@ -77,24 +77,23 @@ class Onnx(View):
         self,
         name: str,
         x: Array,
-        dtype: np.dtype[Any],
+        dtype: DType,
         scale: ArrayLike,
         zero_point: ArrayLike | None,
         axis: int,
         block_size: int,
         out: Array | None,
     ) -> Array:
-        parameters = {"scale": parameter("scale", scale, F32)}
+        parameters = {"scale": checks.parameter("scale", scale, F32)}
         if zero_point is not None:
-            parameters["zero_point"] = parameter("zero_point", zero_point, dtype)
-        linear = struct("emll_onnx_linear_desc")(
-            type=TYPES[dtype],
-            rank=x.ndim,
-            axis=whole_number("axis", axis),
-            block_size=whole_number("block_size", block_size),
-            scale_count=parameters["scale"].size,
+            parameters["zero_point"] = checks.parameter("zero_point", zero_point, dtype)
+        axis, block_size = (
+            checks.whole_number("axis", axis),
+            checks.whole_number("block_size", block_size),
         )
-        _check_shapes(x.shape, linear.axis, linear.block_size, **parameters)
+        _check_shapes(x.shape, axis, block_size, **parameters)
+        linear = struct("emll_onnx_linear_desc")(type=TYPES[dtype], rank=x.ndim, axis=axis)
+        linear.block_size, linear.scale_count = block_size, parameters["scale"].size
         reads = {"x": x, "shape": np.array(x.shape, np.int64), **parameters}
         reads = {field: dense(array) for field, array in reads.items()}
         result_type = dtype if name == "quantize" else F32
@@ -102,30 +101,19 @@ class Onnx(View):
         return self._call(f"emll_onnx_{name}_linear", linear, reads, y=y)
 
 
-def _quantized_type(
-    output_dtype: DTypeLike | None, zero_point: object, out: object
-) -> np.dtype[Any]:
+def _quantized_type(output_dtype: DTypeLike | None, zero_point: object, out: object) -> DType:
     """The first dtype that these three give. The other two are compared with it later."""
     named = {
-        "output_dtype": None if output_dtype is None else as_dtype("output_dtype", output_dtype),
+        "output_dtype": output_dtype,
         "zero_point": getattr(zero_point, "dtype", None),
         "out": getattr(out, "dtype", None),
     }
-    for name, dtype in named.items():
-        if dtype is None:
-            continue
-        if dtype not in QUANTIZED_TYPES:
-            raise TypeError(f"{name} is {dtype}; it must be int8, uint8, int16 or uint16")
-        return dtype
-    return U8
+    given = (checks.as_dtype(key, t, QUANTIZED_TYPES) for key, t in named.items() if t is not None)
+    return next(given, U8)
 
 
 def _check_shapes(
-    shape: tuple[int, ...],
-    axis: int,
-    block_size: int,
-    scale: Array,
-    zero_point: Array | None = None,
+    shape: Sequence[int], axis: int, block_size: int, scale: Array, zero_point: Array | None = None
 ) -> None:
     if block_size < 0:
         raise ValueError("block_size is negative")

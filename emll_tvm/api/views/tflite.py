@@ -1,40 +1,23 @@
 """TFLite's cpu_backend_gemm."""
 
-import operator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from emll_tvm.api.arrays import (
-    F32,
-    S8,
-    S16,
-    S32,
-    U8,
-    Clamp,
-    as_array,
-    as_dtype,
-    bounds,
-    parameter,
-    per_row,
-    real_numbers,
-    whole_number,
-    whole_numbers,
-)
-from emll_tvm.api.elementwise import Output, dense, order_of
-from emll_tvm.api.requantize import HIGHEST_SHIFT, quantize_multiplier
+from emll_tvm.api import checks
+from emll_tvm.api.arrays import Output, dense, order_of
+from emll_tvm.api.requantize import HIGHEST_SHIFT, quantize_multiplier, result_types
 from emll_tvm.api.session import Session
 from emll_tvm.api.views.tflite_matrix import CACHE_POLICIES, CacheKeys, Matrix
 from emll_tvm.api.views.view import View
 from emll_tvm.spec.headers import Struct, struct
 from emll_tvm.spec.limits import MAX_EXTENT
 from emll_tvm.spec.structs import ROUNDINGS, TYPES
-from emll_tvm.spec.types import Array
+from emll_tvm.spec.types import F32, S8, S16, S32, U8, Array, Clamp, DType
 
 Operand = ArrayLike | Matrix
 RHS_TYPES = {F32: [F32], S8: [S8, U8, S16], U8: [S8, U8]}  # for each type of lhs
-ROUNDING_NAMES = ("single", "double", "float")
 MatrixParams = struct("emll_tflite_matrix_params")
 
 
@@ -75,10 +58,9 @@ class Tflite(View):
         Left out, `dtype` is that of `out`; else that of `rhs`, or int32 if integers are given no
         factor and `rounding` is not "float". An int32 result is not clamped, as in TFLite.
         """
-        if rounding not in ROUNDING_NAMES:
-            raise ValueError(f"rounding is {rounding!r}; it can be {', '.join(ROUNDING_NAMES)}")
+        rounding = checks.one_of("rounding", rounding, ("single", "double", "float"))
         gemm = struct("emll_tflite_gemm_desc")(rounding=ROUNDINGS[rounding])
-        gemm.clamp_min, gemm.clamp_max = bounds(clamp)
+        gemm.clamp_min, gemm.clamp_max = checks.bounds(clamp)
         left, gemm.lhs_params = _operand("lhs", lhs, list(RHS_TYPES), (2,))
         right, gemm.rhs_params = _operand("rhs", rhs, RHS_TYPES[left.dtype], (2, 1))
         if left.shape[1] != len(right):
@@ -89,14 +71,17 @@ class Tflite(View):
         reads: dict[str, Array] = {}
         for name, values in factors.items():
             if values.ndim:
-                reads[f"{name}_perchannel"] = per_row(name, values, values.dtype, rows)
+                values = checks.vector(name, values, values.dtype, rows, "rows")
+                reads[f"{name}_perchannel"] = values
             else:
                 setattr(gemm, name, values.item())
         if bias is not None:
-            reads["bias"] = per_row("bias", bias, sum_type, rows)
+            reads["bias"] = checks.vector("bias", bias, sum_type, rows, "rows")
 
         scaled = bool(factors) or rounding == "float"
-        dtypes = _result_types(right.dtype if scaled else sum_type, sum_type, dtype)
+        integers = [*result_types(None, right.dtype if scaled else S32), S32]
+        dtypes = [F32] if sum_type == F32 else integers
+        dtypes = dtypes if dtype is None else [checks.as_dtype("dtype", dtype, dtypes)]
         shape = (rows, *right.shape[1:])
         out = np.empty(shape, dtypes[0], "F") if out is None else out
         inputs = {**reads, "lhs": _data_of(lhs), "rhs": _data_of(rhs)}
@@ -105,7 +90,7 @@ class Tflite(View):
         if factors and dst.array.dtype == sum_type:
             name = "f32" if sum_type == F32 else "s32"
             raise ValueError(f"dst is {name}, which takes no multiplier and no scale")
-        gemm.dst_params = _params(dst.dense, whole_number("dst_zero_point", dst_zero_point))
+        gemm.dst_params = _params(dst.dense, checks.whole_number("dst_zero_point", dst_zero_point))
         if isinstance(lhs, Matrix) and lhs.cache_policy != "never":
             gemm.cache_key = self._keys.key_of(lhs)
             gemm.lhs_params.cache_policy = CACHE_POLICIES[lhs.cache_policy]
@@ -115,7 +100,7 @@ class Tflite(View):
     @staticmethod
     def quantize_multiplier(factor: ArrayLike) -> tuple[Any, Any]:
         """(multiplier_fixedpoint, multiplier_exponent): two ints, or two arrays for an array."""
-        factors = real_numbers("factor", factor, np.float64)
+        factors = checks.real_numbers("factor", factor, np.float64)
         if not np.all((factors >= 0) & (factors <= 2.0**HIGHEST_SHIFT)):
             raise ValueError("factor must be from 0 to 2**30")
         multiplier, exponent = quantize_multiplier(factors)
@@ -130,9 +115,8 @@ class Tflite(View):
         if limit is None:
             self._session.call("emll_tflite_set_cache_limit", 0)
             return
-        if not hasattr(limit, "__index__"):
-            raise TypeError(f"limit must be an integer, not {type(limit).__name__}")
-        if not 0 <= operator.index(limit) < 2**64:
+        checks.require("limit", limit, SupportsIndex, "an integer")
+        if not 0 <= int(limit) < 2**64:
             raise ValueError(f"limit is {limit}; it can be 0 to 2**64 - 1")
         self._session.call("emll_tflite_set_cache_limit", np.array([limit], np.uint64))
 
@@ -152,12 +136,12 @@ def _data_of(operand: Operand) -> Array:
 
 
 def _operand(
-    name: str, given: Operand, dtypes: list[np.dtype[Any]], axes: tuple[int, ...]
+    name: str, given: Operand, dtypes: list[DType], axes: tuple[int, ...]
 ) -> tuple[Array, Struct]:
     data, zero_point = (given.data, given.zero_point) if isinstance(given, Matrix) else (given, 0)
-    array = as_array(name, data, dtypes)
+    array = checks.as_array(name, data, dtypes)
     if array.ndim not in axes:
-        choices = " or ".join(map(str, axes))
+        choices = checks.either(axes)
         raise ValueError(f"{name} has the shape {array.shape}; it must have {choices} axes")
     if max(array.shape) > MAX_EXTENT:
         raise ValueError(f"{name} has the shape {array.shape}; extents end at 2**31 - 1")
@@ -175,23 +159,11 @@ def _factors(
 ) -> dict[str, Array]:
     """The factors that were given. C reads 0 as "not given", so only we can refuse a stray 0."""
     fixed_point = {"multiplier_fixedpoint": multiplier, "multiplier_exponent": exponent}
-    factors = {name: whole_numbers(name, x) for name, x in fixed_point.items() if x is not None}
+    factors = {key: checks.whole_numbers(key, x) for key, x in fixed_point.items() if x is not None}
     if rounding == "float":
         if factors:
             raise ValueError("the float rounding takes a scale, not a multiplier")
-        return {} if scale is None else {"scale": parameter("scale", scale, F32)}
+        return {} if scale is None else {"scale": checks.parameter("scale", scale, F32)}
     if scale is not None:
         raise ValueError("only the float rounding takes a scale")
     return factors
-
-
-def _result_types(
-    default: np.dtype[Any], sum_type: np.dtype[Any], dtype: DTypeLike | None
-) -> list[np.dtype[Any]]:
-    """The dtypes that `out` may have. A new result gets the first."""
-    choices = [F32] if sum_type == F32 else list(dict.fromkeys([default, S8, U8, S16, S32]))
-    if dtype is None:
-        return choices
-    if as_dtype("dtype", dtype) not in choices:
-        raise TypeError(f"dtype is {np.dtype(dtype)}; it must be {' or '.join(map(str, choices))}")
-    return [np.dtype(dtype)]

@@ -8,7 +8,7 @@ from itertools import count
 
 import numpy as np
 
-from emll_tvm.api.arrays import any_array, whole_number
+from emll_tvm.api import checks
 from emll_tvm.spec.headers import enum
 from emll_tvm.spec.types import Array
 
@@ -31,14 +31,13 @@ class Matrix:
     cache_policy: str = "never"
 
     def __post_init__(self) -> None:
-        if not isinstance(self.cache_policy, str) or self.cache_policy not in CACHE_POLICIES:
-            choices = ", ".join(CACHE_POLICIES)
-            raise ValueError(f"cache_policy is {self.cache_policy!r}; it can be {choices}")
-        data = any_array("data", self.data)
+        policy = checks.one_of("cache_policy", self.cache_policy, CACHE_POLICIES)
+        object.__setattr__(self, "cache_policy", policy)
+        data = checks.any_array("data", self.data)
         if data.dtype.kind not in "fiu":
             raise TypeError(f"data must hold numbers, not {data.dtype}")
         object.__setattr__(self, "data", data if self.cache_policy == "never" else _frozen(data))
-        object.__setattr__(self, "zero_point", whole_number("zero_point", self.zero_point))
+        object.__setattr__(self, "zero_point", checks.whole_number("zero_point", self.zero_point))
 
     def __reduce__(self) -> tuple[object, ...]:
         """numpy's copies are writable, so a copy of a matrix freezes its data again."""

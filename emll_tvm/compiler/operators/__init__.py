@@ -5,17 +5,13 @@ from collections.abc import Sequence
 from emll_tvm.compiler.operators import acl, emll, meta, onnx, ranges
 from emll_tvm.errors import BuildError
 from emll_tvm.spec.maps import Map
+from emll_tvm.spec.products import PRODUCTS
 
 MAPS: list[Map] = [*ranges.MAPS, *emll.MAPS, *acl.MAPS, *meta.MAPS, *onnx.MAPS]
-# With the products that each needs.
+# The operators that multiply, with the names of the products that each needs.
 GEMMS = {
-    "gemm_f32": ("f32",),
-    "gemm_f16": ("f16_f32", "f16"),
-    "gemm_s8": ("s8",),
-    "gemm_u8": ("u8",),
-    "gemm_s16": ("s16_s8",),
-    "linear_int8": ("f32_s8",),
-    "linear_int4": ("f32_s4",),
+    operator: tuple(name for name in PRODUCTS if PRODUCTS[name].operator == operator)
+    for operator in (product.operator for product in PRODUCTS.values())
 }
 OPERATORS = (*GEMMS, "quantize", "dequantize", "requantize", "bias", "sum", "clamp", "add_mul_add")
 

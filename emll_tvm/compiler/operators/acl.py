@@ -14,7 +14,7 @@ MAPS = [
     Map(
         "add_mul_add_and_sum" if keep_sum else "add_mul_add",
         dtype,
-        ("add_mul_add",),
+        "add_mul_add",
         f"acl.{definition}",
         (dtype, dtype) if keep_sum else (dtype,),
         dict.fromkeys(INPUTS, dtype),

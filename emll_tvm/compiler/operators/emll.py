@@ -1,85 +1,43 @@
 """The kernels behind our view of EMLL."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 from emll_tvm.spec.maps import Map
+from emll_tvm.spec.types import size_of
 
 
-def _quantize() -> Iterator[Map]:
-    for dtype in ("uint8", "uint16", "int8", "int16"):
-        asymmetric = dtype.startswith("u")
-        yield Map(
-            "layers_quantize",
-            dtype,
-            ("quantize",),
-            "emll.quantize_asymmetric" if asymmetric else "emll.quantize_symmetric",
-            (dtype,),
-            {"x": "float32"},
-            constants=dict.fromkeys(("factor", "offset") if asymmetric else ("factor",), "float32"),
-            options={"dtype": dtype},
-            lanes=64,
-            prefetch=256,
-        )
+def _map(name: str, key: str, operator: str, definition: str, x: str, **more: Any) -> Map:
+    """From x to a result of the key's type."""
+    return Map(f"layers_{name}", key, operator, f"emll.{definition}", (key,), {"x": x}, **more)
 
 
-def _requantize() -> Iterator[Map]:
-    for bits, dtypes in ((32, ("uint8", "int8", "uint16", "int16")), (16, ("uint8", "int8"))):
-        for dtype in dtypes:
-            yield Map(
-                f"layers_requantize_{bits}",
-                dtype,
-                ("requantize",),
-                "emll.requantize",
-                (dtype,),
-                {"x": f"int{bits}"},
-                constants=dict.fromkeys(("shift", "multiplier", "zero_point"), f"int{bits}"),
-                options={"dtype": dtype},
-                lanes=64 if dtype.endswith("8") else 32,
-                prefetch=256,
-            )
+def _narrowing(dtype: str) -> Iterator[Map]:
+    kind = "asymmetric" if dtype.startswith("u") else "symmetric"
+    common = {"options": {"dtype": dtype}, "prefetch": 256, "lanes": 64}
+    names = ("factor", "offset") if kind == "asymmetric" else ("factor",)
+    more = common | {"constants": dict.fromkeys(names, "float32")}
+    yield _map("quantize", dtype, "quantize", f"quantize_{kind}", "float32", **more)
+    for bits in (32, 16) if dtype.endswith("8") else (32,):
+        constants = dict.fromkeys(("shift", "multiplier", "zero_point"), f"int{bits}")
+        more = common | {"constants": constants, "lanes": 64 // size_of(dtype)}
+        yield _map(f"requantize_{bits}", dtype, "requantize", "requantize", f"int{bits}", **more)
 
 
-def _bias() -> Iterator[Map]:
-    for dtype, scalar in (("int32", "int32"), ("float32", "float32"), ("float16", "float32")):
-        for name, inputs in (("layers_bias", ("x", "per_column")), ("layers_row_bias", ("x",))):
-            yield Map(
-                name,
-                dtype,
-                ("bias",),
-                "emll.bias",
-                (dtype,),
-                dict.fromkeys(inputs, dtype),
-                per_row={"per_row": dtype},
-                constants=dict.fromkeys(("constant", "row_scale", "column_scale"), scalar),
-                lanes=16,
-                row_invariant=inputs[1:],
-                fuses=dtype != "int32" and len(inputs) > 1,
-            )
+def _bias(dtype: str, scalar: str) -> Iterator[Map]:
+    constants = dict.fromkeys(("constant", "row_scale", "column_scale"), scalar)
+    rows = _map("row_bias", dtype, "bias", "bias", dtype, constants=constants, lanes=16)
+    yield (rows := replace(rows, per_row={"per_row": dtype}))
+    both = replace(rows, name="layers_bias", inputs={"x": dtype, "per_column": dtype})
+    yield replace(both, row_invariant=("per_column",), fuses=dtype != "int32")
 
 
+_DEQUANTIZE = _map("dequantize", "float32", "dequantize", "dequantize", "int32", lanes=64)
+_SQUARES = _map("sum_squares", "int16", "sum", "value_and_square", "int16", lanes=16)
 MAPS = [
-    *_quantize(),
-    Map(
-        "layers_dequantize",
-        "float32",
-        ("dequantize",),
-        "emll.dequantize",
-        ("float32",),
-        {"x": "int32"},
-        constants={"scale": "float32"},
-        lanes=64,
-        prefetch=1024,
-    ),
-    *_requantize(),
-    *_bias(),
-    Map(
-        "layers_sum_squares",
-        "int16",
-        ("sum",),
-        "emll.value_and_square",
-        ("uint32", "int64"),
-        {"x": "int16"},
-        lanes=16,
-        combine="emll.add_pairs",
-    ),
+    *(kernel for dtype in ("uint8", "uint16", "int8", "int16") for kernel in _narrowing(dtype)),
+    *(*_bias("int32", "int32"), *_bias("float32", "float32"), *_bias("float16", "float32")),
+    replace(_DEQUANTIZE, constants={"scale": "float32"}, prefetch=1024),
+    replace(_SQUARES, outputs=("uint32", "int64"), combine="emll.add_pairs"),
 ]

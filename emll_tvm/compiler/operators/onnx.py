@@ -1,6 +1,7 @@
 """The kernels behind our view of ONNX."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from emll_tvm.spec.maps import Map
 
@@ -16,17 +17,10 @@ def _family(operator: str, dtype: str) -> Iterator[Map]:
     forms = {"rows": ({}, both), "symmetric_columns": (scale, {})}
     if dtype != "int32":
         forms["columns"] = (both, {})
+    kernel = partial(Map, options={"dtype": dtype} if quantizes else {})
     for form, (per_column, per_row) in forms.items():
-        yield Map(
-            f"onnx_{operator}_{form}",
-            dtype,
-            (operator,),
-            f"onnx.{operator}",
-            (result,),
-            {"x": source} | per_column,
-            per_row,
-            options={"dtype": dtype} if quantizes else {},
-        )
+        name, inputs = f"onnx_{operator}_{form}", {"x": source} | per_column
+        yield kernel(name, dtype, operator, f"onnx.{operator}", (result,), inputs, per_row)
 
 
 MAPS = [

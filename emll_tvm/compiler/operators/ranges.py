@@ -1,18 +1,12 @@
 """Scans for the range of a tensor."""
 
+from functools import partial
+
 from emll_tvm.spec.maps import Map
 
+_scan = partial(Map, prefetch=256, combine="ranges.widen")
 MAPS = [
-    Map(
-        name,
-        dtype,
-        (user,),
-        f"ranges.{values}",
-        (dtype, dtype),
-        {"x": dtype},
-        prefetch=256,
-        combine="ranges.widen",
-    )
+    _scan(name, dtype, user, f"ranges.{values}", (dtype, dtype), {"x": dtype})
     for name, values, dtype, user in (
         ("range", "every_value", "float32", "quantize"),
         ("finite_range", "finite_values", "float32", "quantize"),

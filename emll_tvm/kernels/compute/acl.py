@@ -2,22 +2,15 @@
 
 from tvm.ir import Expr
 
-from emll_tvm.kernels.compute.arithmetic import (
-    Arithmetic,
-    add_rounding_to_odd,
-    rounded,
-    saturate,
-    saturating_add,
-    type_of,
-)
-from emll_tvm.kernels.compute.output_stages import clamp
+from emll_tvm.kernels.compute import arithmetic
+from emll_tvm.kernels.compute.arithmetic import Arithmetic, between, rounded, saturate, type_of
 
 
 def add_mul_add(
     ops: Arithmetic, x1: Expr, x2: Expr, mul: Expr, add: Expr, low: Expr, high: Expr, keep_sum: bool
 ) -> tuple[Expr, ...]:
     total = x1 + x2
-    out = clamp(ops.fma(total, mul, add), low, high)
+    out = between(ops.fma(total, mul, add), low, high)
     return (out, total) if keep_sum else (out,)
 
 
@@ -31,7 +24,7 @@ def add_mul_add_through_float32(
     x1, x2, mul, add, low, high = (x.astype("float32") for x in (x1, x2, mul, add, low, high))
     total = rounded(x1 + x2).astype("float16")
     product = rounded(total.astype("float32") * mul)
-    out = clamp(add_rounding_to_odd(product, add), low, high).astype("float16")
+    out = between(arithmetic.add_rounding_to_odd(product, add), low, high).astype("float16")
     return (out, total) if keep_sum else (out,)
 
 
@@ -49,8 +42,9 @@ def quantized_add_mul_add(
 
     def quantized(name: str, x: Expr) -> Expr:
         whole = saturate(ops.round_away(x * given[f"{name}_factor"]), "int16")
-        return saturate(saturating_add(whole, given[f"{name}_zero_point"]), type_of(given["x1"]))
+        moved = arithmetic.saturating_add(whole, given[f"{name}_zero_point"])
+        return saturate(moved, type_of(given["x1"]))
 
     total = ops.fma(steps("x2"), given["x2_factor"], real("x1"))
-    out = clamp(quantized("out", ops.fma(total, real("mul"), real("add"))), low, high)
+    out = between(quantized("out", ops.fma(total, real("mul"), real("add"))), low, high)
     return (out, quantized("sum", total)) if keep_sum else (out,)

@@ -1,13 +1,26 @@
 """The scalar operations that definitions are written in, beyond te's own."""
 
+from typing import TypeAlias
+
 import numpy as np
 from tvm import te, tirx
 from tvm.ir import Expr
 
+Extent: TypeAlias = int | Expr
 
-def wide(value: int | Expr) -> Expr:
+
+def wide(value: Extent) -> Expr:
     """Extents and strides are int64; with TVM's default, offsets would wrap at 2 GiB."""
     return tirx.const(value, "int64") if isinstance(value, int) else value
+
+
+def axis_of(extent: Extent, name: str = "along") -> Expr:
+    """An axis to reduce over."""
+    return te.reduce_axis((wide(0), wide(extent)), name)
+
+
+def real(value: float) -> Expr:
+    return tirx.const(value, "float32")
 
 
 def type_of(x: Expr) -> str:
@@ -68,6 +81,14 @@ def maximum(x: Expr, y: Expr) -> Expr:
 
 def minimum(x: Expr, y: Expr) -> Expr:
     return _llvm("minimum", x, y)
+
+
+def between(x: Expr, low: Expr, high: Expr) -> Expr:
+    """Clamps. NaN passes through."""
+    low, high = low.astype(type_of(x)), high.astype(type_of(x))
+    if "float" in type_of(x):
+        return minimum(maximum(x, low), high)
+    return te.min(te.max(x, low), high)
 
 
 def truncate(x: Expr) -> Expr:

@@ -4,15 +4,8 @@ import numpy as np
 from tvm import tirx
 from tvm.ir import Expr
 
-from emll_tvm.kernels.compute.arithmetic import (
-    Arithmetic,
-    rounded,
-    saturate,
-    saturating_add,
-    signed,
-    type_of,
-    unsigned,
-)
+from emll_tvm.kernels.compute import arithmetic
+from emll_tvm.kernels.compute.arithmetic import Arithmetic, rounded, saturate, type_of, unsigned
 
 Pair = tuple[Expr, Expr]
 
@@ -44,7 +37,8 @@ def requantize(
     wide, places = type_of(product), _bits(dtype) - 1
     if dtype.startswith("u"):
         places -= 1
-        product = saturating_add(product, zero_point.astype(wide) << tirx.const(places, wide))
+        shifted = zero_point.astype(wide) << tirx.const(places, wide)
+        product = arithmetic.saturating_add(product, shifted)
     return saturate(ops.rounding_shift(product, tirx.const(-places, wide)), dtype)
 
 
@@ -61,7 +55,7 @@ def bias(
         total = unsigned(x) + (unsigned(constant) + unsigned(per_row) * unsigned(row_scale))
         if per_column is not None:
             total += unsigned(per_column) * unsigned(column_scale)
-        return signed(total)
+        return arithmetic.signed(total)
     total = x.astype("float32") + (constant + rounded(per_row.astype("float32") * row_scale))
     if per_column is not None:
         total = ops.fma(per_column.astype("float32"), column_scale, total)

@@ -1,55 +1,54 @@
-"""The matrix product, over packed weights or over weights as they lie."""
+"""The matrix product. One definition serves every way in which its operands can lie in memory."""
 
-from tvm import te
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
+
+from tvm import te, tirx
 from tvm.ir import Expr
 
-from emll_tvm.kernels.compute.arithmetic import wide
+from emll_tvm.kernels.compute.arithmetic import Extent, axis_of, type_of, wide
+
+# The axes of the sums. Rows are cut into strips, and columns into panels.
+RESULT_AXES = ("strip", "row", "panel", "column")
+
+Index: TypeAlias = Mapping[str, Expr]  # a position on each axis, by name
+# From an index, and an element of each operand, to what is added to a sum.
+Term: TypeAlias = Callable[..., Expr]
 
 
-def multiply(a: te.Tensor, b: te.Tensor, start: te.Tensor) -> te.Tensor:
-    """sums = start + a * b.
+def product_in(sum_type: str) -> Term:
+    return lambda _, a, b: a.astype(sum_type) * b.astype(sum_type)
 
-    K is cut into steps of `depth` values, the rows into strips, and the columns into panels:
 
-        a            [strip, row // group, step, row % group, depth]
-        b            [panel, step, column, depth]
-        start, sums  [strip, row, panel, column]
+def multiply(
+    extents: Mapping[str, Extent],
+    operands: Sequence[tuple[te.Tensor, Sequence[str]]],
+    term: Term,
+    start: te.Tensor | None = None,
+) -> te.Tensor:
+    """sums = start + the terms, added over every axis that the result does not have.
 
-    Because a sum continues from `start`, that one operand carries the bias, the zero points'
-    terms, and the result of the previous block of K.
+    Each operand comes with the names of its axes. `start` carries the bias, the zero points' terms,
+    and the sums of the previous block of K.
     """
-    group, depth = a.shape[-2:]
-    step = te.reduce_axis((wide(0), b.shape[1]), "step")
-    within = te.reduce_axis((wide(0), depth), "depth")
+    kept = (*RESULT_AXES, "group", "member")
+    summed = {name: axis_of(extent, name) for name, extent in extents.items() if name not in kept}
 
     def element(strip: Expr, row: Expr, panel: Expr, column: Expr) -> Expr:
-        total = te.comm_reducer(lambda x, y: x + y, lambda _: start[strip, row, panel, column])
-        left = a[strip, row // group, step, row % group, within]
-        right = b[panel, step, column, within]
-        return total(left.astype(start.dtype) * right.astype(start.dtype), axis=[step, within])
+        index = dict(zip(RESULT_AXES, (strip, row, panel, column), strict=True))
+        index = with_groups(index | {name: axis.var for name, axis in summed.items()}, extents)
+        value = term(index, *(x(*(index[name] for name in axes)) for x, axes in operands))
+        first = tirx.const(0, type_of(value)) if start is None else start(strip, row, panel, column)
+        return te.comm_reducer(lambda x, y: x + y, lambda _: first)(value, list(summed.values()))
 
-    return te.compute(start.shape, element, "sums")
-
-
-def multiply_twins(a: te.Tensor, b: te.Tensor, start: te.Tensor) -> te.Tensor:
-    """`multiply` for one row a [step], and two runs of panels b [twin, panel, step, column].
-
-    The twins take the place of the rows in `start` and in the sums.
-    """
-    step = te.reduce_axis((wide(0), a.shape[0]), "step")
-
-    def element(strip: Expr, twin: Expr, panel: Expr, column: Expr) -> Expr:
-        total = te.comm_reducer(lambda x, y: x + y, lambda _: start[strip, twin, panel, column])
-        return total(a[step] * b[twin, panel, step, column], axis=step)
-
-    return te.compute(start.shape, element, "sums")
+    return te.compute([wide(extents[name]) for name in RESULT_AXES], element, "sums")
 
 
-def multiply_direct(a: te.Tensor, b: te.Tensor, dtype: str) -> te.Tensor:
-    """sums = a * b, for a [strip, row, k] and b [panel, column, k]."""
-    k = te.reduce_axis((wide(0), a.shape[-1]), "k")
-
-    def element(strip: Expr, row: Expr, panel: Expr, column: Expr) -> Expr:
-        return te.sum(a[strip, row, k].astype(dtype) * b[panel, column, k].astype(dtype), axis=k)
-
-    return te.compute((*a.shape[:2], *b.shape[:2]), element, "sums")
+def with_groups(index: Index, extents: Mapping[str, Extent]) -> dict[str, Expr]:
+    """Where one instruction takes several rows, a row is a `member` of a `group`."""
+    if "group" not in extents:
+        return dict(index)
+    row, size = index["row"], wide(extents["member"])
+    if extents["group"] == 1:
+        return {**index, "group": wide(0), "member": row}
+    return {**index, "group": row // size, "member": row % size}

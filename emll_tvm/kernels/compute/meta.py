@@ -3,8 +3,7 @@
 from tvm import tirx
 from tvm.ir import Expr
 
-from emll_tvm.kernels.compute import output_stages
-from emll_tvm.kernels.compute.arithmetic import Arithmetic, rounded, saturate, truncate
+from emll_tvm.kernels.compute.arithmetic import Arithmetic, between, rounded, saturate, truncate
 
 HALF = tirx.const(0.5, "float32")
 LOWEST_INT32 = tirx.const(-(2.0**31), "float32")
@@ -40,7 +39,7 @@ def bias_add(
 
 
 def clamp(ops: Arithmetic, x: Expr, low: Expr, high: Expr) -> Expr:
-    return output_stages.clamp(x, low, high)
+    return between(x, low, high)
 
 
 def _nearest_byte(above_low: Expr, inverse_step: Expr) -> Expr:

@@ -1,4 +1,4 @@
-"""Changes of layout. `compute.gemm` describes the layouts that the product reads."""
+"""Changes of layout. schedules/readers.py describes the layouts that the product reads."""
 
 from tvm import te, tirx
 from tvm.ir import Expr
@@ -20,13 +20,12 @@ def zeros(shape: tuple[Expr, ...], dtype: str) -> te.Tensor:
 
 
 def group_rows(
-    a: te.Tensor, shape: tuple[Expr, ...], first_k: Expr, types: tuple[str, str], *, edge: bool
+    a: te.Tensor, shape: tuple[Expr, ...], first_k: Expr, types: tuple[str, str]
 ) -> te.Tensor:
     """Part of a [m, k] as [row // group, chunk, step, row % group, depth].
 
     Values take on the signedness of types[0], which moves them by 128 if a's differs, and are then
-    widened to types[1]. Beyond a's edges the last row or column is repeated: the weights are 0
-    there, or the result is not stored.
+    widened to types[1]. Beyond a's last row, that row is repeated: those results are not stored.
     """
     steps, group, depth = shape[2:]
 
@@ -34,7 +33,7 @@ def group_rows(
         row, k = outer * group + inner, first_k + (chunk * steps + step) * depth + within
         if int(group) > 1:
             row = te.min(row, a.shape[0] - wide(1))
-        x = a(row, te.min(k, a.shape[1] - wide(1)) if edge else k)
+        x = a(row, k)
         if str(a.dtype) != types[0]:
             x = (x.astype("uint8") ^ tirx.const(128, "uint8")).astype(types[0])
         return x.astype(types[1])

@@ -7,26 +7,24 @@ from operator import add
 from tvm import te
 from tvm.ir import Expr
 
-from emll_tvm.kernels.compute.arithmetic import wide
+from emll_tvm.kernels.compute.arithmetic import axis_of
 
 
 def row_sums(matrix: te.Tensor, initial: Expr) -> te.Tensor:
     """[row, column] to int32 [row]."""
-    column = te.reduce_axis((wide(0), matrix.shape[1]), "column")
-    return te.compute(
-        matrix.shape[:1], lambda row: _sum(matrix(row, column), column, initial), "sums"
-    )
+    column = axis_of(matrix.shape[1], "column")
+    return te.compute(matrix.shape[:1], lambda n: _sum(matrix(n, column), column, initial), "sums")
 
 
 def column_sums(matrix: te.Tensor, initial: Expr) -> te.Tensor:
     """[row, chunk, lane] to int32 [chunk, lane]."""
-    row = te.reduce_axis((wide(0), matrix.shape[0]), "row")
+    row = axis_of(matrix.shape[0], "row")
     return te.compute(matrix.shape[1:], lambda *at: _sum(matrix(row, *at), row, initial), "sums")
 
 
 def grouped_column_sums(members: Sequence[te.Tensor], started: te.Tensor) -> te.Tensor:
     """Adds each [group, chunk, lane] to `started`. For speed, a group is summed in 16 bits."""
-    group = te.reduce_axis((wide(0), members[0].shape[0]), "group")
+    group = axis_of(members[0].shape[0], "group")
     half = str(members[0].dtype).replace("8", "16")
 
     def total(*at: Expr) -> Expr:

@@ -7,19 +7,11 @@ import re
 from collections.abc import Sequence
 
 from tvm import tirx
-from tvm.ir import Expr
 from tvm.script.ir_builder import tirx as T
 
 from emll_tvm.kernels.compute.arithmetic import wide
-from emll_tvm.kernels.intrinsics.armv7.loop import Armv7Loop
-from emll_tvm.kernels.intrinsics.neon.direct_loop import DirectLoop
-from emll_tvm.kernels.intrinsics.neon.in_place_loop import InPlaceLoop
-from emll_tvm.kernels.intrinsics.neon.int4_loop import Int4Loop
 from emll_tvm.kernels.intrinsics.neon.k_loop import KLoop
-from emll_tvm.kernels.intrinsics.neon.panel_loop import PanelLoop
-from emll_tvm.kernels.intrinsics.neon.twin_loop import TwinLoop
-from emll_tvm.spec.paths import F32_S4, KernelPath
-from emll_tvm.spec.settings import Settings
+from emll_tvm.kernels.intrinsics.tile import TileLoop
 from emll_tvm.spec.types import size_of
 
 _ELEMENT = {"float32": "float", "float16": "half", "int32": "i32"}
@@ -27,50 +19,24 @@ _UNCHANGED = ("a_stride", "b_stride", "ahead")
 
 
 def multiply_tile(
-    path: KernelPath,
-    settings: Settings,
-    rows: int,
-    steps: Expr,
-    ahead: Expr,
+    generator: type[KLoop],
+    tile: TileLoop,
+    sums: tirx.Buffer,
     a: tirx.Buffer,
     b: tirx.Buffer,
-    sums: tirx.Buffer,
     *streams: tirx.Buffer,
 ) -> None:
-    loop = _loop_for(path)(path, settings, rows)
-    body = _direct_body(loop) if path.direct else _panel_body(loop)
-    parameters = ", ".join(
-        f"{kind} %{name}" for name, kind in _typed(loop, _changed(loop) + _UNCHANGED).items()
-    )
-    function = [
-        f"define void @k_loop({parameters}, ptr %sums) alwaysinline {{",
-        *body,
-        "ret void",
-        "}",
-    ]
+    loop = generator(tile.path, tile.settings, tile.rows)
+    body = _direct_body(loop) if tile.path.reader.adds_lanes else _panel_body(loop)
+    types = _typed(loop, _changed(loop) + _UNCHANGED)
+    parameters = ", ".join(f"{kind} %{name}" for name, kind in types.items())
+    heading = f"define void @k_loop({parameters}, ptr %sums) alwaysinline {{"
     strides = [x.ty.strides[0] * wide(size_of(str(x.ty.dtype))) for x in (a, b)]
-    words = [x.astype(f"int{loop.word[1:]}") for x in (steps, *strides)]
-    with T.attr(0, "pragma_import_llvm", "\n".join(function)):
-        arguments = (
-            a.access_ptr("r"),
-            b.access_ptr("r"),
-            words[0],
-            *(stream.access_ptr("r") for stream in streams),
-            *words[1:],
-            ahead,
-            sums.access_ptr("rw"),
-        )
+    steps, *strides = (x.astype(f"int{loop.word[1:]}") for x in (tile.steps, *strides))
+    with T.attr(0, "pragma_import_llvm", "\n".join([heading, *body, "ret void", "}"])):
+        a0, b0, *others = (x.access_ptr("r") for x in (a, b, *streams))
+        arguments = (a0, b0, steps, *others, *strides, tile.ahead, sums.access_ptr("rw"))
         T.evaluate(tirx.call_extern("void", "k_loop", *arguments))
-
-
-def _loop_for(path: KernelPath) -> type[KLoop]:
-    if path.architecture == "armv7":
-        return Armv7Loop
-    if path.product == F32_S4:
-        return Int4Loop
-    if path.twin:
-        return TwinLoop
-    return DirectLoop if path.direct else InPlaceLoop if path.in_place else PanelLoop
 
 
 def _panel_body(loop: KLoop) -> list[str]:
@@ -96,9 +62,8 @@ def _changed(loop: KLoop) -> tuple[str, ...]:
 
 
 def _typed(loop: KLoop, names: Sequence[str]) -> dict[str, str]:
-    return {
-        name: "ptr" if name in ("a0", "b0", "ahead", *loop.streams) else loop.word for name in names
-    }
+    pointers = ("a0", "b0", "ahead", *loop.streams)
+    return {name: "ptr" if name in pointers else loop.word for name in names}
 
 
 def _updating(vector: str, count: int, lines: list[str]) -> list[str]:
@@ -119,12 +84,9 @@ def _call(loop: KLoop, vector: str, results: Sequence[int], *, continues: bool) 
     read = _typed(loop, [name for name in _UNCHANGED if name in used])
     numbers = {name: f"${n}" for n, name in enumerate([*written, *read], start=len(results))}
 
-    constraints = (
-        [f"=&{{{loop.bank}{n}}}" for n in results] + ["=&r"] * len(written) + ["r"] * len(read)
-    )
-    constraints += [
-        str(n) for n in range(0 if continues else len(results), len(results) + len(_changed(loop)))
-    ]
+    constraints = [f"=&{{{loop.bank}{n}}}" for n in results] + ["=&r"] * len(written)
+    tied = range(0 if continues else len(results), len(results) + len(_changed(loop)))
+    constraints += ["r"] * len(read) + [str(n) for n in tied]
     clobbered = [n for n in (*loop.operand_registers, *loop.sum_registers) if n not in results]
     constraints += [*(f"~{{{loop.bank}{n}}}" for n in clobbered), "~{cc}", "~{memory}"]
     arguments = [f"{kind} %{name}" for name, kind in read.items()]

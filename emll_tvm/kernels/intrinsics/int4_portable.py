@@ -10,20 +10,21 @@ from tvm.ir import Expr
 from tvm.script.ir_builder import tirx as T
 
 from emll_tvm.kernels.compute.arithmetic import wide
-from emll_tvm.spec.paths import INT4_BLOCK, INT4_COLUMNS
+from emll_tvm.kernels.intrinsics.tile import TileLoop
+from emll_tvm.spec.limits import INT4_BLOCK, INT4_COLUMNS
 
 RUN = 8  # values of a in a vector
 
 
 def multiply_tile(
-    rows: int,
-    blocks: Expr,
+    tile: TileLoop,
+    sums: tirx.Buffer,
     a: tirx.Buffer,
     b: tirx.Buffer,
-    sums: tirx.Buffer,
-    scales: tirx.Buffer,
     zero_points: tirx.Buffer,
+    scales: tirx.Buffer,
 ) -> None:
+    rows, blocks = tile.rows, tile.steps
     zero, halves = wide(0), list(product(range(rows), range(2)))
     columns = tirx.Ramp(zero, wide(1), INT4_COLUMNS)
     partial = T.alloc_buffer((wide(rows), wide(2)), _vector("int16"))

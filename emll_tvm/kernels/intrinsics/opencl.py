@@ -1,12 +1,17 @@
 """The intrinsic that adds one step of K to a work item's tile, and OpenCL's own roundings."""
 
+from functools import partial
+
 from tvm import tirx
 from tvm.ir import Expr
 from tvm.script.ir_builder import tirx as T
 
 from emll_tvm.kernels.compute.arithmetic import Arithmetic, type_of, wide
-from emll_tvm.kernels.intrinsics.registry import Tile, described_block, register
+from emll_tvm.kernels.compute.gemm import RESULT_AXES, product_in
+from emll_tvm.kernels.intrinsics.registry import Tile, register
 from emll_tvm.spec.gpu_plans import QUAD, STEP, GpuPlan
+
+A_AXES, B_AXES = ("strip", "row", "step", "depth"), ("panel", "step", "column", "depth")
 
 
 class OpenClArithmetic(Arithmetic):
@@ -21,22 +26,9 @@ class OpenClArithmetic(Arithmetic):
 def register_step(plan: GpuPlan) -> str:
     rows, columns, zero = plan.rows, plan.columns, wide(0)
 
-    def describe(start: tirx.Buffer, a: tirx.Buffer, b: tirx.Buffer, sums: tirx.Buffer) -> None:
-        with described_block("SSR", (rows, columns, STEP)) as (row, column, within):
-            total, left, right = (
-                sums[row, zero, column],
-                a[row, zero, zero, within],
-                b[column, within],
-            )
-            T.reads(total, start[row, zero, column], left, right)
-            T.writes(total)
-            T.buffer_store(
-                sums, total + left.astype("int32") * right.astype("int32"), [row, zero, column]
-            )
-
-    def implement(start: tirx.Buffer, a: tirx.Buffer, b: tirx.Buffer, sums: tirx.Buffer) -> None:
+    def implement(sums: tirx.Buffer, a: tirx.Buffer, b: tirx.Buffer) -> None:
         vector = f"int8x{QUAD * STEP}"
-        left = [T.Bind(a.vload([wide(n), zero, zero, zero], vector)) for n in range(0, rows, QUAD)]
+        left = [T.Bind(a.vload([wide(n), zero, zero], vector)) for n in range(0, rows, QUAD)]
         right = [T.Bind(b.vload([wide(n), zero], vector)) for n in range(0, columns, QUAD)]
         terms = (_dot_products if plan.dot else _multiplies)(left, right)
         for row, term in enumerate(terms):
@@ -44,20 +36,16 @@ def register_step(plan: GpuPlan) -> str:
             old, added = (tirx.reinterpret(f"uint32x{columns}", x) for x in (sums[tuple(at)], term))
             T.buffer_store(sums, tirx.reinterpret(type_of(term), old + added), at)  # it may wrap
 
-    start = Tile("start", (rows, 1, columns), "int32")
-    sums = start._replace(name="sums", scope="local")
-    operands = [start, Tile("a", (rows, 1, 1, STEP), "int8"), Tile("b", (columns, STEP), "int8")]
-    return register(f"emll_cl_{plan.tile}", operands, sums, describe, implement, accumulates=True)
+    extents, term = {"row": rows, "column": columns, "depth": STEP}, product_in("int32")
+    output = Tile("int32", RESULT_AXES, "local")
+    inputs = [Tile("int8", A_AXES), Tile("int8", B_AXES)]
+    return register("emll_cl_step", extents, output, inputs, term, implement, has_start=True)
 
 
 def _dot_products(left: list[Expr], right: list[Expr]) -> list[Expr]:
     rows, columns = ([_vector("char", line) for line in _lines(quads)] for quads in (left, right))
-    return [
-        _vector(
-            "int", [tirx.call_pure_extern("int32", "arm_dot", row, column) for column in columns]
-        )
-        for row in rows
-    ]
+    dot = partial(tirx.call_pure_extern, "int32", "arm_dot")
+    return [_vector("int", [dot(row, column) for column in columns]) for row in rows]
 
 
 def _multiplies(left: list[Expr], right: list[Expr]) -> list[Expr]:

@@ -1,38 +1,74 @@
-"""Registers tensor intrinsics with TVM."""
+"""Registers tensor intrinsics with TVM.
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+An intrinsic has two halves. The description says what it computes, and `Schedule.tensorize`
+refuses loops that compute anything else. The implementation then replaces those loops.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import dropwhile
 from typing import NamedTuple
 
 from tvm import s_tir, te, tirx
-from tvm.ir import Expr
 from tvm.script.ir_builder import IRBuilder
 from tvm.script.ir_builder import tirx as T
 
-from emll_tvm.kernels.compute.arithmetic import wide
+from emll_tvm.kernels.compute.arithmetic import Extent, wide
+from emll_tvm.kernels.compute.gemm import Term, with_groups
 
 
 class Tile(NamedTuple):
-    name: str
-    shape: tuple[int | Expr, ...]
+    """The part of a tensor that an intrinsic reads or writes."""
+
     dtype: str
+    axes: Sequence[str]  # those of the whole tensor
     scope: str = "global"
 
 
 def register(
     name: str,
-    inputs: Sequence[Tile],
+    extents: Mapping[str, Extent],
     output: Tile,
-    describe: Callable[..., None],
+    inputs: Sequence[Tile],
+    term: Term,
     implement: Callable[..., None],
     *,
-    accumulates: bool = False,
+    has_start: bool = False,
 ) -> str:
-    """Both functions take the inputs' buffers and then the output's, whose strides are free."""
+    """Describes `output = term`, or `output += term` if some axes are not the output's.
+
+    `extents` names the intrinsic's axes, outermost first. A symbolic extent must be the kernel's
+    own variable. `implement` takes the output's buffer, and then those of the inputs.
+    `has_start` says that the sums began as another tensor, which TVM then counts as read.
+    """
+    loops = {axis: n for axis, n in extents.items() if axis not in ("group", "member")}
+    tiles = [*([output._replace(scope="global")] if has_start else []), *inputs, output]
+    accumulates = not set(loops) <= set(output.axes)
+
+    def own_axes(tile: Tile) -> list[str]:
+        return list(dropwhile(lambda axis: axis not in extents, tile.axes))
+
+    def describe(*buffers: tirx.Buffer) -> None:
+        with T.grid(*map(wide, loops.values())) as counters, T.sblock("tile"):
+            index = {}
+            for (axis, n), counter in zip(loops.items(), counters, strict=True):
+                bind = T.axis.spatial if axis in output.axes else T.axis.reduce
+                # TVM keeps a loop of extent 1, but drops its axis.
+                single = isinstance(n, int) and n == 1
+                index[axis] = wide(0) if single else bind(wide(n), counter, "int64")
+            index = with_groups(index, extents)
+            places = [[index.get(axis, wide(0)) for axis in own_axes(tile)] for tile in tiles]
+            *read, result = (x[tuple(at)] for x, at in zip(buffers, places, strict=True))
+            T.reads(*([result] if accumulates else []), *read)
+            T.writes(result)
+            value = term(index, *read[has_start:])
+            T.buffer_store(buffers[-1], result + value if accumulates else value, places[-1])
 
     def half(emit: Callable[..., None]) -> tirx.PrimFunc:
         with IRBuilder() as builder, T.prim_func(s_tir=True):
-            buffers = [_match(tile) for tile in (*inputs, output)]
+            buffers = [
+                _match(f"tile{n}", tile, [extents.get(axis, 1) for axis in own_axes(tile)])
+                for n, tile in enumerate(tiles)
+            ]
             with T.sblock("root"):
                 *read, written = (b[tuple(slice(0, n) for n in b.ty.shape)] for b in buffers)
                 T.reads(*([written] if accumulates else []), *read)
@@ -40,31 +76,18 @@ def register(
                 emit(*buffers)
         return builder.get()
 
-    s_tir.TensorIntrin.register(name, half(describe), half(implement), override=True)
+    implementation = half(lambda *buffers: implement(buffers[-1], *buffers[has_start:-1]))
+    s_tir.TensorIntrin.register(name, half(describe), implementation, override=True)
     return name
 
 
-def _match(tile: Tile) -> tirx.Buffer:
+def _match(name: str, tile: Tile, shape: Sequence[Extent]) -> tirx.Buffer:
     return T.match_buffer(
-        T.arg(tile.name, T.handle()),
-        [wide(extent) for extent in tile.shape],
+        T.arg(name, T.handle()),
+        [wide(extent) for extent in shape],
         tile.dtype,
-        strides=[te.var(f"{tile.name}_stride{n}", "int64") for n in range(len(tile.shape))],
+        strides=[te.var(f"{name}_stride{n}", "int64") for n in range(len(shape))],
         offset_factor=1,
         align=1,
         scope=tile.scope,
     )
-
-
-@contextmanager
-def described_block(kinds: str, extents: Sequence[int | Expr]) -> Iterator[list[Expr]]:
-    """A description's loops and block, with axes that are Spatial or Reducing.
-
-    TVM keeps a loop of extent 1 but drops its axis, so such an axis is the constant 0.
-    """
-    bind = {"S": T.axis.spatial, "R": T.axis.reduce}
-    with T.grid(*map(wide, extents)) as loops, T.sblock("tile"):
-        yield [
-            wide(0) if isinstance(n, int) and n == 1 else bind[kind](wide(n), loop, "int64")
-            for kind, n, loop in zip(kinds, extents, loops, strict=True)
-        ]

@@ -5,7 +5,7 @@ from tvm.ir import Expr
 from tvm.script.ir_builder import tirx as T
 
 from emll_tvm.kernels.compute.arithmetic import wide
-from emll_tvm.kernels.intrinsics.registry import Tile, described_block, register
+from emll_tvm.kernels.intrinsics.registry import Tile, register
 from emll_tvm.spec.types import size_of
 
 VECTOR_BYTES = 16
@@ -22,18 +22,12 @@ def register_transpose(
     lanes, zero = vector_bytes // size_of(dtype), wide(0)
     columns_in_vector = lanes // unit
 
-    def describe(source: tirx.Buffer, moved: tirx.Buffer) -> None:
-        with described_block("SSS", (columns, rows, unit)) as (column, row, within):
-            T.reads(source[row, column, within])
-            T.writes(moved[column, row, within])
-            T.buffer_store(moved, source[row, column, within], [column, row, within])
-
     def zipped(x: Expr, y: Expr, upper: int) -> Expr:
         starts = range(upper * lanes // 2, (upper + 1) * lanes // 2, unit)
         mask = [n + side + lane for n in starts for side in (0, lanes) for lane in range(unit)]
         return T.Bind(tirx.Shuffle([x, y], mask))
 
-    def implement(source: tirx.Buffer, moved: tirx.Buffer) -> None:
+    def implement(moved: tirx.Buffer, source: tirx.Buffer) -> None:
         for row in range(rows if prefetch_rows else 0):
             address = tirx.address_of(source[wide(row + prefetch_rows), zero, zero])
             read, into_l2, data = 0, 2, 1
@@ -50,10 +44,6 @@ def register_transpose(
                 column = wide(first + n * columns_in_vector // rows)
                 T.buffer_store(moved, vector, [column, zero, tirx.Ramp(zero, wide(1), lanes)])
 
-    return register(
-        f"emll_transpose_{dtype}_{rows}x{columns}x{unit}_{prefetch_rows}_{vector_bytes}",
-        [Tile("source", (rows, columns, unit), dtype)],
-        Tile("moved", (columns, rows, unit), dtype),
-        describe,
-        implement,
-    )
+    extents = {"column": columns, "row": rows, "unit": unit}
+    moved, given = Tile(dtype, [*extents]), Tile(dtype, ("row", "column", "unit"))
+    return register("emll_transpose", extents, moved, [given], lambda _, x: x, implement)

@@ -5,22 +5,14 @@ from tvm.ir import Expr
 from tvm.script.ir_builder import tirx as T
 
 from emll_tvm.kernels.compute.arithmetic import wide
+from emll_tvm.kernels.intrinsics.tile import TileLoop
 from emll_tvm.spec.paths import KernelPath
-from emll_tvm.spec.settings import Settings
 
 _PAIRWISE_MULTIPLY = {32: "llvm.x86.avx2.pmadd.wd", 64: "llvm.x86.avx512.pmaddw.d.512"}
 
 
-def multiply_tile(
-    path: KernelPath,
-    settings: Settings,
-    rows: int,
-    steps: Expr,
-    ahead: Expr,
-    a: tirx.Buffer,
-    b: tirx.Buffer,
-    sums: tirx.Buffer,
-) -> None:
+def multiply_tile(tile: TileLoop, sums: tirx.Buffer, a: tirx.Buffer, b: tirx.Buffer) -> None:
+    path, settings, rows, steps, _ = tile
     lanes, zero = path.vector_bytes // 4, wide(0)
     operand_vector = f"{path.a_type}x{lanes * path.depth}"
 
@@ -51,37 +43,29 @@ def multiply_tile(
         emit(steps // unroll * unroll + rest)
 
 
-def multiply_direct(
-    path: KernelPath,
-    settings: Settings,
-    rows: int,
-    k: Expr,
-    ahead: Expr,
-    a: tirx.Buffer,
-    b: tirx.Buffer,
-    sums: tirx.Buffer,
-) -> None:
+def multiply_direct(tile: TileLoop, sums: tirx.Buffer, a: tirx.Buffer, b: tirx.Buffer) -> None:
+    path, _, rows, k, _ = tile
     sum_type, lanes, zero = path.product.sums, path.vector_bytes // 4, wide(0)
     length = 2 * lanes if sum_type == "int32" else lanes
-    tile = [(wide(row), wide(column)) for row in range(rows) for column in range(path.columns)]
+    cells = [(wide(row), wide(column)) for row in range(rows) for column in range(path.columns)]
     partial = T.alloc_buffer((wide(rows), wide(path.columns)), f"{sum_type}x{lanes}")
 
     def vector(matrix: tirx.Buffer, line: Expr, step: Expr) -> Expr:
         stored = matrix.vload([line, step * wide(length)], f"{matrix.ty.dtype}x{length}")
         return stored.astype(f"{path.a_type}x{length}")
 
-    for at in tile:
+    for at in cells:
         T.buffer_store(partial, tirx.Broadcast(tirx.const(0, sum_type), lanes), list(at))
     with T.serial(zero, k // wide(length)) as step:
-        for row, column in tile:
+        for row, column in cells:
             x, y = vector(a, row, step), vector(b, column, step)
             T.buffer_store(partial, _multiply_add(path, partial[row, column], x, y), [row, column])
-    for row, column in tile:
+    for row, column in cells:
         total = sums[row, zero, column] + _add_lanes(partial[row, column], lanes)
         T.buffer_store(sums, total, [row, zero, column])
     with T.serial(zero, k % wide(length)) as rest:
         along = k // wide(length) * wide(length) + rest
-        for row, column in tile:
+        for row, column in cells:
             product = a[row, along].astype(sum_type) * b[column, along].astype(sum_type)
             T.buffer_store(sums, sums[row, zero, column] + product, [row, zero, column])
 
@@ -89,9 +73,8 @@ def multiply_direct(
 def _multiply_add(path: KernelPath, total: Expr, x: Expr, y: Expr) -> Expr:
     vector = f"{path.product.sums}x{path.vector_bytes // 4}"
     if path.product.sums == "int32":
-        return total + tirx.call_llvm_pure_intrin(
-            vector, _PAIRWISE_MULTIPLY[path.vector_bytes], x, y
-        )
+        instruction = _PAIRWISE_MULTIPLY[path.vector_bytes]
+        return total + tirx.call_llvm_pure_intrin(vector, instruction, x, y)
     return tirx.call_llvm_pure_intrin(vector, "llvm.fmuladd", x, y, total)
 
 

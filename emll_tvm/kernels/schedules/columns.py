@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from tvm import te
 from tvm.ir import Expr
 
-from emll_tvm.kernels.compute.arithmetic import Arithmetic, wide
-from emll_tvm.kernels.schedules.function import CFunction, Extent, Pointer, Strided
+from emll_tvm.kernels.compute.arithmetic import Arithmetic, Extent, wide
+from emll_tvm.kernels.schedules.function import CFunction, Pointer, Strided
 from emll_tvm.kernels.schedules.prefetch import prefetch
-
-SHORT_VECTOR = 16
+from emll_tvm.spec.limits import SHORT_VECTOR
 
 
 @dataclass(frozen=True)
@@ -37,22 +36,17 @@ class Span:
         view = Strided(pointer, (stride, step * self.lanes, 1), self.first * step)
         return self.f.tensor((self.rows, self.chunks, self.lanes), view)
 
-    def vector(self, pointer: Pointer, length: Extent, stride: Extent = 1) -> te.Tensor:
+    def vector(self, length: Extent, pointer: Pointer, stride: Extent = 1) -> te.Tensor:
         return self.f.tensor((length,), Strided(pointer, (stride,)))
 
     def store(self, *outputs: tuple[Callable[..., Expr], Pointer, Expr]) -> None:
         """An output is a function from (row, chunk, lane) to an element, a pointer and a stride."""
         shape = [wide(extent) for extent in (self.rows, self.chunks, self.lanes)]
-        results = [
-            (
-                te.compute(shape, element, f"result{n}"),
-                Strided(pointer, (stride, self.lanes, 1), self.first),
-            )
-            for n, (element, pointer, stride) in enumerate(outputs)
-        ]
-        schedule = self.f.part(*results)
+        results = [te.compute(shape, x, f"result{n}") for n, (x, _, _) in enumerate(outputs)]
+        views = [Strided(at, (stride, self.lanes, 1), self.first) for _, at, stride in outputs]
+        schedule = self.f.part(*zip(results, views, strict=True))
         # One loop, with the first output last, since that may overwrite an input.
-        lanes = [schedule.get_loops(result.op.name)[-1] for result, _ in reversed(results)]
+        lanes = [schedule.get_loops(result.op.name)[-1] for result in reversed(results)]
         lane = schedule.merge(*lanes) if len(lanes) > 1 else lanes[0]
         if self.vectorized:
             schedule.vectorize(lane)
@@ -62,12 +56,11 @@ class Span:
 def spans(
     f: CFunction, rows: Expr, columns: Expr, longest: int = SHORT_VECTOR, ahead: int = 0
 ) -> Iterator[Span]:
-    """`longest` is at most EMLL_MAX_COLUMNS. More lanes hide more latency on in-order cores."""
+    """`longest` is at most MAX_COLUMNS. More lanes hide more latency on in-order cores."""
     first: Expr = wide(0)
     sizes: Sequence[int] = sorted({longest, min(longest, SHORT_VECTOR)}, reverse=True)
     for lanes in sizes:
-        yield Span(
-            f, rows, first, (columns - first) // lanes, lanes, ahead if lanes == longest else 0
-        )
+        chunks = (columns - first) // lanes
+        yield Span(f, rows, first, chunks, lanes, ahead if lanes == longest else 0)
         first = columns // lanes * lanes
     yield Span(f, rows, first, 1, columns % sizes[-1])

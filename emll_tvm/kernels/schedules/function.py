@@ -2,18 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import tvm
 import tvm_ffi
 from tvm import s_tir, te, tirx
 from tvm.ir import Expr
 
-from emll_tvm.kernels.compute.arithmetic import Arithmetic, wide
+from emll_tvm.kernels.compute.arithmetic import Arithmetic, Extent, wide
 from emll_tvm.kernels.intrinsics.armv7.arithmetic import Armv7Arithmetic, Armv7NeonArithmetic
 from emll_tvm.kernels.intrinsics.neon.arithmetic import NeonArithmetic
-
-Extent: TypeAlias = int | Expr
 
 
 @dataclass(frozen=True)
@@ -43,30 +41,59 @@ class CFunction:
         self.name = name
         self.architecture = architecture
         self.arithmetic, self.scalar_arithmetic = _arithmetic(architecture, features)
-        self.c_types: list[str] = []
         self._parameters: list[tirx.Var] = []
         self._integers: list[tirx.Var] = []
         self._named: dict[str, tirx.Var] = {}  # what an intrinsic may refer to
+        self._prologue: list[tirx.Stmt] = []
         self._inputs: list[tuple[te.Tensor, Strided]] = []
         self._parts: list[tuple[s_tir.Schedule, list[Strided]]] = []
 
-    def pointer(self, name: str, dtype: str, *, written: bool = False) -> Pointer:
-        variable = tirx.Var(name, tvm.ir.PointerType(tvm.ir.PrimType(dtype), "global"))
-        self._parameters.append(variable)
-        self.c_types.append("void *" if written else "const void *")
-        return Pointer(variable, dtype)
-
-    def state(self, name: str) -> tirx.Var:
-        """A pointer to something that is no tensor, which only an intrinsic uses."""
-        self._named[name] = self.pointer(name, "uint8", written=True).variable
-        return self._named[name]
+    def pointer(self, name: str, dtype: str) -> Pointer:
+        self._parameters.append(_pointer_variable(name, dtype))
+        return Pointer(self._parameters[-1], dtype)
 
     def integer(self, name: str) -> tirx.Var:
         variable = te.var(name, "int64")
         self._parameters.append(variable)
         self._integers.append(variable)
         self._named[name] = variable
-        self.c_types.append("int64_t")
+        return variable
+
+    def load(self, name: str, at: Pointer) -> tirx.Var:
+        """An integer that the function reads once, at its start."""
+        if name not in self._named:
+            buffer = _buffer(name, (1,), Strided(at, (1,)))
+            self._prologue.append(tirx.DeclBuffer(buffer, data=at.variable))
+            self._integers.append(self._define(te.var(name, at.dtype), buffer[wide(0)]))
+        return self._named[name]
+
+    def pointer_to(self, name: str, address: Expr, dtype: str) -> Pointer:
+        if name not in self._named:
+            variable = _pointer_variable(name, dtype)
+            self._define(variable, tirx.reinterpret(variable.ty, address.astype("uint64")))
+        return Pointer(self._named[name], dtype)
+
+    def typed(self, pointer: Pointer, dtype: str) -> Pointer:
+        name = f"{pointer.variable.name}_as_{dtype}"
+        if name not in self._named:
+            variable = _pointer_variable(name, dtype)
+            self._define(variable, tirx.reinterpret(variable.ty, pointer.variable))
+        return Pointer(self._named[name], dtype)
+
+    def address(self, pointer: Pointer) -> Expr:
+        return tirx.reinterpret("uint64", pointer.variable)
+
+    def local_array(self, name: str, values: Sequence[Expr]) -> tirx.Var:
+        """A pointer to some int64 on the stack, which only an intrinsic uses."""
+        shape = (wide(len(values)),)
+        buffer = tirx.decl_buffer(shape, "int64", f"{name}_words", layout=None, data_alignment=8)
+        self._prologue.append(tirx.AllocBuffer(buffer))
+        self._prologue += [tirx.BufferStore(buffer, x, [wide(n)]) for n, x in enumerate(values)]
+        return self._define(_pointer_variable(name, "int64"), tirx.address_of(buffer[wide(0)]))
+
+    def _define(self, variable: tirx.Var, value: Expr) -> tirx.Var:
+        self._prologue.append(tirx.Bind(variable, value))
+        self._named[variable.name] = variable
         return variable
 
     def tensor(self, shape: Sequence[Extent], view: Strided) -> te.Tensor:
@@ -85,38 +112,42 @@ class CFunction:
         return schedule
 
     def prim_func(self) -> tirx.PrimFunc:
-        body = [self._bind(schedule.mod["main"], views) for schedule, views in self._parts]
+        parts = [self._bind(schedule.mod["main"], views) for schedule, views in self._parts]
         # calling_conv 1 is a plain C call, without TVM's packed arguments or its runtime.
         attributes = {"global_symbol": self.name, "calling_conv": 1, "s_tir": True}
-        function = tirx.PrimFunc(self._parameters, _sequence(body))
+        function = tirx.PrimFunc(self._parameters, _sequence([*self._prologue, *parts]))
         return function.with_attr(attributes | {"tirx.noalias": True})
 
     def _bind(self, part: tirx.PrimFunc, views: list[Strided]) -> tirx.Stmt:
         buffers, declarations = {}, []
         for parameter, view in zip(part.params, views, strict=False):
-            buffers[parameter] = buffer = tirx.decl_buffer(
-                parameter.ty.shape,
-                parameter.ty.dtype,
-                parameter.name,
-                strides=[wide(stride) for stride in view.strides],
-                elem_offset=wide(view.pointer.offset + view.offset),
-                scope="global",
-                data_alignment=1,
-                offset_factor=1,
-                layout=None,
-            )
+            buffers[parameter] = buffer = _buffer(parameter.name, parameter.ty.shape, view)
             declarations.append(tirx.DeclBuffer(buffer, data=view.pointer.variable))
-        # Tensorizing copies an intrinsic's variables, so ours are found again by name.
 
         def bound(variable: tirx.Var) -> tirx.Var:
-            return (
-                buffers[variable]
-                if variable in buffers
-                else self._named.get(variable.name, variable)
-            )
+            """Tensorizing copies an intrinsic's variables, so ours are found again by name."""
+            return buffers.get(variable, self._named.get(variable.name, variable))
 
         body = tvm_ffi.structural_map(part.body, (tvm.ir.Var, bound))
         return _sequence([*declarations, body])
+
+
+def _pointer_variable(name: str, dtype: str) -> tirx.Var:
+    return tirx.Var(name, tvm.ir.PointerType(tvm.ir.PrimType(dtype), "global"))
+
+
+def _buffer(name: str, shape: Sequence[Extent], view: Strided) -> tirx.Buffer:
+    return tirx.decl_buffer(
+        [wide(extent) for extent in shape],
+        view.pointer.dtype,
+        name,
+        strides=[wide(stride) for stride in view.strides],
+        elem_offset=wide(view.pointer.offset + view.offset),
+        scope="global",
+        data_alignment=1,
+        offset_factor=1,
+        layout=None,
+    )
 
 
 def _arithmetic(architecture: str, features: Sequence[str]) -> tuple[Arithmetic, Arithmetic]:

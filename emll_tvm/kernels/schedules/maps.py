@@ -8,13 +8,15 @@ from typing import Any
 from tvm import te, tirx
 from tvm.ir import Expr
 
-from emll_tvm.kernels.compute.arithmetic import type_of, wide
+from emll_tvm.kernels.compute.arithmetic import axis_of, type_of, wide
 from emll_tvm.kernels.schedules.columns import Span, spans
 from emll_tvm.kernels.schedules.function import CFunction, Pointer, Strided
 from emll_tvm.kernels.schedules.prefetch import prefetch
-from emll_tvm.spec.maps import MAX_OPERANDS, Map
+from emll_tvm.spec.limits import MAX_OPERANDS
+from emll_tvm.spec.maps import Map
 
 Element = Callable[..., tuple[Expr, ...]]
+Rows = tuple[Pointer, Expr]  # an operand's first element, and its stride
 ROW_GROUP = 2  # more rows, a power of two apart, would fight over one set of the cache
 
 
@@ -34,7 +36,7 @@ def elementwise(f: CFunction, spec: Map) -> None:
             span.store(*results)
 
 
-def _every_nth_row(first: Expr, n: int, operand: tuple[Pointer, Expr]) -> tuple[Pointer, Expr]:
+def _every_nth_row(first: Expr, n: int, operand: Rows) -> Rows:
     pointer, stride = operand
     return pointer + first * stride, stride * n
 
@@ -48,26 +50,20 @@ def reduction(f: CFunction, spec: Map) -> None:
 
 def _reduce(spec: Map, span: Span, element: Element, outputs: list[Pointer]) -> None:
     combine, zero = _find(spec.combine), wide(0)
-    started = [span.vector(pointer, 1)(zero) for pointer in outputs]
-    chunk, lane = (te.reduce_axis((zero, wide(n)), "along") for n in (span.chunks, span.lanes))
+    started = [span.vector(1, pointer)(zero) for pointer in outputs]
+    chunk, lane = (axis_of(n) for n in (span.chunks, span.lanes))
     if span.vectorized:
         # Every lane starts from 0, so 0 must be harmless: sums, and ranges that include 0.
         zeros = tuple(tirx.const(0, type_of(value)) for value in started)
         by_lane = te.comm_reducer(combine, lambda *_: zeros)
-        lanes = te.compute(
-            (wide(span.lanes),), lambda n: by_lane(element(zero, chunk, n), chunk), "lanes"
-        )
+        shape = (wide(span.lanes),)
+        lanes = te.compute(shape, lambda n: by_lane(element(zero, chunk, n), chunk), "lanes")
         values = tuple(tensor(lane) for tensor in lanes)
     else:
         values = element(zero, zero, lane)
-    totals = te.compute(
-        (wide(1),),
-        lambda _: te.comm_reducer(combine, lambda *_: tuple(started))(values, lane),
-        "totals",
-    )
-    schedule = span.f.part(
-        *((total, Strided(p, (1,))) for total, p in zip(totals, outputs, strict=True))
-    )
+    fold = te.comm_reducer(combine, lambda *_: tuple(started))
+    totals = te.compute((wide(1),), lambda _: fold(values, lane), "totals")
+    schedule = span.f.part(*zip(totals, (Strided(p, (1,)) for p in outputs), strict=True))
     if span.vectorized:
         across, along = schedule.get_loops("lanes")
         schedule.reorder(along, across)
@@ -77,17 +73,12 @@ def _reduce(spec: Map, span: Span, element: Element, outputs: list[Pointer]) -> 
     schedule.decompose_reduction("totals", schedule.get_loops("totals")[-1])
 
 
-def _parameters(
-    f: CFunction, spec: Map
-) -> tuple[Expr, Expr, Pointer, list[tuple[Pointer, Expr]], dict[str, tuple[Pointer, Expr]]]:
-    def operand(name: str, dtype: str) -> tuple[Pointer, Expr]:
-        return f.pointer(name, dtype, written=True), f.integer(f"{name}_stride")
+def _parameters(f: CFunction, spec: Map) -> tuple[Expr, Expr, Pointer, list[Rows], dict[str, Rows]]:
+    def operand(name: str, dtype: str) -> Rows:
+        return f.pointer(name, dtype), f.integer(f"{name}_stride")
 
-    rows, columns, constants = (
-        f.integer("rows"),
-        f.integer("columns"),
-        f.pointer("constants", "int32"),
-    )
+    rows, columns = f.integer("rows"), f.integer("columns")
+    constants = f.pointer("constants", "int32")
     outputs = [operand(f"out{n}", dtype) for n, dtype in enumerate(spec.outputs)]
     inputs = {name: operand(name, dtype) for name, dtype in (spec.inputs | spec.per_row).items()}
     for unused in range(len(outputs) + len(inputs), MAX_OPERANDS):
@@ -95,14 +86,10 @@ def _parameters(
     return rows, columns, constants, outputs, inputs
 
 
-def _element(
-    spec: Map, span: Span, constants: Pointer, inputs: Mapping[str, tuple[Pointer, Expr]]
-) -> Element:
+def _element(spec: Map, span: Span, constants: Pointer, inputs: Mapping[str, Rows]) -> Element:
     matrices = {name: span.matrix(*inputs[name]) for name in spec.inputs}
-    vectors = {
-        name: span.vector(inputs[name][0], span.rows, inputs[name][1]) for name in spec.per_row
-    }
-    words = span.vector(constants, max(1, len(spec.constants)))
+    vectors = {name: span.vector(span.rows, *inputs[name]) for name in spec.per_row}
+    words = span.vector(max(1, len(spec.constants)), constants)
 
     def element(*at: Expr) -> tuple[Expr, ...]:
         values = {name: matrix(*at) for name, matrix in matrices.items()}

@@ -7,9 +7,10 @@ from tvm.ir import Expr
 from tvm.s_tir import Schedule
 
 from emll_tvm.kernels.compute import packing
-from emll_tvm.kernels.compute.arithmetic import wide
+from emll_tvm.kernels.compute.arithmetic import Extent, wide
 from emll_tvm.kernels.intrinsics.transpose import VECTOR_BYTES, register_transpose
-from emll_tvm.kernels.schedules.function import CFunction, Extent, Pointer, Strided
+from emll_tvm.kernels.schedules.call import Call
+from emll_tvm.kernels.schedules.function import CFunction, Pointer, Strided
 from emll_tvm.spec.limits import CACHE_LINE
 from emll_tvm.spec.paths import KernelPath
 from emll_tvm.spec.types import size_of
@@ -19,7 +20,7 @@ PREFETCH_STEPS = 8  # how far ahead of the rows in hand a row-major b is asked f
 
 
 def pack_weights(f: CFunction, path: KernelPath, *, k_contiguous: bool) -> None:
-    """emll_move_kernel: b [k, n] into panels, `target_stride` apart.
+    """Moves b [k, n] into panels, `c_stride` apart.
 
     K is padded with zeros to a whole step. The columns beyond n are not written.
     """
@@ -55,14 +56,10 @@ def pack_weights(f: CFunction, path: KernelPath, *, k_contiguous: bool) -> None:
         ) -> None:
             read = (columns * stride, run * depth, side * stride, stride, depth, 1)
             written = (panel_stride, run * step_size, side * depth, step_size, depth, 1)
-            _transpose_tiles(
-                f,
-                Strided(start[0], read, step * depth),
-                Strided(start[1], written, step * step_size),
-                (count, (steps - step) // run, groups, side, run, depth),
-                prefetch_rows=columns if run > side else 0,
-                vector_bytes=vector_bytes,
-            )
+            b = Strided(start[0], read, step * depth)
+            packed = Strided(start[1], written, step * step_size)
+            shape = (count, (steps - step) // run, groups, side, run, depth)
+            _transpose_tiles(f, b, packed, shape, columns if run > side else 0, vector_bytes)
 
         # Whole cache lines first: the rows of a panel may be too many for one set of the cache.
         line = side * CACHE_LINE // vector_bytes
@@ -75,14 +72,10 @@ def pack_weights(f: CFunction, path: KernelPath, *, k_contiguous: bool) -> None:
         odd = (last_source + covered * stride, last_target + covered * depth)
         copy(odd, 0, (1, steps, rest % side, depth))
     else:
-        _transpose_tiles(
-            f,
-            Strided(source, (depth * stride, columns, stride, 1, 1)),
-            Strided(target, (step_size, panel_stride, depth, 1, 1)),
-            (steps, panels, depth, columns, 1),
-            prefetch_rows=PREFETCH_STEPS * depth,
-            vector_bytes=vector_bytes,
-        )
+        b = Strided(source, (depth * stride, columns, stride, 1, 1))
+        packed = Strided(target, (step_size, panel_stride, depth, 1, 1))
+        shape = (steps, panels, depth, columns, 1)
+        _transpose_tiles(f, b, packed, shape, PREFETCH_STEPS * depth, vector_bytes)
         copy(last, 0, (1, steps, rest, depth))
 
     if depth > 1:
@@ -95,40 +88,47 @@ def pack_weights(f: CFunction, path: KernelPath, *, k_contiguous: bool) -> None:
 
 
 def pack_rows(f: CFunction, path: KernelPath, source_type: str) -> None:
-    """emll_move_kernel: a row-major a [m, k] into groups of rows, `target_stride` apart."""
+    """Moves a row-major a [m, k] into groups of rows, `c_stride` apart."""
     source, stride, target, group_stride, m, k = _parameters(f, source_type, path.a_type)
     group, types = path.row_group, (path.product.weights, path.a_type)
 
-    def part(first_k: Expr, offset: Expr, count: Extent, chunk: int) -> None:
-        run = path.depth if group > 1 else chunk  # elements that stay together
-        schedule = store(first_k, offset, (count, chunk // run, group, run), edge=False)
-        *_, step, inner, within = schedule.get_loops("grouped")
-        schedule.unroll(step)
-        schedule.unroll(inner)
-        schedule.vectorize(within)
-
-    def store(first_k: Expr, offset: Expr, shape: Sequence[Extent], *, edge: bool) -> Schedule:
+    def store(first_k: Expr, offset: Expr, shape: Sequence[Extent]) -> Schedule:
+        """`shape` is [chunk, step, member, depth]. The members of a group lie a step apart."""
         a = f.tensor((m, k), Strided(source, (stride, 1)))
         extents = tuple(map(wide, (_ceil_div(m, group), *shape)))
-        grouped = packing.group_rows(a, extents, first_k, types, edge=edge)
-        steps, _, run = shape[1:]
+        grouped = packing.group_rows(a, extents, first_k, types)
+        steps, run = shape[1], path.depth if group > 1 else shape[3]
         strides = (group_stride, steps * run * group, run * group, run, 1)
         return f.part((grouped, Strided(target, strides, offset)))
 
-    # The last run of a row reaches back into the one before, which is then written over it.
+    def vectors(first_k: Expr, offset: Expr, count: Extent, chunk: int) -> None:
+        run = min(path.depth, chunk) if group > 1 else chunk  # elements that stay together
+        schedule = store(first_k, offset, (count, chunk // run, group, run))
+        *_, step, member, within = schedule.get_loops("grouped")
+        schedule.unroll(step)
+        schedule.unroll(member)
+        schedule.vectorize(within)
+
+    # The last run of a row reaches back into the one before, which is then written over it. What
+    # follows a row is left as it was, since it meets only the zeros that pad the weights.
     short, rest = SHORTEST_RUN, k % SHORTEST_RUN
     overlaps = te.min(rest, te.min(k // short, wide(1)))
-    part(k - short, (k - rest) * group + rest - short, overlaps, short)
+    vectors(k - short, (k - rest) * group + rest - short, overlaps, short)
     done: Expr = wide(0)
     for chunk in (32 // size_of(source_type), short):
-        part(done, done * group, (k - done) // chunk, chunk)
+        vectors(done, done * group, (k - done) // chunk, chunk)
         done = k // chunk * chunk
-    steps = tirx.Select(k < short, _ceil_div(k, path.depth), wide(0))
-    store(wide(0), wide(0), (1, steps, group, path.depth), edge=True)
+    half = short // 2  # for rows that are shorter than a run
+    vectors(wide(0), wide(0), tirx.Select(k < short, k // half, wide(0)), half)
+    singles = tirx.Select(k < short, k % half, wide(0))
+    schedule = store(k - singles, k - singles, (1, 1, group, singles))
+    *_, member, within = schedule.get_loops("grouped")
+    schedule.reorder(within, member)  # or LLVM would call memcpy
+    schedule.unroll(member)
 
 
 def transpose(f: CFunction, dtype: str) -> None:
-    """emll_move_kernel: [rows, columns] into [columns, rows]."""
+    """Moves [rows, columns] into [columns, rows]."""
     source, stride, target, target_stride, rows, columns = _parameters(f, dtype, dtype)
     side, line = (size // size_of(dtype) for size in (VECTOR_BYTES, CACHE_LINE))
     # The last square of a row of them overlaps the one before.
@@ -138,12 +138,10 @@ def transpose(f: CFunction, dtype: str) -> None:
         for first_column, count in ((wide(0), columns // side), (columns - side, overlaps)):
             read = (run * stride, side, side * stride, stride, 1, 1)
             written = (run, side * target_stride, side, target_stride, 1, 1)
-            _transpose_tiles(
-                f,
-                Strided(source, read, first_row * stride + first_column),
-                Strided(target, written, first_column * target_stride + first_row),
-                ((rows - first_row) // run, count, run // side, side, side, 1),
-            )
+            before = Strided(source, read, first_row * stride + first_column)
+            after = Strided(target, written, first_column * target_stride + first_row)
+            shape = ((rows - first_row) // run, count, run // side, side, side, 1)
+            _transpose_tiles(f, before, after, shape)
     whole_rows = rows // side * side
     for row, height, width in (
         (wide(0), whole_rows, tirx.Select(columns < side, columns, wide(0))),
@@ -157,14 +155,9 @@ def transpose(f: CFunction, dtype: str) -> None:
 def _parameters(
     f: CFunction, source_type: str, target_type: str
 ) -> tuple[Pointer, Expr, Pointer, Expr, Expr, Expr]:
-    return (
-        f.pointer("source", source_type),
-        f.integer("source_stride"),
-        f.pointer("target", target_type, written=True),
-        f.integer("target_stride"),
-        f.integer("rows"),
-        f.integer("columns"),
-    )
+    call = Call(f)
+    source, target = call.matrix("a", source_type), call.matrix("c", target_type)
+    return *source, *target, call.argument("rows"), call.argument("columns")
 
 
 def _transpose_tiles(
@@ -176,13 +169,11 @@ def _transpose_tiles(
     vector_bytes: int = VECTOR_BYTES,
 ) -> None:
     """[..., row, column, unit] into [..., column, row, unit]."""
-    outer = len(shape) - 3
+    outer, dtype = len(shape) - 3, source.pointer.dtype
     moved = packing.permute(f.tensor(shape, source), (*range(outer), outer + 1, outer, outer + 2))
     schedule = f.part((moved, target))
     rows, columns, unit = (int(extent) for extent in shape[outer:])
-    intrinsic = register_transpose(
-        source.pointer.dtype, rows, columns, unit, prefetch_rows, vector_bytes
-    )
+    intrinsic = register_transpose(dtype, rows, columns, unit, prefetch_rows, vector_bytes)
     schedule.tensorize(schedule.get_loops("moved")[outer], intrinsic, preserve_unit_iters=False)
 
 

@@ -52,6 +52,5 @@ def _requests(body: tirx.Stmt, distance: int) -> Iterator[tirx.Stmt]:
         (index,), size = load.indices, size_of(str(load.source.dtype))
         for ahead in range(distance, distance + int(index.lanes) * size, CACHE_LINE):
             address = tirx.address_of(load.source[index.base + ahead // size])
-            yield tirx.Evaluate(
-                tirx.call_intrin("void", "tirx.prefetch", address, read, into_l1, data)
-            )
+            request = tirx.call_intrin("void", "tirx.prefetch", address, read, into_l1, data)
+            yield tirx.Evaluate(request)

@@ -6,18 +6,19 @@ from tvm import te, tirx
 from tvm.ir import Expr
 
 from emll_tvm.kernels.compute import dynamic
-from emll_tvm.kernels.compute.arithmetic import maximum, rounded, wide
-from emll_tvm.kernels.compute.dynamic import real
-from emll_tvm.kernels.schedules.function import CFunction, Pointer, Strided
-from emll_tvm.spec.paths import INT4_BLOCK, INT4_COLUMNS
+from emll_tvm.kernels.compute.arithmetic import axis_of, maximum, real, rounded, wide
+from emll_tvm.kernels.schedules.call import Call
+from emll_tvm.kernels.schedules.function import CFunction, Strided
+from emll_tvm.spec.limits import INT4_BLOCK, INT4_COLUMNS
 
 HALF = INT4_BLOCK // 2
 
 
 def quantize_int8(f: CFunction) -> None:
-    """emll_weights_kernel: symmetric, with a scale for each row."""
-    source, n, k, values, scales, _ = _parameters(f, "int8")
-    w, along = f.tensor((n, k), Strided(source, (k, 1))), te.reduce_axis((wide(0), k), "along")
+    """Symmetric, with a scale for each row."""
+    call, n, k = _parameters(f)
+    w, along = f.tensor((n, k), Strided(call.operand("a", "float32"), (k, 1))), axis_of(k)
+    values, scales = call.operand("c", "int8"), call.array("scales", "float32")
     largest = te.comm_reducer(maximum, lambda _: real(0))
     reach = te.compute((n,), lambda row: largest(te.abs(w[row, along]), along), "reach")
     scale = te.compute((n,), lambda row: dynamic.scale_for(real(0), reach(row), 127), "scale")
@@ -32,13 +33,10 @@ def quantize_int8(f: CFunction) -> None:
 
 
 def quantize_int4(f: CFunction) -> None:
-    """emll_weights_kernel: into the form of MatMulNBits, but with a byte for each zero point."""
-    source, n, k, values, scales, zero_points = _parameters(f, "uint8")
-    blocks, ops = _blocks(k), f.scalar_arithmetic
-    w, along = (
-        f.tensor((n, k), Strided(source, (k, 1))),
-        te.reduce_axis((wide(0), wide(INT4_BLOCK)), "along"),
-    )
+    """Into the form of MatMulNBits, but with a byte for each zero point."""
+    call, n, k = _parameters(f)
+    blocks, ops, along = _blocks(k), f.scalar_arithmetic, axis_of(INT4_BLOCK)
+    w = f.tensor((n, k), Strided(call.operand("a", "float32"), (k, 1)))
 
     def weight(row: Expr, column: Expr) -> Expr:
         return w[row, te.min(column, k - 1)]
@@ -61,33 +59,27 @@ def quantize_int4(f: CFunction) -> None:
 
     low, high = te.compute((n, blocks), extremes, "extremes")
     scale, zero_point = te.compute((n, blocks), factors, "factors")
+    pairs = te.compute((n, blocks, wide(HALF)), pair, "pairs")
     schedule = f.part(
-        (scale, Strided(scales, (blocks, 1))),
-        (zero_point, Strided(zero_points, (blocks, 1))),
-        (
-            te.compute((n, blocks, wide(HALF)), pair, "pairs"),
-            Strided(values, (blocks * HALF, HALF, 1)),
-        ),
+        (scale, Strided(call.array("scales", "float32"), (blocks, 1))),
+        (zero_point, Strided(call.array("zero_points", "uint8"), (blocks, 1))),
+        (pairs, Strided(call.operand("c", "uint8"), (blocks * HALF, HALF, 1))),
     )
     schedule.compute_at("extremes", schedule.get_loops("factors_v0")[1])
 
 
 def import_int4(f: CFunction) -> None:
-    """emll_import_kernel. It moves every value, scale and zero point, and rounds none."""
-    source, n, k = f.pointer("source", "uint8"), f.integer("n"), f.integer("k")
-    source_scales, source_zeros = (
-        f.pointer("source_scales", "float32"),
-        f.pointer("source_zeros", "uint8"),
-    )
-    source_blocks, ratio = f.integer("source_blocks"), f.integer("ratio")
-    zeros_stride, per_byte = f.integer("zeros_stride"), f.integer("per_byte")
-    values, scales = (
-        f.pointer("values", "uint8", written=True),
-        f.pointer("scales", "float32", written=True),
-    )
-    zero_points = f.pointer("zero_points", "uint8", written=True)
-    column_sums = f.pointer("column_sums", "float32", written=True)
+    """It moves every value, scale and zero point of MatMulNBits, and rounds none.
 
+    Each given block is `steps` of ours. A byte of d holds `d_step` zero points; beyond two, they
+    repeat the upper one.
+    """
+    call, n, k = _parameters(f)
+    source, values = call.operand("a", "uint8"), call.operand("c", "uint8")
+    source_scales, source_blocks = call.matrix("b", "float32")
+    source_zeros, zeros_stride = call.matrix("d", "uint8")
+    ratio, per_byte = call.argument("steps"), call.argument("d_step")
+    scales, zero_points = call.array("scales", "float32"), call.array("zero_points", "uint8")
     blocks, panels = _blocks(k), (n - 1) // INT4_COLUMNS + 1
     given = f.tensor((n, blocks, HALF), Strided(source, (source_blocks * ratio * HALF, HALF, 1)))
     given_scales = f.tensor((n, blocks), Strided(source_scales, (source_blocks, 1)))
@@ -104,10 +96,8 @@ def import_int4(f: CFunction) -> None:
 
     def zero_point_of(row: Expr, block: Expr) -> Expr:
         number = _quotient(block, ratio)
-        return dynamic.nibble(
-            given_zeros[row, _quotient(number, per_byte)],
-            number - _quotient(number, per_byte) * per_byte,
-        )
+        byte = _quotient(number, per_byte)
+        return dynamic.nibble(given_zeros[row, byte], number - byte * per_byte)
 
     def in_panels(element: Callable[[Expr, Expr], Expr], name: str) -> te.Tensor:
         def at(panel: Expr, block: Expr, column: Expr) -> Expr:
@@ -115,41 +105,32 @@ def import_int4(f: CFunction) -> None:
 
         return te.compute((panels, blocks, wide(INT4_COLUMNS)), at, name)
 
-    within, block = (te.reduce_axis((wide(0), wide(x)), "along") for x in (INT4_BLOCK, blocks))
+    within, block = axis_of(INT4_BLOCK), axis_of(blocks)
 
     def block_sum(row: Expr, block: Expr) -> Expr:
-        steps = value(row, block, within).astype("int32") - zero_point_of(row, block).astype(
-            "int32"
-        )
+        zero_point = zero_point_of(row, block).astype("int32")
+        steps = value(row, block, within).astype("int32") - zero_point
         return te.sum(tirx.Select(block * INT4_BLOCK + within < k, steps, 0), within)
 
+    def total(row: Expr) -> Expr:
+        scaled = block_sums[row, block].astype("float32") * scale_of(row, block)
+        return te.sum(rounded(scaled), block)
+
     block_sums = te.compute((n, blocks), block_sum, "block_sums")
-    totals = te.compute(
-        (n,),
-        lambda row: te.sum(
-            rounded(block_sums[row, block].astype("float32") * scale_of(row, block)), block
-        ),
-        "totals",
-    )
+    totals = te.compute((n,), total, "totals")
     by_panel = (blocks * INT4_COLUMNS, INT4_COLUMNS, 1)
     schedule = f.part(
         (te.compute(given.shape, pair, "pairs"), Strided(values, (blocks * HALF, HALF, 1))),
         (in_panels(scale_of, "moved_scales"), Strided(scales, by_panel)),
         (in_panels(zero_point_of, "moved_zeros"), Strided(zero_points, by_panel)),
-        (totals, Strided(column_sums, (1,))),
+        (totals, Strided(call.array("column_sums", "float32"), (1,))),
     )
     schedule.compute_at("block_sums", schedule.get_loops("totals")[1])
 
 
-def _parameters(f: CFunction, dtype: str) -> tuple[Pointer, Expr, Expr, Pointer, Pointer, Pointer]:
-    return (
-        f.pointer("source", "float32"),
-        f.integer("n"),
-        f.integer("k"),
-        f.pointer("values", dtype, written=True),
-        f.pointer("scales", "float32", written=True),
-        f.pointer("zero_points", "uint8", written=True),
-    )
+def _parameters(f: CFunction) -> tuple[Call, Expr, Expr]:
+    call = Call(f)
+    return call, call.argument("rows"), call.argument("columns")
 
 
 def _blocks(k: Expr) -> Expr:

@@ -4,6 +4,7 @@ from tvm import te
 from tvm.ir import Expr
 
 from emll_tvm.kernels.compute.sums import column_sums, grouped_column_sums, row_sums
+from emll_tvm.kernels.schedules.call import Call
 from emll_tvm.kernels.schedules.columns import Span, spans
 from emll_tvm.kernels.schedules.function import CFunction, Pointer, Strided
 from emll_tvm.kernels.schedules.prefetch import prefetch
@@ -14,7 +15,7 @@ PREFETCH = 128  # a core's own prefetcher does not follow that many rows
 
 
 def sum_rows(f: CFunction, dtype: str) -> None:
-    """emll_sum_kernel. Integer sums may be reordered, so LLVM vectorizes this loop itself."""
+    """Integer sums may be reordered, so LLVM vectorizes this loop itself."""
     source, stride, sums, rows, columns, initial = _parameters(f, dtype)
     matrix = f.tensor((rows, columns), Strided(source, (stride, 1)))
     schedule = f.part((row_sums(matrix, initial), Strided(sums, (1,))))
@@ -22,7 +23,7 @@ def sum_rows(f: CFunction, dtype: str) -> None:
 
 
 def sum_columns(f: CFunction, dtype: str) -> None:
-    """emll_sum_kernel. It walks the matrix in memory's order; the sums stay in the cache."""
+    """It walks the matrix in memory's order; the sums stay in the cache."""
     source, stride, sums, rows, columns, initial = _parameters(f, dtype)
     groups, odd = rows // GROUP, rows % GROUP
     for span in spans(f, odd, columns):
@@ -44,11 +45,6 @@ def _accumulate(span: Span, result: te.Tensor, sums: Pointer) -> None:
 
 
 def _parameters(f: CFunction, dtype: str) -> tuple[Pointer, Expr, Pointer, Expr, Expr, Expr]:
-    return (
-        f.pointer("source", dtype),
-        f.integer("source_stride"),
-        f.pointer("sums", "int32", written=True),
-        f.integer("rows"),
-        f.integer("columns"),
-        f.integer("initial"),
-    )
+    call = Call(f)
+    rows, columns, initial = (call.argument(name) for name in ("rows", "columns", "initial"))
+    return *call.matrix("a", dtype), call.operand("c", "int32"), rows, columns, initial

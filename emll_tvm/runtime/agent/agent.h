@@ -1,6 +1,5 @@
-/* Calls the C interface on behalf of another computer. devices/protocol.py defines the messages. */
-#ifndef EMLL_AGENT_H
-#define EMLL_AGENT_H
+/* Calls the C interface on behalf of another computer. places/protocol.py defines the messages. */
+#pragma once
 
 #include <stddef.h>
 
@@ -14,5 +13,3 @@ void *emll_serve(const void *request, size_t request_size, size_t *reply_size);
 /* The compiler generates this from the public headers. It ends with emll_not_offered. */
 emll_status emll_dispatch(const char *name, void **arguments);
 emll_status emll_not_offered(const char *name);
-
-#endif

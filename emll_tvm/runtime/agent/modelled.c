@@ -1,8 +1,9 @@
 /* Times a GEMM on the cycle model. */
 #include <stdlib.h>
 
-#include "gemm/gemm.h"
 #include "base/status.h"
+#include "front/gemm.h"
+#include "front/prepared.h"
 #include "timing.h"
 
 #ifdef __aarch64__
@@ -16,16 +17,25 @@
  * prefetches that overshoot. */
 enum { ARENA_ALIGNMENT = 1 << 20, MARGIN = 1 << 20, OPERANDS = 4 };
 
-static char *move(char **free_space, const void *data, size_t bytes) {
-  char *copy = *free_space;
-  *free_space += round_up((int64_t)bytes, EMLL_CACHE_LINE);
+/* What is left of the arena. */
+static char *free_space, *end;
+
+static void *take(size_t bytes) {
+  char *taken = free_space;
+  if (bytes > (size_t)(end - taken)) return NULL;
+  free_space += round_up((int64_t)bytes, EMLL_CACHE_LINE);
+  return taken;
+}
+
+static char *move(const void *data, size_t bytes) {
+  char *copy = take(bytes);
   return data ? memcpy(copy, data, bytes) : NULL;
 }
 
-static const emll_weights *move_weights(char **free_space, const emll_weights *from) {
-  emll_weights *weights = (emll_weights *)move(free_space, from, sizeof *from);
+static const emll_weights *move_weights(const emll_weights *from) {
+  emll_weights *weights = (emll_weights *)move(from, sizeof *from);
   for (emll_section n = 0; n < EMLL_SECTIONS; n++)
-    weights->sections[n] = move(free_space, from->sections[n], emll_section_bytes(from, n));
+    weights->sections[n] = move(from->sections[n], emll_section_bytes(from, n));
   return weights;
 }
 
@@ -50,39 +60,42 @@ __attribute__((noinline)) static emll_status count_cycles(emll_context *context,
   emll_execution execution = {.scratch = scratch, .scratch_size = EMLL_SCRATCH_BYTES, .threads = 1};
   emll_gemm_desc gemm = *moved;
   gemm.execution = &execution;
-  emll_status status;
+  emll_prepared *prepared;
+  emll_status status = emll_prepare_with(take, context, &gemm, &prepared);
+  if (status != EMLL_OK) return status;
   int64_t count = -1; /* which ends the loop where there is no model */
-  CYCLES_COUNT(status = emll_gemm(context, &gemm), count);
+  CYCLES_COUNT(status = emll_run_prepared(prepared, gemm.a, gemm.b, gemm.c), count);
   *cycles = (double)count;
   return status;
 }
 
 emll_status emll_model_gemm(emll_context *context, const emll_gemm_desc *given, double *cycles) {
   EMLL_TRY(emll_check_gemm(context, given));
-  emll_gemm_desc gemm = *given;
+  emll_gemm_desc gemm = whole_descriptor(given);
   emll_type result = gemm.c_layout.type;
   size_t a = (size_t)(gemm.m * gemm.k * size_of(gemm.a_layout.type));
   size_t b = gemm.packed_b ? emll_weights_bytes(gemm.packed_b)
                            : (size_t)(gemm.k * gemm.n * size_of(gemm.b_layout.type));
   size_t c = (size_t)(gemm.m * gemm.n * size_of(result));
   size_t bias = (size_t)(gemm.n * size_of(is_float(result) ? result : EMLL_S32));
-  size_t bytes = a + b + c + bias + OPERANDS * EMLL_CACHE_LINE + EMLL_SCRATCH_BYTES + 2 * MARGIN;
+  size_t bytes =
+      a + b + c + 2 * bias + OPERANDS * EMLL_CACHE_LINE + EMLL_SCRATCH_BYTES + 2 * MARGIN;
   void *arena;
   if (posix_memalign(&arena, ARENA_ALIGNMENT, bytes))
     return emll_fail(EMLL_OUT_OF_RESOURCES, "out of memory for the operands");
 
-  char *free_space = (char *)arena + MARGIN;
-  gemm.a = move(&free_space, gemm.a, a);
-  if (gemm.packed_b) gemm.packed_b = move_weights(&free_space, gemm.packed_b);
-  else gemm.b = move(&free_space, gemm.b, b);
-  gemm.bias = move(&free_space, gemm.bias, bias);
-  gemm.c = move(&free_space, gemm.c, c);
+  free_space = (char *)arena + MARGIN, end = (char *)arena + bytes;
+  gemm.a = move(gemm.a, a);
+  if (gemm.packed_b) gemm.packed_b = move_weights(gemm.packed_b);
+  else gemm.b = move(gemm.b, b);
+  gemm.bias = move(gemm.bias, bias);
+  gemm.c = move(gemm.c, c);
 
   find_prefetches();
   /* The stack's address depends on the environment. */
   volatile char padding[(uintptr_t)&gemm % ARENA_ALIGNMENT + 1];
   padding[0] = 0;
-  emll_status status = count_cycles(context, &gemm, free_space, cycles);
+  emll_status status = count_cycles(context, &gemm, take(EMLL_SCRATCH_BYTES), cycles);
   (void)padding[0];
   memcpy(given->c, gemm.c, c);
   free(arena);

@@ -4,9 +4,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "gemm/tuned_plans.h"
-#include "gpu/gpu.h"
 #include "base/status.h"
+#include "gpu/gpu.h"
 
 enum { FEWEST_SAMPLES = 3 }; /* as in stopwatch.py */
 /* In seconds. A sample is long enough that reading the clock does not count. */
@@ -34,31 +33,40 @@ static double now(void) {
   return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-static emll_status time_calls(emll_context *context, const emll_gemm_desc *gemm,
+static emll_status time_calls(const emll_prepared *prepared, const emll_gemm_desc *gemm,
                               const emll_trial *trial, int64_t calls, double *seconds) {
   alarm((unsigned)trial->limit_seconds);
   double start = now();
-  for (int64_t n = 0; n < calls; n++) EMLL_TRY(emll_gemm(context, gemm));
+  for (int64_t n = 0; n < calls; n++)
+    EMLL_TRY(emll_run_prepared(prepared, gemm->a, gemm->b, gemm->c));
   *seconds = now() - start;
   return EMLL_OK;
 }
 
-static emll_status take_samples(emll_context *context, const emll_gemm_desc *gemm,
-                                emll_trial *trial) {
+static emll_status take_samples(emll_context *context, const emll_prepared *prepared,
+                                const emll_gemm_desc *gemm, emll_trial *trial) {
   int64_t calls = 1;
   double seconds = 0;
-  if (context->gpu) EMLL_TRY(time_calls(context, gemm, trial, 1, &seconds)); /* which compiles */
+  if (context->gpu) EMLL_TRY(time_calls(prepared, gemm, trial, 1, &seconds)); /* which compiles */
   for (double start = now(); now() - start < warm_up_time;) {
-    EMLL_TRY(time_calls(context, gemm, trial, calls, &seconds));
+    EMLL_TRY(time_calls(prepared, gemm, trial, calls, &seconds));
     if (seconds < sample_time) calls *= 2;
   }
   double start = now();
   for (trial->count = 0; trial->count < EMLL_MAX_SAMPLES; trial->count++) {
     if (trial->count >= FEWEST_SAMPLES && now() - start > sampling_time) break;
-    EMLL_TRY(time_calls(context, gemm, trial, calls, &seconds));
+    EMLL_TRY(time_calls(prepared, gemm, trial, calls, &seconds));
     trial->samples[trial->count] = seconds / (double)calls;
   }
   return EMLL_OK;
+}
+
+static emll_status measure(emll_context *context, const emll_gemm_desc *gemm, emll_trial *trial) {
+  emll_prepared *prepared;
+  EMLL_TRY(emll_prepare_gemm(context, gemm, &prepared));
+  emll_status status = take_samples(context, prepared, gemm, trial);
+  emll_free_prepared(prepared);
+  return status;
 }
 
 static void restrict_plans(emll_context *context, int32_t plan) {
@@ -72,7 +80,7 @@ emll_status emll_time_gemm(emll_context *context, const emll_gemm_desc *gemm, em
   alarm((unsigned)trial->limit_seconds);
   trial->count = 1;
   emll_status status = trial->modelled ? emll_model_gemm(context, gemm, trial->samples)
-                                       : take_samples(context, gemm, trial);
+                                       : measure(context, gemm, trial);
   alarm(0);
   return status;
 }

@@ -1,6 +1,5 @@
-/* What the agent offers for timing, beyond the C interface. timing/stopwatch.py calls it. */
-#ifndef EMLL_TIMING_H
-#define EMLL_TIMING_H
+/* What the agent offers for timing, beyond the C interface. stopwatch.py calls it. */
+#pragma once
 
 #include "base/affinity.h"
 #include "emll.h"
@@ -29,5 +28,3 @@ EMLL_AGENT_API emll_status emll_plan_choice(emll_context *context, const emll_ge
 
 /* For dense operands, and only on the model: elsewhere its system calls may end the process. */
 emll_status emll_model_gemm(emll_context *context, const emll_gemm_desc *gemm, double *cycles);
-
-#endif

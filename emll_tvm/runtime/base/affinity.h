@@ -1,6 +1,5 @@
 /* Which CPUs threads run on. Nothing is pinned unless the caller asked for the big cores. */
-#ifndef EMLL_AFFINITY_H
-#define EMLL_AFFINITY_H
+#pragma once
 
 #include <limits.h>
 
@@ -30,5 +29,3 @@ bool emll_keep_big_cores(const emll_cpu *cpu, emll_cpu_mask *mask);
  * it did; `emll_set_cpus(before)` then undoes it. */
 bool emll_confine(const emll_cpu_mask *wanted, emll_cpu_mask *before);
 void emll_set_cpus(const emll_cpu_mask *mask);
-
-#endif

@@ -1,11 +1,9 @@
 /* A context: the kernels chosen for each core, and the workers that run them. */
-#ifndef EMLL_CONTEXT_H
-#define EMLL_CONTEXT_H
+#pragma once
 
 #include <stdbool.h>
 
 #include "cpu.h"
-#include "front/weight_cache.h"
 #include "loader.h"
 #include "workers.h"
 
@@ -15,7 +13,7 @@ struct emll_context {
   emll_kernels kernels;
   emll_gpu *gpu; /* or NULL */
   emll_workers workers;
-  emll_weight_cache weight_cache;
+  struct emll_weight_cache *weight_cache;
   uint32_t features;
   bool mixed_cores;
   int cpu_count, planning_recipe;
@@ -24,9 +22,25 @@ struct emll_context {
   const emll_variant *variants[EMLL_MAX_RECIPES + 1][EMLL_PRODUCTS][2]; /* [..][..][direct] */
   const emll_tuned_plan *tuned;                                         /* those in force */
   int32_t tuned_count;
+  uint64_t tuned_shapes;     /* the `shape_bit` of each, so that most calls need not search them */
   _Atomic(bool) meta_is_off; /* these two are emll_meta_settings */
   _Atomic(int32_t) meta_threads;
 };
+
+/* Only a pack built with --gpu holds the GPU's code. This is a macro, so that even an unoptimized
+ * build without that code names none of it. */
+#ifndef EMLL_OPENCL
+#define EMLL_OPENCL 0
+#endif
+#define on_gpu(holder) (EMLL_OPENCL && (holder)->gpu)
+
+static inline uint64_t shape_bit(int64_t m, int64_t n, int64_t k) {
+  return UINT64_C(1) << ((uint32_t)(m + 3 * n + 7 * k) * 0x9e3779b9u >> 26);
+}
+
+/* Leaves only the table's plan of this number in force, so that the tuner can time it. */
+enum { EMLL_ALL_PLANS = -1, EMLL_NO_PLANS = -2 };
+void emll_restrict_plans(emll_context *context, int32_t plan);
 
 /* Fails, naming the operator, if `build --ops` left it out. */
 emll_status emll_require_operator(const emll_context *context, const char *name);
@@ -47,10 +61,11 @@ static inline const emll_variant *direct_variant(const emll_context *context,
   return context->variants[context->recipe_of_cpu[context->cpu_count - 1]][product][true];
 }
 
-/* Of the core that the calling thread is on now. */
-static inline int local_recipe(const emll_context *context) {
+/* Stands for the recipe of whichever core a thread is on when the recipe is needed. */
+enum { EMLL_CURRENT_CORE = -1 };
+
+static inline int recipe_for(const emll_context *context, int wanted) {
+  if (wanted != EMLL_CURRENT_CORE) return wanted;
   int cpu = context->mixed_cores ? emll_current_cpu() : 0;
   return cpu >= 0 && cpu < context->cpu_count ? context->recipe_of_cpu[cpu] : EMLL_UNKNOWN_CORE;
 }
-
-#endif

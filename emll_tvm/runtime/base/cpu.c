@@ -2,35 +2,11 @@
 
 #include <stdio.h>
 
-enum {
-  ARMV8_2 = EMLL_FEATURE_FP16 | EMLL_FEATURE_DOTPROD,
-  SINCE_ARMV8_0 = ARMV8_2 | EMLL_FEATURE_I8MM
-};
-
-/* Some kernels, such as the Exynos 9810's, advertise what only their first core has. So a core that
- * is known to lack a feature overrules them. */
+/* From spec/cores.py and the recipes. What a core `lacks` overrules what Linux advertises. */
 static const struct known_core {
   uint32_t part, lacks;
   bool little;
-} known_cores[] = {
-    {0x41c07, 0, true},                  /* Cortex-A7 */
-    {0x41d03, SINCE_ARMV8_0, true},      /* Cortex-A53 */
-    {0x41d04, SINCE_ARMV8_0, true},      /* Cortex-A35 */
-    {0x41d05, EMLL_FEATURE_I8MM, true},  /* Cortex-A55 */
-    {0x41d07, SINCE_ARMV8_0, false},     /* Cortex-A57 */
-    {0x41d08, SINCE_ARMV8_0, false},     /* Cortex-A72 */
-    {0x41d09, SINCE_ARMV8_0, false},     /* Cortex-A73 */
-    {0x41d0a, EMLL_FEATURE_I8MM, false}, /* Cortex-A75 */
-    {0x41d0b, EMLL_FEATURE_I8MM, false}, /* Cortex-A76 */
-    {0x41d46, 0, true},                  /* Cortex-A510 */
-    {0x41d80, 0, true},                  /* Cortex-A520 */
-    {0x51800, SINCE_ARMV8_0, false},     /* Kryo 2xx Gold */
-    {0x51801, SINCE_ARMV8_0, true},      /* Kryo 2xx Silver */
-    {0x51803, EMLL_FEATURE_I8MM, true},  /* Kryo 3xx Silver */
-    {0x51805, EMLL_FEATURE_I8MM, true},  /* Kryo 4xx Silver */
-    {0x53001, SINCE_ARMV8_0, false},     /* Exynos M1 and M2 */
-    {0x53002, SINCE_ARMV8_0, false},     /* Exynos M3 */
-};
+} known_cores[] = {EMLL_KNOWN_CORES};
 
 static struct known_core known_core(uint32_t part) {
   for (size_t n = 0; n < sizeof known_cores / sizeof *known_cores; n++)

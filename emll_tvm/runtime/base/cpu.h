@@ -1,11 +1,10 @@
 /* What the CPU can do, and which cores it has. */
-#ifndef EMLL_CPU_H
-#define EMLL_CPU_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "kernel_table.h"
+#include "types.h"
 
 enum { EMLL_MAX_CPUS = 256 };
 
@@ -24,5 +23,3 @@ void emll_name_features(uint32_t features, char *names, size_t size);
 
 /* Adds a name to a list that is separated by commas. */
 void emll_append_name(char *names, size_t size, const char *name);
-
-#endif

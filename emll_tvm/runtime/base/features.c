@@ -4,8 +4,7 @@
 #include "cpu.h"
 #include "status.h"
 
-static const char *const feature_names[] = {"fp16",   "dotprod", "i8mm", "avx2",
-                                            "avx512", "vfpv4",   "neon"};
+static const char *const feature_names[] = {EMLL_FEATURE_NAMES};
 enum { FEATURES = sizeof feature_names / sizeof *feature_names };
 
 emll_status emll_parse_features(const char *source, const char *names, uint32_t *features) {

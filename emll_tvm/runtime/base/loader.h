@@ -1,6 +1,5 @@
 /* Finds the kernel table: loader_shared.c for libemll.so, loader_static.c for libemll.a. */
-#ifndef EMLL_LOADER_H
-#define EMLL_LOADER_H
+#pragma once
 
 #include "kernel_table.h"
 
@@ -14,5 +13,3 @@ void emll_close_kernels(emll_kernels *kernels);
 
 /* dlsym. On 32 bits, musl's header would rename it __dlsym_time64, which Android lacks. */
 void *emll_find_symbol(void *library, const char *name) __asm__("dlsym");
-
-#endif

@@ -1,6 +1,5 @@
 /* Runs the element-wise kernels that compiler/operators/ lists. */
-#ifndef EMLL_MAP_H
-#define EMLL_MAP_H
+#pragma once
 
 #include "context.h"
 #include "types.h"
@@ -32,5 +31,3 @@ emll_status emll_run_map(emll_context *context, const emll_map_call *call);
 /* Sets range[0] and range[1], of `type`, to the lowest and highest of 0 and the finite values. */
 emll_status emll_find_range(emll_context *context, const char *operator_name, emll_type type,
                             const void *values, int64_t count, void *range);
-
-#endif

@@ -1,12 +1,8 @@
 /* A caller's matrix, once its layout has been checked. */
-#ifndef EMLL_MATRIX_H
-#define EMLL_MATRIX_H
+#pragma once
 
 #include "status.h"
 #include "types.h"
-
-/* Far beyond any memory, and low enough that no product of two extents overflows. */
-#define EMLL_MAX_EXTENT INT64_C(0x7fffffff)
 
 typedef struct {
   char *data;
@@ -30,9 +26,9 @@ emll_status emll_read_matrix(const char *name, const void *data, const emll_layo
                              int64_t rows, int64_t columns, int64_t batch, emll_matrix *matrix);
 
 /* The same, with a short way for a valid matrix without strides, as most small ones are. */
-static inline __attribute__((always_inline)) emll_status
-read_matrix_quickly(const char *name, const void *data, const emll_layout *layout, int64_t rows,
-                    int64_t columns, int64_t batch, emll_matrix *matrix) {
+INLINE emll_status read_matrix_quickly(const char *name, const void *data,
+                                       const emll_layout *layout, int64_t rows, int64_t columns,
+                                       int64_t batch, emll_matrix *matrix) {
   emll_type type = layout->type;
   emll_order order = layout->order;
   if (__builtin_expect(!is_type(type) || (unsigned)order > EMLL_COLUMN_MAJOR ||
@@ -40,26 +36,21 @@ read_matrix_quickly(const char *name, const void *data, const emll_layout *layou
                            rows * columns > PTRDIFF_MAX / 8,
                        0))
     return emll_read_matrix(name, data, layout, rows, columns, batch, matrix);
-  *matrix = (emll_matrix){(char *)data,
-                          type,
-                          order,
-                          order == EMLL_ROW_MAJOR ? columns : rows,
-                          0,
-                          layout->zero_point,
-                          (uint64_t)(rows * columns * size_of(type))};
+  int64_t stride = order == EMLL_ROW_MAJOR ? columns : rows;
+  uint64_t bytes = (uint64_t)(rows * columns * size_of(type));
+  *matrix = (emll_matrix){(char *)data, type, order, stride, 0, layout->zero_point, bytes};
   return EMLL_OK;
 }
 
-static inline char *element_at(const emll_matrix *matrix, int64_t batch, int64_t row,
-                               int64_t column) {
+/* The bytes from a matrix's first element to another. */
+static inline int64_t offset_in(const emll_matrix *matrix, int64_t batch, int64_t row,
+                                int64_t column) {
   int64_t within = matrix->order == EMLL_ROW_MAJOR ? row * matrix->stride + column
                                                    : column * matrix->stride + row;
-  return matrix->data + (batch * matrix->batch_stride + within) * size_of(matrix->type);
+  return (batch * matrix->batch_stride + within) * size_of(matrix->type);
 }
 
 static inline emll_matrix transposed(emll_matrix matrix) {
   matrix.order = matrix.order == EMLL_ROW_MAJOR ? EMLL_COLUMN_MAJOR : EMLL_ROW_MAJOR;
   return matrix;
 }
-
-#endif

@@ -10,7 +10,7 @@ enum { LOWEST_SHIFT = -31, HIGHEST_SHIFT = 30 };
 const int32_t emll_zeros[EMLL_MAX_COLUMNS];
 
 emll_status emll_read_integer_limits(emll_type type, int32_t zero_point, double clamp_min,
-                                     double clamp_max, emll_constant *limits) {
+                                     double clamp_max, emll_epilogue_data *data) {
   int32_t low = emll_types[type].lowest, high = emll_types[type].highest;
   if (!(clamp_min <= low && clamp_max >= high)) {
     double from = clamp_min < low ? low : clamp_min, to = clamp_max > high ? high : clamp_max;
@@ -20,39 +20,39 @@ emll_status emll_read_integer_limits(emll_type type, int32_t zero_point, double 
     low = (int32_t)from, high = (int32_t)to;
   }
   EMLL_TRY(emll_check_zero_point("c", type, zero_point));
-  limits[0].whole = low - zero_point;
-  limits[1].whole = high - zero_point;
-  limits[2].whole = zero_point;
+  data->low.whole = low - zero_point;
+  data->high.whole = high - zero_point;
+  data->zero_point = zero_point;
   return EMLL_OK;
 }
 
 static emll_status read_scales(const emll_requantization *given, int64_t columns, int width,
-                               emll_channels *channels) {
+                               emll_repeated_factor *room, emll_epilogue_data *data) {
   EMLL_REQUIRE(!given->multipliers && !given->shifts && !given->multiplier,
                "a float rounding takes a scale, not a multiplier");
   const float *scales = given->scales ? given->scales : &given->scale;
   for (int64_t n = 0; n < (given->scales ? columns : 1); n++)
     EMLL_REQUIRE(scales[n] >= 0 && scales[n] <= FLT_MAX,
                  "a requantization scale is %g; it must be finite and not negative", scales[n]);
-  channels->step = given->scales != NULL;
-  channels->all_shifts_negative = false;
+  data->channel_step = given->scales != NULL;
   int32_t bits;
   memcpy(&bits, &given->scale, sizeof bits);
-  repeat(channels->same_multiplier, bits, width);
-  channels->multipliers =
-      given->scales ? (const int32_t *)given->scales : channels->same_multiplier;
-  channels->shifts = channels->multipliers; /* not read */
+  repeat(room->multipliers, bits, width);
+  data->multipliers = given->scales ? (const int32_t *)given->scales : room->multipliers;
+  data->shifts = data->multipliers; /* not read */
   return EMLL_OK;
 }
 
-emll_status emll_read_requantization(const emll_requantization *given, int64_t columns, int width,
-                                     emll_channels *channels) {
+emll_status emll_read_requantization(const emll_requantization *given, emll_type type,
+                                     int64_t columns, int width, emll_repeated_factor *room,
+                                     emll_epilogue_data *data, emll_epilogue *epilogue) {
   EMLL_REQUIRE((unsigned)given->rounding < EMLL_ROUNDINGS, "rounding is %d, which names none",
                given->rounding);
   EMLL_REQUIRE(!given->offset || given->rounding >= EMLL_ROUND_FLOOR,
                "this rounding takes no offset");
+  *epilogue = EMLL_REQUANTIZE + given->rounding, data->offset = given->offset;
   if (given->rounding == EMLL_ROUND_FLOAT || given->rounding == EMLL_ROUND_FLOAT_AWAY)
-    return read_scales(given, columns, width, channels);
+    return read_scales(given, columns, width, room, data);
   EMLL_REQUIRE(!given->scales && given->scale == 0,
                "only a float rounding takes a scale: see emll_quantize_multiplier");
   EMLL_REQUIRE(!given->multipliers == !given->shifts, "multipliers and shifts go together");
@@ -76,13 +76,14 @@ emll_status emll_read_requantization(const emll_requantization *given, int64_t c
                "a requantization shift is %d; it can be %d to %d",
                lowest < LOWEST_SHIFT ? lowest : highest, LOWEST_SHIFT, allowed);
   if (!per_column) {
-    repeat(channels->same_multiplier, given->multiplier, width);
-    repeat(channels->same_shift, given->shift, width);
+    repeat(room->multipliers, given->multiplier, width);
+    repeat(room->shifts, given->shift, width);
   }
-  channels->multipliers = per_column ? multipliers : channels->same_multiplier;
-  channels->shifts = per_column ? shifts : channels->same_shift;
-  channels->step = per_column;
-  channels->all_shifts_negative = highest < 0;
+  data->multipliers = per_column ? multipliers : room->multipliers;
+  data->shifts = per_column ? shifts : room->shifts;
+  data->channel_step = per_column;
+  if (given->rounding == EMLL_ROUND_SINGLE && highest < 0 && is_byte(type))
+    *epilogue = EMLL_SCALE_DOWN;
   return EMLL_OK;
 }
 

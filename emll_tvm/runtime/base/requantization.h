@@ -1,29 +1,27 @@
 /* Checks an emll_requantization, and lays it out as the kernels read it. */
-#ifndef EMLL_REQUANTIZATION_H
-#define EMLL_REQUANTIZATION_H
+#pragma once
 
 #include <stdbool.h>
 
+#include "kernel_table.h"
 #include "status.h"
-#include "types.h"
 
+/* Room for one factor, repeated as often as a kernel reads at a time. */
 typedef struct {
-  const int32_t *multipliers, *shifts; /* the caller's arrays, or those below */
-  int64_t step;
-  bool all_shifts_negative;
-  int32_t same_multiplier[EMLL_MAX_COLUMNS], same_shift[EMLL_MAX_COLUMNS];
-} emll_channels;
+  int32_t multipliers[EMLL_MAX_COLUMNS], shifts[EMLL_MAX_COLUMNS];
+} emll_repeated_factor;
 
-/* Kernels will read up to `width` values of a per-tensor factor at a time. */
-emll_status emll_read_requantization(const emll_requantization *given, int64_t columns, int width,
-                                     emll_channels *channels);
+/* Sets the factors and the offset in `data`, and chooses the epilogue for results of `type`.
+ * Kernels will read up to `width` values of a per-tensor factor at a time. */
+emll_status emll_read_requantization(const emll_requantization *given, emll_type type,
+                                     int64_t columns, int width, emll_repeated_factor *room,
+                                     emll_epilogue_data *data, emll_epilogue *epilogue);
 
-/* Sets limits to {min - zero point, max - zero point, zero point}, within `type`. */
+/* Sets the clamp and the zero point in `data`, for results of an integer `type`. */
 emll_status emll_read_integer_limits(emll_type type, int32_t zero_point, double clamp_min,
-                                     double clamp_max, emll_constant *limits);
+                                     double clamp_max, emll_epilogue_data *data);
 
-static inline emll_status emll_check_zero_point(const char *name, emll_type type,
-                                                int32_t zero_point) {
+INLINE emll_status emll_check_zero_point(const char *name, emll_type type, int32_t zero_point) {
   EMLL_REQUIRE(zero_point >= emll_types[type].lowest && zero_point <= emll_types[type].highest,
                "the zero point of %s is %d, which is outside %s", name, zero_point, name_of(type));
   return EMLL_OK;
@@ -39,5 +37,3 @@ static inline bool is_whole(double value) {
 static inline void repeat(int32_t *values, int32_t value, int count) {
   for (int n = 0; n < count; n++) values[n] = value;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Failing with a message, and reading the caller's structs. */
-#ifndef EMLL_STATUS_H
-#define EMLL_STATUS_H
+#pragma once
 
 #include <stddef.h>
 
@@ -9,6 +8,8 @@
 /* Sets the calling thread's message, and returns `status`. */
 __attribute__((format(printf, 2, 3), cold)) emll_status emll_fail(emll_status status,
                                                                   const char *format, ...);
+
+#define INLINE static inline __attribute__((always_inline))
 
 /* Without the hints, a compiler takes what follows a dozen checks for code that rarely runs. */
 #define EMLL_TRY(call)                                       \
@@ -28,5 +29,3 @@ emll_status emll_check_struct(const char *name, const void *given, size_t size);
 
 /* Fills a caller's struct that begins with `struct_size`, as far as both releases know it. */
 emll_status emll_write_struct(const char *name, void *target, const void *source, size_t size);
-
-#endif

@@ -1,6 +1,5 @@
 /* A context's own threads. They sleep between calls. */
-#ifndef EMLL_THREAD_POOL_H
-#define EMLL_THREAD_POOL_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -18,5 +17,3 @@ emll_status emll_running_pool(_Atomic(emll_pool *) *kept, int helpers, const eml
 void emll_share(emll_pool *pool, int helpers, void (*task)(void *), void *argument);
 
 void emll_free_pool(emll_pool *pool);
-
-#endif

@@ -1,34 +1,42 @@
-/* Facts about element types, and small arithmetic on extents. */
-#ifndef EMLL_TYPES_H
-#define EMLL_TYPES_H
+/* Facts about element types and products, and small arithmetic on extents.
+ *
+ * The compiler writes facts.h from the tables in emll_tvm/spec; see compiler/facts.py.
+ */
+#pragma once
 
 #include <stdbool.h>
 
-#include "kernel_table.h"
+#include "emll.h"
+#include "facts.h"
 
 typedef struct {
-  const char *name;
-  int32_t size, lowest, highest;
+  char name[7];
+  uint8_t size;
+  int32_t lowest, highest;
 } emll_type_facts;
 
-static const emll_type_facts emll_types[EMLL_TYPES] = {
-    [EMLL_DEFAULT_TYPE] = {"unset", 0, 0, 0},
-    [EMLL_F32] = {"f32", 4, 0, 0},
-    [EMLL_F16] = {"f16", 2, 0, 0},
-    [EMLL_S8] = {"s8", 1, INT8_MIN, INT8_MAX},
-    [EMLL_U8] = {"u8", 1, 0, UINT8_MAX},
-    [EMLL_S16] = {"s16", 2, INT16_MIN, INT16_MAX},
-    [EMLL_S32] = {"s32", 4, INT32_MIN, INT32_MAX},
-    [EMLL_U16] = {"u16", 2, 0, UINT16_MAX},
-};
+typedef uint32_t emll_product; /* an EMLL_PRODUCT_ constant */
+
+typedef struct {
+  char operator_name[14]; /* as `build --ops` has it */
+  uint16_t inputs;        /* a bit for each type that a may have */
+  uint8_t weights, sums;
+  uint8_t result; /* that a tile stores after its epilogue. s8 stands for u8 too */
+  bool dynamic;   /* each row of a is quantized as it is packed */
+  int32_t block;  /* the weights that share a scale, if there are two weights in each byte */
+} emll_product_facts;
+
+/* Hidden, so that code reaches them without a table of addresses. */
+#pragma GCC visibility push(hidden)
+extern const emll_type_facts emll_types[EMLL_TYPES];
+extern const emll_product_facts emll_products[EMLL_PRODUCTS];
+#pragma GCC visibility pop
 
 static inline int64_t size_of(emll_type type) { return emll_types[type].size; }
 static inline const char *name_of(emll_type type) { return emll_types[type].name; }
-static inline bool is_type(emll_type type) { return type >= EMLL_F32 && type <= EMLL_U16; }
-static inline bool is_float(emll_type type) { return type == EMLL_F32 || type == EMLL_F16; }
+static inline bool is_type(emll_type type) { return (unsigned)type - 1 < EMLL_TYPES - 1; }
+static inline bool is_float(emll_type type) { return EMLL_IS_FLOAT(type); }
 static inline bool is_byte(emll_type type) { return type == EMLL_S8 || type == EMLL_U8; }
-
-static inline bool is_dynamic(emll_product product) { return product >= EMLL_PRODUCT_F32_S8; }
 
 static inline int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
@@ -50,5 +58,3 @@ static inline int64_t in_units(int64_t a, int64_t power_of_two) {
 static inline int64_t units_for(int64_t a, int64_t power_of_two) {
   return in_units(a + power_of_two - 1, power_of_two);
 }
-
-#endif

@@ -33,8 +33,7 @@ emll_status emll_check_execution(const emll_execution *execution) {
   return EMLL_OK;
 }
 
-int emll_thread_limit(const emll_workers *workers, const emll_execution *execution) {
-  if (!execution) return workers->threads;
+int emll_execution_limit(const emll_workers *workers, const emll_execution *execution) {
   int64_t limit =
       execution->pool ? smaller(execution->pool->threads, EMLL_MAX_THREADS) : workers->threads;
   if (execution->threads) limit = smaller(limit, execution->threads);
@@ -64,19 +63,12 @@ static void *take_scratch(emll_workers *workers, const emll_execution *execution
     char *own = (char *)execution->scratch + (size_t)number * EMLL_SCRATCH_BYTES;
     return own + (-(uintptr_t)own & (EMLL_CACHE_LINE - 1));
   }
-  void *spare = atomic_exchange(&workers->spare_scratch[number], NULL);
-  return spare ? spare : emll_allocate(EMLL_USABLE_SCRATCH);
+  return borrow_scratch(workers, number);
 }
 
-static void keep_scratch(emll_workers *workers, int number, void *scratch) {
-  void *displaced = atomic_exchange(&workers->spare_scratch[number], scratch);
-  if (displaced) free(displaced);
-}
-
-static __attribute__((noinline)) emll_status run_team(emll_workers *workers,
-                                                      const emll_execution *execution, int threads,
-                                                      bool needs_scratch, emll_work *work,
-                                                      void *job) {
+emll_status emll_run_team(emll_workers *workers, const emll_execution *execution, int threads,
+                          bool needs_scratch, emll_work *work, void *job) {
+  if (!execution) execution = &defaults;
   emll_pool *pool = NULL;
   if (threads > 1 && !execution->pool)
     EMLL_TRY(emll_running_pool(&workers->pool, workers->threads - 1,
@@ -98,18 +90,6 @@ static __attribute__((noinline)) emll_status run_team(emll_workers *workers,
   for (int n = 0; needs_scratch && !execution->scratch && n < ready; n++)
     keep_scratch(workers, n, all.scratch[n]);
   return ready == threads ? EMLL_OK : emll_fail(EMLL_OUT_OF_RESOURCES, "out of memory for scratch");
-}
-
-emll_status emll_run(emll_workers *workers, const emll_execution *execution, int threads,
-                     bool needs_scratch, emll_work *work, void *job) {
-  /* A small call would notice the cost of a team. */
-  bool alone = threads == 1 && needs_scratch && !execution && !workers->confined;
-  void *scratch = alone ? take_scratch(workers, &defaults, 0) : NULL;
-  if (!scratch)
-    return run_team(workers, execution ? execution : &defaults, threads, needs_scratch, work, job);
-  work(job, scratch);
-  keep_scratch(workers, 0, scratch);
-  return EMLL_OK;
 }
 
 void emll_stop_workers(emll_workers *workers) {

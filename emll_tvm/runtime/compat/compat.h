@@ -3,8 +3,7 @@
  * They call only the public interface. In a program that also links libemll.so, one of the two
  * runtimes then serves every call, and emll_last_error() sees every failure.
  */
-#ifndef EMLL_COMPAT_PRIVATE_H
-#define EMLL_COMPAT_PRIVATE_H
+#pragma once
 
 #include "emll_layers.h"
 
@@ -24,5 +23,3 @@ int emll_compat_gemm(emll_type type, int a_rowmajor, int b_rowmajor, const void 
                      void *c, uint32_t m, uint32_t n, uint32_t k, double beta, uint32_t threads);
 void emll_compat_bias(emll_type type, void *dst, double b0, const void *v1, double s1,
                       const void *v2, double s2, uint32_t dim1, uint32_t dim2);
-
-#endif

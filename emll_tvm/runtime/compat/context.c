@@ -1,8 +1,8 @@
 #include <stdlib.h>
 
-#include "compat.h"
 #include "base/types.h"
 #include "base/workers.h"
+#include "compat.h"
 
 const emll_execution emll_compat_serial = {.threads = 1};
 

@@ -1,5 +1,5 @@
-#include "compat.h"
 #include "base/workers.h"
+#include "compat.h"
 
 enum { SUCCESS, INVALID, UNAVAILABLE };
 
@@ -41,15 +41,8 @@ int u8u32gemm(int a_rowmajor, int b_rowmajor, const uint8_t *A, const uint8_t *B
 
 int fc(const float *src, const float *weight, const float *bias, float *output, int M, int K, int N,
        int trans_src, int trans_weight, int num_threads) {
-  emll_layers_product_desc product = {.type = EMLL_F32,
-                                      order(!trans_src),
-                                      order(!trans_weight),
-                                      M,
-                                      N,
-                                      K,
-                                      src,
-                                      weight,
-                                      output,
-                                      bias};
+  emll_layers_product_desc product = {
+      .type = EMLL_F32, order(!trans_src), order(!trans_weight), M, N, K, src, weight, output};
+  product.bias = bias;
   return multiply(emll_layers_fc, product, (uint32_t)num_threads);
 }

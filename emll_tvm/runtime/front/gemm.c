@@ -1,47 +1,49 @@
-#include "gemm/gemm.h"
+#include "gemm.h"
 
 #include <stdio.h>
 
-#include "gpu/gpu.h"
-#include "base/status.h"
-
-static inline emll_status check_operands(const emll_gemm_desc *gemm, const emll_problem *p) {
-  if (!p->m || !p->n || !p->batch) return EMLL_OK;
-  EMLL_REQUIRE(gemm->c, "c is NULL");
-  if (!p->k) return EMLL_OK;
-  EMLL_REQUIRE(gemm->a, "a is NULL");
-  EMLL_REQUIRE(gemm->b || gemm->packed_b, "b is NULL");
-  uint64_t a = p->a.dense_bytes, b = p->b.dense_bytes, c = p->c.dense_bytes;
-  EMLL_REQUIRE(!overlaps(p->c.data, c, p->a.data, a) && !overlaps(p->c.data, c, p->b.data, b),
-               "c overlaps a or b");
-  return EMLL_OK;
-}
+#include "gemm/strips.h"
 
 emll_status emll_check_gemm(const emll_context *context, const emll_gemm_desc *gemm) {
   emll_problem problem;
-  EMLL_TRY(emll_read_problem(context, gemm, &problem));
-  return check_operands(gemm, &problem);
+  EMLL_TRY(read_problem(context, gemm, EMLL_CURRENT_CORE, &problem));
+  return check_operands(&problem, (emll_operands){gemm->a, gemm->b, gemm->c});
 }
 
 emll_status emll_gemm(emll_context *context, const emll_gemm_desc *gemm) {
   emll_problem problem;
-  EMLL_TRY(emll_read_problem(context, gemm, &problem));
-  EMLL_TRY(check_operands(gemm, &problem));
-  if (!problem.m || !problem.n || !problem.batch) return EMLL_OK;
-  if (on_gpu(context)) return emll_run_gpu_gemm(context->gpu, &problem);
+  EMLL_TRY(read_problem(context, gemm, EMLL_CURRENT_CORE, &problem));
+  emll_operands operands = {gemm->a, gemm->b, gemm->c};
+  EMLL_TRY(check_operands(&problem, operands));
+  if (is_empty(&problem)) return EMLL_OK;
+  if (on_gpu(context)) return emll_run_gpu_gemm(context->gpu, &problem, operands);
   emll_plan plan = emll_make_plan(&problem);
-  return emll_run_blocks(context, &problem, &plan, gemm->execution);
+  return emll_run_blocks(context, &problem, &plan, operands, gemm->execution);
+}
+
+/* As the names of the kernels have it. */
+static const char *name_of_epilogue(emll_epilogue epilogue) {
+  static const char activations[EMLL_ACTIVATIONS][16] = {EMLL_ACTIVATION_NAMES};
+  if (epilogue > EMLL_CLAMP) return activations[epilogue - EMLL_CLAMP];
+  return epilogue == EMLL_KEEP_SUMS ? "sums" : "fused";
+}
+
+/* Programs that were compiled against the first release have no room for the path. */
+static emll_status write_plan(emll_gemm_plan *target, const emll_gemm_plan *report) {
+  bool has_path = target && target->struct_size >= sizeof *target;
+  return emll_write_struct("plan", target, report,
+                           has_path ? sizeof *report : offsetof(emll_gemm_plan, path));
 }
 
 emll_status emll_plan_gemm(emll_context *context, const emll_gemm_desc *gemm,
                            emll_gemm_plan *target) {
   emll_problem problem;
-  EMLL_TRY(emll_read_problem(context, gemm, &problem));
-  EMLL_REQUIRE(problem.m && problem.n && problem.batch, "an empty result needs no plan");
+  EMLL_TRY(read_problem(context, gemm, EMLL_CURRENT_CORE, &problem));
+  EMLL_REQUIRE(!is_empty(&problem), "an empty result needs no plan");
   if (on_gpu(context)) {
     emll_gemm_plan report;
     emll_plan_gpu_gemm(context->gpu, &problem, &report);
-    return emll_write_struct("plan", target, &report, sizeof report);
+    return write_plan(target, &report);
   }
   emll_plan plan = emll_make_plan(&problem);
   emll_gemm_plan report = {
@@ -53,17 +55,18 @@ emll_status emll_plan_gemm(emll_context *context, const emll_gemm_desc *gemm,
       .packs_a = plan.pack_a || problem.a.order == EMLL_COLUMN_MAJOR,
       .packs_b = !problem.weights && !problem.variant->path->direct && !problem.b_in_place,
   };
-  const emll_variant *variant = local_variant(context, &problem);
+  const emll_variant *variant = variant_for(context, EMLL_CURRENT_CORE, &problem);
   const emll_path *path = variant->path;
   emll_strips strips = strips_of(variant, plan.rows);
   int rows = (int)smaller((strips.groups + (strips.tall > 0)) * path->row_group, plan.rows);
   if (problem.b_in_place) rows = (int)ceil_div(plan.rows, ceil_div(plan.rows, EMLL_IN_PLACE_ROWS));
   snprintf(report.kernel, sizeof report.kernel, "emll_gemm_%s%s_%dx%d_%s_%s", path->name,
            problem.b_in_place ? "_in_place" : "", rows, path->columns,
-           problem.stage == EMLL_STAGE_FUSED ? "fused" : "sums",
+           name_of_epilogue(problem.tile_epilogue),
            problem.b_in_place ? variant->in_place_settings : variant->settings);
+  snprintf(report.path, sizeof report.path, "%s", path->name);
   const char *recipe = context->kernels.table->recipes[variant->recipe].name;
   if (problem.tuned) snprintf(report.origin, sizeof report.origin, "%s", problem.tuned->origin);
   else snprintf(report.origin, sizeof report.origin, "recipe %s", recipe);
-  return emll_write_struct("plan", target, &report, sizeof report);
+  return write_plan(target, &report);
 }

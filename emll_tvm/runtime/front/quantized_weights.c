@@ -2,7 +2,8 @@
 #include <float.h>
 #include <stdlib.h>
 
-#include "gemm/gemm.h"
+#include "gemm/calls.h"
+#include "gemm/descriptor.h"
 
 static emll_status check(const emll_quantized_weights_desc *d) {
   EMLL_TRY(emll_check_struct("weights", d, sizeof *d));
@@ -30,31 +31,32 @@ static emll_status check(const emll_quantized_weights_desc *d) {
   return EMLL_OK;
 }
 
-static void quantize_int8(const emll_table *table, const emll_quantized_weights_desc *d,
-                          emll_weights *w, char *dense) {
-  table->quantize_int8(d->weights, d->n, d->k, dense, w->sections[EMLL_SCALES], NULL);
-  table->sum_rows[EMLL_S8](dense, d->k, w->sections[EMLL_COLUMN_SUMS], d->n, d->k, 0);
+static void quantize(const emll_path *path, const emll_quantized_weights_desc *d, char *values,
+                     const emll_epilogue_data *factors) {
+  emll_arguments with = {.rows = d->n, .columns = d->k, .epilogue = factors};
+  path->quantize_weights(&with, d->weights, NULL, values, NULL, NULL);
 }
 
 /* `room` takes the quantized floats, in the form of MatMulNBits. */
-static void make_int4(const emll_table *table, const emll_quantized_weights_desc *d,
-                      emll_weights *w, char *dense, char *room) {
+static void make_int4(const emll_path *path, const emll_quantized_weights_desc *d,
+                      const emll_epilogue_data *sections, char *dense, char *room) {
   static const uint8_t middles = 0x88;
-  int64_t ratio = d->values ? d->block_size / EMLL_INT4_BLOCK : 1;
-  int64_t blocks = ceil_div(d->k, ratio * EMLL_INT4_BLOCK);
-  const void *values = d->values, *scales = d->scales,
-             *zeros = d->zero_points ? d->zero_points : &middles;
-  int64_t zeros_stride = d->zero_points ? units_for(blocks, 2) : 0,
-          per_byte = d->zero_points ? 2 : blocks;
-  if (!values) {
-    char *made_scales = room + d->n * blocks * EMLL_INT4_BLOCK / 2,
-         *made_zeros = made_scales + d->n * blocks * 4;
-    table->quantize_int4(d->weights, d->n, d->k, room, made_scales, made_zeros);
-    values = room, scales = made_scales, zeros = made_zeros, zeros_stride = blocks, per_byte = 1;
+  emll_arguments with = {.rows = d->n, .columns = d->k, .epilogue = sections};
+  with.steps = d->values ? d->block_size / EMLL_INT4_BLOCK : 1;
+  int64_t blocks = with.b_stride = ceil_div(d->k, with.steps * EMLL_INT4_BLOCK);
+  emll_epilogue_data given = {.scales = d->scales, .zero_points = d->zero_points};
+  if (!d->values) {
+    char *scales = room + d->n * blocks * EMLL_INT4_BLOCK / 2;
+    given = (emll_epilogue_data){.scales = scales, .zero_points = scales + d->n * blocks * 4};
+    quantize(path, d, room, &given);
+    with.d_stride = blocks, with.d_step = 1;
+  } else if (d->zero_points) {
+    with.d_stride = units_for(blocks, 2), with.d_step = 2;
+  } else {
+    given.zero_points = &middles, with.d_step = blocks;
   }
-  table->import_int4(values, d->n, d->k, scales, zeros, blocks, ratio, zeros_stride, per_byte,
-                     dense, w->sections[EMLL_SCALES], w->sections[EMLL_ZERO_POINTS],
-                     w->sections[EMLL_COLUMN_SUMS]);
+  call(NULL, path->import_weights, &with, d->values ? (const char *)d->values : room, given.scales,
+       dense, given.zero_points, NULL);
 }
 
 static bool scales_are_finite(const emll_weights *w) {
@@ -72,10 +74,16 @@ static emll_status fill(const emll_table *table, const emll_path *path,
   /* Quantizing to int4 needs room for the values twice, and half as much for their factors. */
   char *dense = emll_allocate((size_t)(d->bits == 4 && !d->values ? bytes / 2 * 5 : bytes));
   if (!dense) return emll_fail(EMLL_OUT_OF_RESOURCES, "out of memory for quantizing the weights");
-  if (d->bits == 8) quantize_int8(table, d, w, dense);
-  else make_int4(table, d, w, dense, dense + bytes);
-  path->pack_weights[EMLL_COLUMN_MAJOR](dense, depth, w->sections[EMLL_PANELS], w->panel_stride,
-                                        depth, d->n);
+  emll_epilogue_data sections = sections_of(w);
+  if (d->bits == 4) {
+    make_int4(path, d, &sections, dense, dense + bytes);
+  } else {
+    quantize(path, d, dense, &sections);
+    emll_matrix rows = {.type = EMLL_S8, .stride = d->k};
+    sum_rows(NULL, table, &rows, dense, d->n, d->k, 0, (int32_t *)sections.column_sums);
+  }
+  move(NULL, path->pack_weights[EMLL_COLUMN_MAJOR], (region){dense, depth},
+       (region){w->sections[EMLL_PANELS], w->panel_stride}, depth, d->n);
   free(dense);
   EMLL_REQUIRE(scales_are_finite(w), "a %s is infinite or not a number",
                d->values ? "scale" : "weight");

@@ -21,17 +21,23 @@ emll_status emll_requantize(emll_context *context, const emll_requantize_desc *s
   EMLL_REQUIRE(sums.order == EMLL_ROW_MAJOR && c.order == EMLL_ROW_MAJOR,
                "sums and c must be row-major");
   EMLL_REQUIRE(!((uintptr_t)stage->bias & 3), "bias is not aligned for its type");
-  emll_constant limits[4];
-  emll_channels channels;
+  emll_epilogue_data data = {.bias = stage->bias ? stage->bias : emll_zeros,
+                             .bias_step = stage->bias != NULL};
+  emll_repeated_factor room;
+  emll_epilogue epilogue;
   EMLL_TRY(
-      emll_read_integer_limits(c.type, c.zero_point, stage->clamp_min, stage->clamp_max, limits));
-  EMLL_TRY(emll_read_requantization(&stage->requantization, columns, EMLL_MAX_COLUMNS, &channels));
-  limits[3].whole = stage->requantization.offset;
+      emll_read_integer_limits(c.type, c.zero_point, stage->clamp_min, stage->clamp_max, &data));
+  EMLL_TRY(emll_read_requantization(&stage->requantization, c.type, columns, EMLL_SHORT_VECTOR,
+                                    &room, &data, &epilogue));
   if (!rows || !columns) return EMLL_OK;
   EMLL_REQUIRE(sums.data && c.data, "sums or c is NULL");
   EMLL_REQUIRE(!overlaps(c.data, c.dense_bytes, sums.data, sums.dense_bytes), "c overlaps sums");
-  context->kernels.table->requantize[stage->requantization.rounding][size_of(c.type)](
-      sums.data, sums.stride, c.data, c.stride, rows, columns, limits, channels.multipliers,
-      channels.shifts, channels.step, stage->bias ? stage->bias : emll_zeros, stage->bias != NULL);
+  emll_arguments with = {.a_stride = sums.stride,
+                         .c_stride = c.stride,
+                         .rows = rows,
+                         .columns = columns,
+                         .epilogue = &data};
+  context->kernels.table->stages[EMLL_S32][size_of(c.type)][epilogue](&with, sums.data, NULL,
+                                                                      c.data, NULL, NULL);
   return EMLL_OK;
 }

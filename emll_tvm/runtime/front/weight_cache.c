@@ -3,8 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "gemm/gemm.h"
-#include "base/status.h"
+#include "gemm/descriptor.h"
 
 typedef struct {
   const void *key;
@@ -93,7 +92,7 @@ static void unlock(emll_weight_cache *cache) { atomic_store(&cache->locked_by, 0
 
 /* The packed b, which the caller then holds, or NULL if there is no room for it. */
 static emll_cached *hold(emll_context *context, const emll_gemm_desc *gemm, const identity *of) {
-  emll_weight_cache *cache = &context->weight_cache;
+  emll_weight_cache *cache = context->weight_cache;
   lock(cache);
   emll_cached *entry = find(cache, of);
   if (entry) entry->holders++, entry->last_use = ++cache->clock;
@@ -128,9 +127,9 @@ emll_status emll_gemm_through_cache(emll_context *context, const emll_gemm_desc 
   emll_gemm_desc packed = *gemm;
   packed.b = NULL, packed.packed_b = entry->weights;
   emll_status status = emll_gemm(context, &packed);
-  lock(&context->weight_cache);
+  lock(context->weight_cache);
   let_go(entry);
-  unlock(&context->weight_cache);
+  unlock(context->weight_cache);
   return status;
 }
 

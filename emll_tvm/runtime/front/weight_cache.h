@@ -1,6 +1,5 @@
 /* A context's packed copies of weights that their owners have declared constant. */
-#ifndef EMLL_WEIGHT_CACHE_H
-#define EMLL_WEIGHT_CACHE_H
+#pragma once
 
 #include <stdatomic.h>
 #include <sys/types.h>
@@ -16,7 +15,7 @@ typedef struct {
 } emll_cache_usage;
 
 /* All zeros make an empty cache with no room. */
-typedef struct {
+typedef struct emll_weight_cache {
   _Atomic(pid_t) locked_by; /* a process, or 0; never held while packing or multiplying */
   emll_cache_usage usage;
   uint64_t clock; /* counts uses, to tell which entry has waited longest */
@@ -33,5 +32,3 @@ emll_status emll_gemm_through_cache(emll_context *context, const emll_gemm_desc 
 void emll_clear_cache(emll_weight_cache *cache, const void *key);
 void emll_limit_cache(emll_weight_cache *cache, uint64_t bytes);
 emll_cache_usage emll_usage_of_cache(emll_weight_cache *cache);
-
-#endif

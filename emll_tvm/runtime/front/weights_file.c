@@ -2,8 +2,8 @@
 #include "weights_file.h"
 
 static bool has_half_bias(const emll_record *r) {
-  bool halves = r->product == EMLL_PRODUCT_F16 || r->product == EMLL_PRODUCT_F16_F32;
-  return halves && r->vectors & EMLL_BIAS_VECTOR && r->c_type != EMLL_F32;
+  return emll_products[r->product].weights == EMLL_F16 && r->vectors & EMLL_BIAS_VECTOR &&
+         r->c_type != EMLL_F32;
 }
 
 void *emll_array_pointer(emll_layer *layer, int array) {
@@ -39,14 +39,15 @@ static bool is_panel_side(uint32_t value) {
 
 EMLL_SMALL const char *emll_record_fault(const emll_record *r) {
   if (!r->name[0] || r->name[EMLL_NAME_BYTES - 1]) return "name";
-  if (r->product > EMLL_PRODUCT_F32_S4) return "kind of weights";
+  if (r->product >= EMLL_PRODUCTS) return "kind of weights";
   /* The last limit is beyond any memory, and keeps sizes from overflowing. */
   if ((r->n | r->k) > EMLL_MAX_EXTENT || (uint64_t)r->n * r->k >> 48) return "shape";
-  bool dynamic = is_dynamic((emll_product)r->product);
+  bool dynamic = emll_products[r->product].dynamic;
   if (dynamic && r->k > EMLL_MAX_QUANTIZED_K) return "shape";
   if (!is_panel_side(r->columns) || !is_panel_side(r->depth)) return "layout";
   if (r->vectors >> EMLL_VECTORS || (dynamic && !r->has_start)) return "set of arrays";
   if (r->has_start && r->vectors & EMLL_BIAS_VECTOR) return "second bias";
+  if (r->activation >= EMLL_ACTIVATIONS) return "activation";
   if (r->a_type >= EMLL_TYPES) return "type of a";
   /* Such a bias has c's type, so no call may choose that. */
   if (r->c_type >= EMLL_TYPES || (has_half_bias(r) && r->c_type != EMLL_F16)) return "type of c";

@@ -1,15 +1,15 @@
 /* The format of a weights file, as docs/weights-files.md gives it. Every later release must read
- * version 1, so nothing here may move. All our CPUs are little-endian. */
-#ifndef EMLL_GEMM_WEIGHTS_FILE_H
-#define EMLL_GEMM_WEIGHTS_FILE_H
+ * these versions, so nothing here may move. All our CPUs are little-endian. */
+#pragma once
 
 #include "emll_weights_file.h"
-#include "gemm/gemm.h"
+#include "gemm/descriptor.h"
 
 #define EMLL_FILE_MAGIC "EMLLWTS\n"
-enum { EMLL_FILE_VERSION = 1, EMLL_FILE_ALIGNMENT = 64 };
+/* Version 2 adds activations. A file without any keeps version 1, which older packs can read. */
+enum { EMLL_FILE_VERSION = 2, EMLL_FILE_ALIGNMENT = 64 };
 _Static_assert(EMLL_MAX_COLUMNS == 64 && EMLL_SECTIONS == 5 && EMLL_PRODUCT_F32_S4 == 7,
-               "version 1 holds these products' numbers, and their sections as they lie in memory");
+               "files hold these products' numbers, and their sections as they lie in memory");
 
 /* These functions run once, and size matters more. */
 #if __has_attribute(minsize)
@@ -43,10 +43,20 @@ typedef struct {
   float scale;
   int32_t offset;
   double alpha, beta, clamp_min, clamp_max;
-  char reserved[16];
+  uint32_t activation;
+  char reserved[12];
   char name[EMLL_NAME_BYTES];
 } emll_record;
 _Static_assert(sizeof(emll_file_header) == 64 && sizeof(emll_record) == 384, "the format changed");
+
+/* The fields that a record and an emll_gemm_desc hold alike, by their names in each. */
+#define EMLL_SAVED_FIELDS(F)                                                                     \
+  F(a_type, a_layout.type), F(c_type, c_layout.type), F(a_zero_point, a_layout.zero_point),      \
+      F(b_zero_point, b_layout.zero_point), F(c_zero_point, c_layout.zero_point),                \
+      F(rounding, requantization.rounding), F(multiplier, requantization.multiplier),            \
+      F(shift, requantization.shift), F(scale, requantization.scale),                            \
+      F(offset, requantization.offset), F(alpha, alpha), F(beta, beta), F(clamp_min, clamp_min), \
+      F(clamp_max, clamp_max), F(activation, activation)
 
 /* A layer's arrays are the sections of its weights, and then the vectors of its descriptor. */
 enum { EMLL_BIAS_VECTOR = 1, EMLL_VECTORS = 5, EMLL_ARRAYS = EMLL_SECTIONS + EMLL_VECTORS };
@@ -63,5 +73,3 @@ uint64_t emll_array_bytes(const emll_record *record, const emll_weights *weights
 uint32_t emll_record_checksum(const emll_record *record);
 /* The field that is out of range, or NULL. Only then do the arrays have sizes. */
 const char *emll_record_fault(const emll_record *record);
-
-#endif

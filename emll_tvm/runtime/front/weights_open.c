@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "gpu/gpu.h"
+#include "gemm/calls.h"
 #include "weights_file.h"
 
 /* On 32 bits, mmap's offset is one word to Android and glibc, and an aligned pair to musl. Three
@@ -80,9 +80,9 @@ static emll_status repack(entry *e, const emll_path *path) {
         memcpy(dense + count * column_bytes + at, column + at * width, run);
     }
     size_t done = first * (size_t)in_units(described.panel_stride, path->columns) * size;
-    path->pack_weights[EMLL_COLUMN_MAJOR](dense, length, sections[EMLL_PANELS] + done,
-                                          described.panel_stride,
-                                          stored_depth(old->product, old->k), (int64_t)count);
+    move(NULL, path->pack_weights[EMLL_COLUMN_MAJOR], (region){dense, length},
+         (region){sections[EMLL_PANELS] + done, described.panel_stride},
+         stored_depth(old->product, old->k), (int64_t)count);
   }
   free(dense);
   return EMLL_OK;
@@ -99,16 +99,10 @@ EMLL_SMALL static void describe(emll_layer *layer, const emll_record *r) {
   emll_gemm_desc *gemm = &layer->gemm;
   gemm->flags = r->flags, gemm->n = r->n, gemm->k = r->k, gemm->batch = 1;
   gemm->packed_b = weights;
-  if (!is_dynamic(path.product))
-    gemm->b_layout.type = weights->type, gemm->sum_type = sum_type_of(path.product);
-  gemm->a_layout.type = r->a_type, gemm->a_layout.zero_point = r->a_zero_point;
-  gemm->b_layout.zero_point = r->b_zero_point;
-  gemm->c_layout.type = r->c_type, gemm->c_layout.zero_point = r->c_zero_point;
-  gemm->alpha = r->alpha, gemm->beta = r->beta;
-  gemm->clamp_min = r->clamp_min, gemm->clamp_max = r->clamp_max;
-  gemm->requantization.rounding = (emll_rounding)r->rounding;
-  gemm->requantization.multiplier = r->multiplier, gemm->requantization.shift = r->shift;
-  gemm->requantization.scale = r->scale, gemm->requantization.offset = r->offset;
+  if (!emll_products[path.product].dynamic)
+    gemm->b_layout.type = weights->type, gemm->sum_type = emll_products[path.product].sums;
+#define RESTORE(saved, field) gemm->field = r->saved
+  EMLL_SAVED_FIELDS(RESTORE);
 }
 
 EMLL_SMALL static emll_status read_layer(const emll_weights_file *file, int index, size_t *at) {
@@ -142,8 +136,8 @@ EMLL_SMALL static emll_status read_layers(emll_weights_file *file) {
   memcpy(&header, file->data, at);
   EMLL_REQUIRE_OF_FILE(!memcmp(header.magic, EMLL_FILE_MAGIC, at < 8 ? at : 8),
                        "this is not a file of packed weights");
-  EMLL_REQUIRE_OF_FILE(at < sizeof header || header.version == EMLL_FILE_VERSION,
-                       "the weights file has version %u, but this pack reads version %d",
+  EMLL_REQUIRE_OF_FILE(at < sizeof header || header.version - 1 < EMLL_FILE_VERSION,
+                       "the weights file has version %u, but this pack reads versions 1 to %d",
                        header.version, EMLL_FILE_VERSION);
   EMLL_REQUIRE_OF_FILE(at == sizeof header && size >= header.size,
                        "the weights file is cut short, at %zu bytes", size);
@@ -192,12 +186,20 @@ EMLL_SMALL void emll_close_weights_file(emll_weights_file *file) {
   free(file);
 }
 
+EMLL_SMALL static emll_status hand_out(const emll_gemm_desc *layer, emll_gemm_desc *gemm) {
+  bool is_first = gemm && gemm->struct_size == EMLL_FIRST_GEMM_SIZE;
+  if (is_first && layer->activation)
+    return emll_fail(
+        EMLL_UNSUPPORTED,
+        "the layer has an activation, and this program's emll.h is too old to know it");
+  return emll_write_struct("gemm", gemm, layer, is_first ? EMLL_FIRST_GEMM_SIZE : sizeof *gemm);
+}
+
 EMLL_SMALL emll_status emll_find_layer(const emll_weights_file *file, const char *name,
                                        emll_gemm_desc *gemm) {
   EMLL_REQUIRE(file && name, "file or name is NULL");
   for (const entry *e = file->entries; e < file->entries + file->count; e++)
-    if (!strcmp(e->record.name, name))
-      return emll_write_struct("gemm", gemm, &e->layer.gemm, sizeof *gemm);
+    if (!strcmp(e->record.name, name)) return hand_out(&e->layer.gemm, gemm);
   return emll_fail(EMLL_INVALID_ARGUMENT, "the weights file has no layer named %s", name);
 }
 

@@ -9,6 +9,7 @@ typedef struct {
   FILE *file;
   char *memory;
   uint64_t size;
+  bool has_activation;
 } sink;
 
 /* A failure to write stays with the stream, for ferror. */
@@ -20,41 +21,23 @@ EMLL_SMALL static void put(sink *to, const void *data, uint64_t bytes) {
 
 EMLL_SMALL static emll_record record_of(const emll_gemm_desc *gemm) {
   const emll_weights *weights = gemm->packed_b;
-  return (emll_record){
-      .product = weights->product,
-      .n = (uint32_t)weights->n,
-      .k = (uint32_t)weights->k,
-      .columns = (uint32_t)weights->columns,
-      .depth = (uint32_t)weights->depth,
-      .has_start = weights->has_start,
-      .flags = gemm->flags & EMLL_WRAP_AROUND,
-      .packed_zero_point = weights->a_zero_point,
-      .a_type = gemm->a_layout.type,
-      .c_type = gemm->c_layout.type,
-      .a_zero_point = gemm->a_layout.zero_point,
-      .b_zero_point = gemm->b_layout.zero_point,
-      .c_zero_point = gemm->c_layout.zero_point,
-      .rounding = (int32_t)gemm->requantization.rounding,
-      .multiplier = gemm->requantization.multiplier,
-      .shift = gemm->requantization.shift,
-      .scale = gemm->requantization.scale,
-      .offset = gemm->requantization.offset,
-      .alpha = gemm->alpha,
-      .beta = gemm->beta,
-      .clamp_min = gemm->clamp_min,
-      .clamp_max = gemm->clamp_max,
-  };
+  emll_record r = {.product = weights->product, .has_start = weights->has_start};
+  r.n = (uint32_t)weights->n, r.k = (uint32_t)weights->k;
+  r.columns = (uint32_t)weights->columns, r.depth = (uint32_t)weights->depth;
+  r.flags = gemm->flags & EMLL_WRAP_AROUND, r.packed_zero_point = weights->a_zero_point;
+#define SAVE(saved, field) r.saved = gemm->field
+  EMLL_SAVED_FIELDS(SAVE);
+  return r;
 }
 
 EMLL_SMALL static emll_status put_layer(sink *to, const char *name, const emll_gemm_desc *gemm) {
-  EMLL_TRY(emll_check_struct("gemm", gemm, sizeof *gemm));
-  EMLL_TRY(check_flags(gemm));
+  EMLL_TRY(check_descriptor(gemm));
   const emll_weights *weights = gemm->packed_b;
   EMLL_REQUIRE(!weights || !weights->gpu, "weights on a GPU cannot be saved");
   EMLL_REQUIRE(weights && weights->n == gemm->n && weights->k == gemm->k,
                "layer %s needs a packed_b of its n and k", name);
-  emll_layer layer = {*weights, *gemm};
-  emll_record record = record_of(gemm);
+  emll_layer layer = {*weights, whole_descriptor(gemm)};
+  emll_record record = record_of(&layer.gemm);
   memcpy(record.name, name, strlen(name));
   const char *arrays[EMLL_ARRAYS];
   for (int n = 0; n < EMLL_ARRAYS; n++) {
@@ -63,6 +46,7 @@ EMLL_SMALL static emll_status put_layer(sink *to, const char *name, const emll_g
   }
   const char *fault = emll_record_fault(&record);
   EMLL_REQUIRE(!fault, "layer %s has an invalid %s", name, fault);
+  to->has_activation |= record.activation != 0;
   record.checksum = emll_record_checksum(&record);
   put(to, &record, sizeof record);
   for (int n = 0; n < EMLL_ARRAYS; n++) {
@@ -73,8 +57,9 @@ EMLL_SMALL static emll_status put_layer(sink *to, const char *name, const emll_g
   return EMLL_OK;
 }
 
-EMLL_SMALL static emll_status put_layers(sink *to, const emll_save_desc *save, uint64_t size) {
-  emll_file_header header = {.version = EMLL_FILE_VERSION, (uint32_t)save->count, size};
+EMLL_SMALL static emll_status put_layers(sink *to, const emll_save_desc *save, sink counted) {
+  emll_file_header header = {
+      .version = 1 + counted.has_activation, (uint32_t)save->count, counted.size};
   memcpy(header.magic, EMLL_FILE_MAGIC, sizeof header.magic);
   put(to, &header, sizeof header);
   for (int n = 0; n < save->count; n++)
@@ -83,7 +68,7 @@ EMLL_SMALL static emll_status put_layers(sink *to, const emll_save_desc *save, u
 }
 
 /* Renaming leaves the old file's contents to whoever has it mapped. */
-EMLL_SMALL static emll_status replace_file(const emll_save_desc *save, uint64_t size) {
+EMLL_SMALL static emll_status replace_file(const emll_save_desc *save, sink counted) {
   enum { ATTEMPTS = 100 }; /* another thread, or a process that died, may hold a name */
   char draft[PATH_MAX + 32];
   FILE *file = NULL;
@@ -92,7 +77,7 @@ EMLL_SMALL static emll_status replace_file(const emll_save_desc *save, uint64_t 
     file = fopen(draft, "wbxe");
   }
   EMLL_REQUIRE_OF_FILE(file, "cannot create %s: is its folder missing or read-only?", save->path);
-  put_layers(&(sink){.file = file}, save, size);
+  put_layers(&(sink){.file = file}, save, counted);
   bool failed = fflush(file) || ferror(file) || fsync(fileno(file));
   failed |= fclose(file) != 0;
   if (!failed && !rename(draft, save->path)) return EMLL_OK;
@@ -115,12 +100,12 @@ EMLL_SMALL emll_status emll_save_weights_file(const emll_save_desc *save) {
   }
   /* This finds every fault in the layers, before anything is written. */
   sink counted = {0};
-  EMLL_TRY(put_layers(&counted, save, 0));
-  if (save->path) EMLL_TRY(replace_file(save, counted.size));
+  EMLL_TRY(put_layers(&counted, save, counted));
+  if (save->path) EMLL_TRY(replace_file(save, counted));
   if (save->memory) {
     EMLL_REQUIRE(save->capacity >= counted.size, "capacity is less than the %llu bytes needed",
                  (unsigned long long)counted.size);
-    put_layers(&(sink){.memory = save->memory}, save, counted.size);
+    put_layers(&(sink){.memory = save->memory}, save, counted);
   }
   if (save->size) *save->size = counted.size;
   return EMLL_OK;

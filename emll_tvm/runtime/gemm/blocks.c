@@ -1,41 +1,99 @@
 /* Threads claim blocks of the result from a counter. Each block has one writer, which packs what
  * it needs into its own scratch, so threads never wait for each other.
+ *
+ * Only kernels touch the operands and the scratch, and all are reached through calls.h. So the same
+ * walk can run a product or record it.
  */
-#include "block.h"
+#include "blocks.h"
+
+#include "tiles.h"
 
 typedef struct {
-  const emll_context *context;
-  const emll_problem *problem;
-  const emll_plan *plan;
+  emll_planned planned;
+  emll_operands operands;
+  emll_recorder *recorder;
   _Atomic(int64_t) next;
 } job;
+
+/* The operand that a part of the scratch was last filled from. */
+typedef struct {
+  const char *source;
+  int64_t rows, columns;
+} held;
+
+typedef struct {
+  block block;
+  const emll_table *table;
+  emll_operands at; /* as the problem names them, so exchanged if it is transposed */
+  int64_t batch;
+  held packed_a, packed_b;
+} walker;
+
+/* Notes what is about to be packed, and tells whether it is new. */
+static bool replace(held *kept, const char *source, int64_t rows, int64_t columns) {
+  bool same = kept->source == source && kept->rows == rows && kept->columns == columns;
+  *kept = (held){source, rows, columns};
+  return !same;
+}
+
+static char *a_at(const walker *walk, int64_t k) {
+  return (char *)walk->at.a + offset_in(&walk->block.p->a, walk->batch, walk->block.row, k);
+}
+
+static char *b_at(const walker *walk, int64_t k) {
+  return (char *)walk->at.b + offset_in(&walk->block.p->b, walk->batch, k, walk->block.column);
+}
 
 static region sums_of(const block *w) {
   return (region){w->scratch->sums, round_up(w->columns, w->path->columns)};
 }
 
-static void fetch_a(block *w, int64_t k, int64_t depth) {
+/* ---- The operands, as the tiles read them ---- */
+
+static void fetch_a(walker *walk, int64_t k, int64_t depth) {
+  block *w = &walk->block;
   const emll_matrix *a = &w->p->a;
-  w->a = (region){element_at(a, w->batch, w->row, k), a->stride};
+  w->a = (region){a_at(walk, k), a->stride};
   if (a->order == EMLL_ROW_MAJOR && !w->plan->pack_a) return;
-  bool changed = replace(&w->packed_a, w->a.data, w->rows, depth);
+  bool changed = replace(&walk->packed_a, w->a.data, w->rows, depth);
   if (a->order == EMLL_COLUMN_MAJOR) {
     region rows = {w->scratch->transposed_a, depth};
-    emll_move_kernel *transpose = w->table->transpose[size_of(a->type)];
-    if (changed) transpose(w->a.data, w->a.stride, rows.data, rows.stride, depth, w->rows);
+    if (changed)
+      move(w->recorder, walk->table->transpose[size_of(a->type)], w->a, rows, depth, w->rows);
     w->a = rows;
   }
   if (w->plan->pack_a) {
     region packed = {w->scratch->packed_a, packed_a_stride(w->path, depth)};
-    emll_move_kernel *pack = w->path->pack_rows[a->type];
-    if (changed && pack) pack(w->a.data, w->a.stride, packed.data, packed.stride, w->rows, depth);
+    emll_kernel *pack = w->path->pack_rows[a->type];
+    if (changed && pack) move(w->recorder, pack, w->a, packed, w->rows, depth);
     /* What follows a copied row meets only the zeros that pad the weights. */
-    if (changed && !pack) emll_copy_rows(w->a, packed, w->rows, depth, size_of(a->type));
+    if (changed && !pack) copy_rows(w->recorder, w->a, packed, w->rows, depth, size_of(a->type));
     w->a = packed;
   }
 }
 
-static void fetch_b(block *w, int64_t k, int64_t depth) {
+/* The a of a dynamic product. K stays whole, since a row's scale depends on all of it. */
+static __attribute__((noinline)) void quantize_a(walker *walk) {
+  enum { ROWS_IN_HAND = 8 }; /* they are read twice, and should still be in L1 the second time */
+  block *w = &walk->block;
+  const emll_problem *p = w->p;
+  emll_row_factors *factors = w->scratch->row_factors;
+  const float *source = p->k ? (const float *)a_at(walk, 0) : (const float *)emll_zeros;
+  w->a = (region){w->scratch->packed_a, packed_a_stride(w->path, p->k)};
+  w->start = (region){(char *)factors, sizeof *factors / sizeof(float)}, w->start_step = 0;
+  if (!replace(&walk->packed_a, (const char *)source, w->rows, p->k)) return;
+  emll_arguments with = {
+      .a_stride = p->k ? p->a.stride : 0, .c_stride = w->a.stride, .columns = p->k};
+  for (int64_t row = 0; row < w->rows; row += ROWS_IN_HAND) {
+    char *target = w->a.data + in_units(row, w->path->row_group) * w->a.stride * w->path->a_size;
+    with.rows = smaller(ROWS_IN_HAND, w->rows - row);
+    call(w->recorder, w->path->pack_rows[p->a.type], &with, source + row * with.a_stride, NULL,
+         target, factors + row, NULL);
+  }
+}
+
+static void fetch_b(walker *walk, int64_t k, int64_t depth) {
+  block *w = &walk->block;
   const emll_matrix *b = &w->p->b;
   const emll_weights *weights = w->p->weights;
   int64_t width = w->path->columns, size = size_of(b->type);
@@ -44,203 +102,211 @@ static void fetch_b(block *w, int64_t k, int64_t depth) {
     w->b = (region){weights->sections[EMLL_PANELS] + offset * size, weights->panel_stride};
     return;
   }
-  char *source = element_at(b, w->batch, k, w->column);
-  if (w->path->direct || w->p->b_in_place) {
-    w->b = (region){source, b->stride};
-    return;
-  }
+  region source = w->b = (region){b_at(walk, k), b->stride};
+  if (w->path->direct || w->p->b_in_place) return;
   w->b = (region){w->scratch->packed_b, w->steps * w->path->depth * width};
-  if (!replace(&w->packed_b, source, depth, w->columns)) return;
-  /* Stale bytes may be subnormal floats, which are slow on the CPUs that have no edge tiles. */
-  if (!w->path->edge_columns && is_float(b->type))
-    clear_last_panel(w->b.data, w->b.stride * size, w->columns, width);
-  w->path->pack_weights[b->order](source, b->stride, w->b.data, w->b.stride, depth, w->columns);
+  if (!replace(&walk->packed_b, source.data, depth, w->columns)) return;
+  /* Packing leaves the rest of the last panel as it was. Stale bytes there may be subnormal floats,
+   * which are slow on the CPUs that have no edge tiles. */
+  if (!w->path->edge_columns && is_float(b->type) && w->columns & (width - 1)) {
+    region last = {w->b.data + in_units(w->columns, width) * w->b.stride * size};
+    move(w->recorder, emll_clear_bytes, last, last, 1, w->b.stride * size);
+  }
+  move(w->recorder, w->path->pack_weights[b->order], source, w->b, depth, w->columns);
 }
 
-static const int32_t *column_sums(block *w) {
+/* ---- The start of the sums ---- */
+
+static const int32_t *column_sums(walker *walk) {
+  block *w = &walk->block;
   const emll_problem *p = w->p;
   if (p->weights) return (const int32_t *)p->weights->sections[EMLL_COLUMN_SUMS] + w->column;
   emll_matrix columns = transposed(p->b);
-  sum_rows(w->table, &columns, element_at(&p->b, w->batch, 0, w->column), w->columns, p->k, 0,
+  sum_rows(w->recorder, walk->table, &columns, b_at(walk, 0), w->columns, p->k, 0,
            w->scratch->column_sums);
   return w->scratch->column_sums;
 }
 
-static void start_from_columns(block *w, const void *values) {
-  w->start = (region){(char *)values, 0};
-  w->start_step = 1;
+static void start_from(block *w, const void *values, int64_t stride) {
+  w->start = (region){(char *)values, stride}, w->start_step = 1;
 }
 
-/* Folds the zero points' terms into the start of the sums; see subtract_outer_product. */
-static void subtract_zero_points(block *w) {
+/* Moves the start to `target`, less per_row[i] * per_column[j]. */
+static void subtract_from_start(walker *walk, region target, int64_t rows, const void *per_row,
+                                const int32_t *per_column, int64_t column_step) {
+  block *w = &walk->block;
+  emll_arguments with;
+  with.b_stride = column_step, with.c_stride = target.stride, with.d_step = w->start_step;
+  with.rows = rows, with.columns = w->columns;
+  call(w->recorder, walk->table->subtract_outer_product, &with, per_row, per_column, target.data,
+       w->start.data, NULL);
+  start_from(w, target.data, target.stride);
+}
+
+/* Folds the zero points' terms into the start; see subtract_outer_product. */
+static __attribute__((noinline)) void subtract_zero_points(walker *walk) {
+  block *w = &walk->block;
   const emll_problem *p = w->p;
-  emll_outer_product_kernel *subtract = w->table->subtract_outer_product;
-  uint32_t a_zero_point = packed_zero_point(p->a.type, p->a.zero_point, p->b.type);
-  if (p->weights) a_zero_point -= p->weights->a_zero_point;
-  if (a_zero_point) {
-    int32_t *start = w->scratch->column_start;
-    subtract(start, 0, 1, w->columns, w->start.data, w->start_step, column_sums(w), 1,
-             &a_zero_point);
-    start_from_columns(w, start);
-  }
-  if (has_b_zero_point(p)) {
-    int32_t same[EMLL_MAX_COLUMNS], *row_sums = w->scratch->row_sums;
-    repeat(same, p->b.zero_point, EMLL_MAX_COLUMNS);
-    sum_rows(w->table, &p->a, element_at(&p->a, w->batch, w->row, 0), w->rows, p->k,
-             -p->k * p->a.zero_point, row_sums);
-    region sums = sums_of(w);
-    subtract(sums.data, sums.stride, w->rows, w->columns, w->start.data, w->start_step,
-             p->b_zero_points ? p->b_zero_points + w->column : same, p->b_zero_points != NULL,
-             row_sums);
-    w->start = sums, w->start_step = 1;
-  }
+  if (p->a_zero_point)
+    subtract_from_start(walk, (region){(char *)w->scratch->column_start}, 1, &p->a_zero_point,
+                        column_sums(walk), 1);
+  if (!has_b_zero_point(p)) return;
+  int32_t *row_sums = w->scratch->row_sums;
+  sum_rows(w->recorder, walk->table, &p->a, a_at(walk, 0), w->rows, p->k, -p->k * p->a.zero_point,
+           row_sums);
+  const int32_t *zero_points =
+      p->b_zero_points ? p->b_zero_points + w->column : p->same_b_zero_point;
+  subtract_from_start(walk, sums_of(w), w->rows, row_sums, zero_points, p->b_zero_points != NULL);
 }
 
-static void start_sums(block *w) {
+static void start_sums(walker *walk) {
+  block *w = &walk->block;
   const emll_problem *p = w->p;
   int64_t bias_size = size_of(is_float(p->c.type) ? p->c.type : EMLL_S32);
-  const char *bias =
-      p->bias && p->stage != EMLL_STAGE_BLEND ? p->bias + w->column * bias_size : NULL;
-  if (bias) start_from_columns(w, bias);
+  if (p->bias) start_from(w, p->bias + w->column * bias_size, 0);
   else if (p->weights && p->weights->has_start)
-    start_from_columns(w, p->weights->sections[EMLL_START] + w->column * size_of(p->sum_type));
+    start_from(w, p->weights->sections[EMLL_START] + w->column * size_of(p->sum_type), 0);
   else w->start = (region){(char *)emll_zeros, 0}, w->start_step = 0;
-  if (p->sum_type == EMLL_S32 && p->k) subtract_zero_points(w);
-  if (bias && bias_size != size_of(p->sum_type)) {
-    int32_t *widened = w->scratch->column_start;
-    w->path->pack_rows[p->c.type](bias, 0, widened, 0, 1, w->columns); /* as it would a row of a */
-    start_from_columns(w, widened);
+  if (p->subtracts_zero_points) subtract_zero_points(walk);
+  if (p->bias && bias_size != size_of(p->sum_type)) { /* It is widened as a row of a would be. */
+    region widened = {(char *)w->scratch->column_start};
+    move(w->recorder, w->path->pack_rows[p->c.type], w->start, widened, 1, w->columns);
+    start_from(w, widened.data, 0);
   }
 }
 
+/* ---- Multiplying ---- */
+
 /* The last row of a may end within a step, where the kernels would read beyond it. */
-static __attribute__((noinline)) void multiply_with_copied_strip(const block *w, bool fused,
-                                                                 region c, bool padded) {
+static __attribute__((noinline)) void multiply_with_copied_strip(const block *w, region c,
+                                                                 bool padded) {
   const emll_problem *p = w->p;
   block part = *w;
   int64_t above = part.rows = larger(w->rows - w->variant->rows, 0);
-  if (above) emll_multiply_block(&part, fused, c, padded);
+  if (above) emll_multiply_block(&part, p->tile_epilogue, c, padded);
   region rows = {w->a.data + above * w->a.stride * w->path->a_size, w->a.stride};
   int64_t depth = w->steps * w->path->depth - (-p->k & (w->path->depth - 1));
   part.rows = w->rows - above;
   part.a = (region){w->scratch->packed_a, packed_a_stride(w->path, depth)};
-  emll_copy_rows(rows, part.a, part.rows, depth, w->path->a_size);
+  copy_rows(w->recorder, rows, part.a, part.rows, depth, w->path->a_size);
   part.start.data += above * part.start.stride * size_of(p->sum_type);
-  c.data += above * c.stride * size_of(fused ? p->c.type : p->sum_type);
-  emll_multiply_block(&part, fused, c, padded);
+  c.data += above * c.stride * size_of(p->stage ? p->sum_type : p->c.type);
+  emll_multiply_block(&part, p->tile_epilogue, c, padded);
 }
 
-/* Multiplies the last block of K. */
-static inline void multiply_last(const block *w, bool fused, region c, bool padded) {
+static inline void multiply_last(const block *w, region c, bool padded) {
   const emll_problem *p = w->p;
   if (p->k & (w->path->depth - 1) && !w->plan->pack_a && w->row + w->rows == p->m)
-    multiply_with_copied_strip(w, fused, c, padded);
-  else emll_multiply_block(w, fused, c, padded);
-}
-
-static void multiply_into_sums(block *w) {
-  region sums = sums_of(w);
-  emll_multiply_block(w, false, sums, true);
-  w->start = sums, w->start_step = 1;
+    multiply_with_copied_strip(w, c, padded);
+  else emll_multiply_block(w, p->tile_epilogue, c, padded);
 }
 
 static void apply_stage(const block *w, region c) {
   const emll_problem *p = w->p;
-  region sums = sums_of(w);
-  if (p->stage == EMLL_STAGE_REQUANTIZE) {
-    const emll_channels *factors = &p->channels;
-    int64_t first = w->column * factors->step;
-    w->table->requantize[p->rounding][size_of(p->c.type)](
-        sums.data, sums.stride, c.data, c.stride, w->rows, w->columns, p->limits,
-        factors->multipliers + first, factors->shifts + first, factors->step, emll_zeros, 0);
-    return;
-  }
-  region old = p->reads_c ? c : (region){(char *)emll_zeros, 0};
-  const void *bias = p->bias ? p->bias + w->column * size_of(p->c.type) : (const char *)emll_zeros;
-  w->table->blend[p->sum_type][p->c.type](sums.data, sums.stride, c.data, c.stride, w->rows,
-                                          w->columns, p->limits, p->factors, old.data, old.stride,
-                                          p->reads_c, bias, p->bias != NULL);
+  region sums = sums_of(w), old = p->reads_c ? c : (region){(char *)emll_zeros, 0};
+  emll_arguments with;
+  with.a_stride = sums.stride, with.c_stride = c.stride, with.d_stride = old.stride;
+  with.d_step = p->reads_c, with.first_column = w->column;
+  with.rows = w->rows, with.columns = w->columns, with.epilogue = &p->data;
+  call(w->recorder, p->stage, &with, sums.data, NULL, c.data, old.data, NULL);
 }
 
 /* Multiplies the last block of K, and writes the result. */
-static void finish(block *w) {
+static void finish(walker *walk) {
+  block *w = &walk->block;
   const emll_problem *p = w->p;
-  region c = {element_at(&p->c, w->batch, w->row, w->column), p->c.stride};
+  region c = {walk->at.c + offset_in(&p->c, walk->batch, w->row, w->column), p->c.stride};
   bool by_columns = p->c.order == EMLL_COLUMN_MAJOR;
   region rows = by_columns ? (region){w->scratch->staged_c, sums_of(w).stride} : c;
-  emll_move_kernel *transpose = w->table->transpose[size_of(p->c.type)];
-  if (p->stage <= EMLL_STAGE_FUSED) {
-    multiply_last(w, p->stage == EMLL_STAGE_FUSED, rows, by_columns);
+  emll_kernel *transpose = walk->table->transpose[size_of(p->c.type)];
+  if (!p->stage) {
+    multiply_last(w, rows, by_columns);
   } else {
-    multiply_last(w, false, sums_of(w), true);
-    if (by_columns && p->reads_c)
-      transpose(c.data, c.stride, rows.data, rows.stride, w->columns, w->rows);
+    multiply_last(w, sums_of(w), true);
+    if (by_columns && p->reads_c) move(w->recorder, transpose, c, rows, w->columns, w->rows);
     apply_stage(w, rows);
   }
-  if (by_columns) transpose(rows.data, rows.stride, c.data, c.stride, w->rows, w->columns);
+  if (by_columns) move(w->recorder, transpose, rows, c, w->rows, w->columns);
 }
 
-static void run_block(block *w) {
+static void run_block(walker *walk) {
+  block *w = &walk->block;
   const emll_problem *p = w->p;
   w->rows = smaller(w->plan->rows, p->m - w->row);
   w->columns = smaller(w->plan->columns, p->n - w->column);
-  if (is_dynamic(w->path->product)) {
-    emll_run_dynamic_block(w);
-    return;
-  }
-  start_sums(w);
+  if (p->product->dynamic) quantize_a(walk);
+  else start_sums(walk);
   for (int64_t k = 0; k < p->k; k += w->plan->depth) {
-    if (k) multiply_into_sums(w);
+    if (k) { /* The block of K before this one leaves its sums as the start. */
+      region sums = sums_of(w);
+      emll_multiply_block(w, EMLL_KEEP_SUMS, sums, true);
+      start_from(w, sums.data, sums.stride);
+    }
     int64_t depth = smaller(w->plan->depth, p->k - k);
-    w->steps = units_for(depth, w->path->depth);
-    fetch_a(w, k, depth);
-    fetch_b(w, k, depth);
+    w->steps = units_for(depth, w->path->k_per_step);
+    if (!p->product->dynamic) fetch_a(walk, k, depth);
+    fetch_b(walk, k, depth);
   }
-  finish(w);
+  finish(walk);
 }
 
-/* Blocks are taken downwards first, so that a thread's next one often has the same weights.
- * Dynamic ones are taken across, so that it has the same quantized rows. */
-static __attribute__((noinline)) void claim_blocks(job *shared, block *w) {
+/* ---- Threads ---- */
+
+/* Blocks are taken downwards first, so that a thread's next block often has the same weights. Those
+ * of a dynamic product are taken across, so that it has the same quantized rows. */
+static __attribute__((noinline)) void claim_blocks(job *shared, walker *walk) {
+  block *w = &walk->block;
   const emll_plan *plan = w->plan;
   const emll_problem *p = w->p;
-  bool dynamic = is_dynamic(w->path->product);
+  bool dynamic = p->product->dynamic;
   if (plan->threads == 1 && !dynamic) {
-    w->variant = local_variant(shared->context, p);
-    for (w->batch = 0; w->batch < p->batch; w->batch++)
+    for (walk->batch = 0; walk->batch < p->batch; walk->batch++)
       for (w->column = 0; w->column < p->n; w->column += plan->columns)
-        for (w->row = 0; w->row < p->m; w->row += plan->rows) run_block(w);
+        for (w->row = 0; w->row < p->m; w->row += plan->rows) run_block(walk);
     return;
   }
   int64_t down = ceil_div(p->m, plan->rows), across = ceil_div(p->n, plan->columns), next;
-  while ((next = atomic_fetch_add(&shared->next, 1)) < p->batch * down * across) {
-    w->variant = local_variant(shared->context, p);
+  for (bool first = true; (next = atomic_fetch_add(&shared->next, 1)) < p->batch * down * across;
+       first = false) {
+    if (!first) w->variant = variant_for(shared->planned.context, shared->planned.recipe, p);
     w->row = (dynamic ? next / across : next) % down * plan->rows;
     w->column = (dynamic ? next : next / down) % across * plan->columns;
-    w->batch = next / down / across;
-    run_block(w);
+    walk->batch = next / down / across;
+    run_block(walk);
   }
 }
 
 static void work(void *argument, void *scratch) {
   job *shared = argument;
-  const emll_plan *plan = shared->plan;
-  const emll_problem *p = shared->problem;
-  block w; /* each field is set before its use, which costs a small call less than clearing it */
-  w.p = p, w.plan = plan, w.table = shared->context->kernels.table, w.path = p->variant->path;
-  w.scratch = scratch, w.packed_a.source = w.packed_b.source = NULL;
-  w.a = w.b = (region){(char *)emll_zeros, 0}, w.steps = 0; /* which stay if K is 0 */
+  const emll_context *context = shared->planned.context;
+  const emll_plan *plan = shared->planned.plan;
+  const emll_problem *p = shared->planned.problem;
+  emll_operands at = shared->operands;
+  walker walk; /* Setting each field before its use costs a small call less than clearing it. */
+  block *w = &walk.block;
+  w->p = p, w->plan = plan, w->path = p->variant->path, w->recorder = shared->recorder;
+  w->scratch = scratch, walk.table = context->kernels.table;
+  walk.at = p->transposed ? (emll_operands){at.b, at.a, at.c} : at;
+  walk.packed_a.source = walk.packed_b.source = NULL;
+  w->a = w->b = (region){(char *)emll_zeros, 0}, w->steps = 0; /* which stay if K is 0 */
+  w->variant = variant_for(context, shared->planned.recipe, p);
   if (plan->threads == 1 && plan->rows >= p->m && plan->columns >= p->n && p->batch == 1) {
-    w.variant = local_variant(shared->context, p);
-    w.batch = w.row = w.column = 0;
-    run_block(&w);
+    walk.batch = w->row = w->column = 0;
+    run_block(&walk);
   } else {
-    claim_blocks(shared, &w);
+    claim_blocks(shared, &walk);
   }
 }
 
 emll_status emll_run_blocks(emll_context *context, const emll_problem *problem,
-                            const emll_plan *plan, const emll_execution *execution) {
-  job shared = {context, problem, plan, 0};
+                            const emll_plan *plan, emll_operands operands,
+                            const emll_execution *execution) {
+  job shared = {{context, problem, plan, EMLL_CURRENT_CORE}, operands, NULL, 0};
   return emll_run(&context->workers, execution, plan->threads, true, work, &shared);
+}
+
+void emll_walk_blocks(const void *planned, emll_recorder *recorder, char *const bases[EMLL_BASES]) {
+  emll_operands operands = {bases[EMLL_IN_A], bases[EMLL_IN_B], bases[EMLL_IN_C]};
+  job alone = {*(const emll_planned *)planned, operands, recorder, 0};
+  work(&alone, bases[EMLL_IN_SCRATCH]);
 }

@@ -4,10 +4,9 @@
  * A kernel holds a strip of a in L1 while the block's weights stream past it from L2. Sums continue
  * from block to block in the order of K, so only the depth of a direct path can change a result.
  */
-#include "gemm.h"
+#include "plan.h"
 
 enum {
-  DEPTH_UNIT = 64,           /* blocks of K end where every path's steps and loads do */
   CACHE_WAY = 4096,          /* rows this far apart compete for one set of L1 */
   DIRECT_FLOAT_DEPTH = 4096, /* the same on every core, since it shows in the result */
   SMALL = 64,                /* a product with all extents below this is one block */
@@ -24,8 +23,6 @@ enum { FEWEST_SHARES = 4 };
 #else
 enum { FEWEST_SHARES = 2 };
 #endif
-
-#define ROOM(field) ((int64_t)sizeof((emll_gemm_scratch *)0)->field)
 
 /* The size of equal blocks of at most `limit` that cover `extent`, in whole units. */
 static int64_t even_blocks(int64_t extent, int64_t limit, int64_t unit) {
@@ -57,7 +54,7 @@ static bool streams_weights(const emll_problem *p) {
   return (p->weights || p->b.order == EMLL_COLUMN_MAJOR) && p->m <= FEW_STRIPS * p->variant->rows;
 }
 
-/* With few columns it is the other way round. */
+/* With few columns, a is the larger operand, so the kernels prefetch a. */
 static bool streams_a(const emll_problem *p, bool packed) {
   return p->n <= FEW_PANELS * p->variant->path->columns && p->m > 2 * p->n && !packed &&
          p->a.order == EMLL_ROW_MAJOR && p->a.stride - p->k <= p->k / 4;
@@ -66,9 +63,9 @@ static bool streams_a(const emll_problem *p, bool packed) {
 static int64_t plan_depth(const emll_problem *p, bool streams_a) {
   const emll_variant *variant = p->variant;
   const emll_path *path = variant->path;
-  if (is_dynamic(path->product)) return p->k;
+  if (p->product->dynamic) return p->k;
   if (path->direct && is_float(p->b.type))
-    return smaller(p->k, even_blocks(p->k, DIRECT_FLOAT_DEPTH, DEPTH_UNIT));
+    return smaller(p->k, even_blocks(p->k, DIRECT_FLOAT_DEPTH, EMLL_DEPTH_UNIT));
   if (p->b_in_place) { /* Each row in hand is a stream through memory, so they should be few. */
     int64_t in_l1 = variant->tile_bytes / 2 / (p->n * size_of(p->b.type));
     return smaller(p->k, larger(in_l1 & -IN_PLACE_DEPTH, IN_PLACE_DEPTH));
@@ -78,9 +75,9 @@ static int64_t plan_depth(const emll_problem *p, bool streams_a) {
   int64_t roomy = variant->weights_bytes / 2;
   bool streams = (streams_a || streams_weights(p)) && p->k * bytes_per_k <= roomy;
   int64_t budget = streams || p->m <= variant->rows ? roomy : variant->tile_bytes;
-  if (p->tuned) budget = smaller(p->tuned->depth * bytes_per_k, ROOM(packed_b));
+  if (p->tuned) budget = smaller(p->tuned->depth * bytes_per_k, EMLL_ROOM(packed_b));
   if (p->k * bytes_per_k <= budget) return p->k;
-  return smaller(p->k, even_blocks(p->k, budget / bytes_per_k, DEPTH_UNIT));
+  return smaller(p->k, even_blocks(p->k, budget / bytes_per_k, EMLL_DEPTH_UNIT));
 }
 
 static int64_t plan_columns(const emll_problem *p, int64_t depth, bool pack_a) {
@@ -98,7 +95,7 @@ static int64_t plan_columns(const emll_problem *p, int64_t depth, bool pack_a) {
   if (p->b_in_place) /* so that the sums stay in L1 */
     budget = variant->tile_bytes / 2 / (p->m * size_of(p->sum_type)) * column_bytes;
   if (p->tuned) budget = round_up(p->tuned->columns, unit) * column_bytes;
-  if (!p->weights) budget = smaller(budget, ROOM(packed_b));
+  if (!p->weights) budget = smaller(budget, EMLL_ROOM(packed_b));
   if (all <= EMLL_BLOCK_SIDE && all * column_bytes <= budget) return all;
   return even_blocks(p->n, smaller(budget / column_bytes, EMLL_BLOCK_SIDE), unit);
 }
@@ -122,18 +119,18 @@ static int64_t plan_rows(const emll_problem *p, const emll_plan *plan) {
   if (p->tuned) rows = smaller(rows, round_up(p->tuned->rows, path->row_group));
   if (plan->pack_a) {
     int64_t group_bytes = packed_a_stride(path, plan->depth) * path->a_size;
-    rows = rows_that_fit(rows, ROOM(packed_a), in_units(group_bytes, path->row_group));
+    rows = rows_that_fit(rows, EMLL_ROOM(packed_a), in_units(group_bytes, path->row_group));
   }
   if (plan->streams_a && !p->tuned && p->n & (path->columns - 1)) /* it is read a second time */
     rows = rows_that_fit(rows, p->variant->weights_bytes, plan->depth * path->a_size);
   if (p->a.order == EMLL_COLUMN_MAJOR)
-    rows = rows_that_fit(rows, ROOM(transposed_a), plan->depth * size_of(p->a.type));
-  if (plan->depth < p->k || p->stage > EMLL_STAGE_FUSED || has_b_zero_point(p))
-    rows = rows_that_fit(rows, ROOM(sums), plan->columns * size_of(p->sum_type));
+    rows = rows_that_fit(rows, EMLL_ROOM(transposed_a), plan->depth * size_of(p->a.type));
+  if (plan->depth < p->k || p->stage || has_b_zero_point(p))
+    rows = rows_that_fit(rows, EMLL_ROOM(sums), plan->columns * size_of(p->sum_type));
   int64_t staged = p->c.order == EMLL_COLUMN_MAJOR ? plan->columns
                    : p->n & (path->columns - 1)    ? path->columns
                                                    : 0;
-  rows = rows_that_fit(rows, ROOM(staged_c), staged * size_of(p->c.type));
+  rows = rows_that_fit(rows, EMLL_ROOM(staged_c), staged * size_of(p->c.type));
   if (plan->pack_a && !p->tuned) {
     int64_t in_l1 = rows_in_l1(p, plan);
     if (in_l1 < rows) return in_l1;

@@ -2,7 +2,7 @@
  * in the product as given or in its transpose, where a takes b's part. This estimates what each
  * costs, counted in multiply instructions.
  */
-#include "gemm.h"
+#include "route.h"
 
 enum {
   MOVE = 5,      /* packing or transposing a vector */

@@ -1,11 +1,9 @@
-/* Rewrites a problem as an equal one that runs faster. It is a header so that problem.c can inline
- * it, which a small call notices.
+/* Rewrites a problem as an equal one that runs faster. It is a header so that descriptor.c can
+ * inline it, which a small call notices.
  */
-#ifndef EMLL_SIMPLIFY_H
-#define EMLL_SIMPLIFY_H
+#pragma once
 
-#include "gemm.h"
-#include "gpu/gpu.h"
+#include "route.h"
 #include "tuned_plans.h"
 
 /* A dense vector has either order, so give it the one that needs no transposing. */
@@ -22,7 +20,7 @@ static void prefer_orders(emll_problem *p) {
 
 /* The transposed product is the same, unless something belongs to the columns. */
 static bool can_transpose(const emll_problem *p) {
-  bool per_column = p->bias || p->b_zero_points || p->channels.step;
+  bool per_column = p->bias || p->b_zero_points || p->data.channel_step;
   return !per_column && p->a.type == p->b.type;
 }
 
@@ -33,21 +31,21 @@ static void transpose(emll_problem *p) {
   p->m = p->n, p->n = m;
 }
 
-/* A batch that shares its weights, and whose rows follow each other, is one taller product. */
+/* If a batch shares its weights and its rows follow each other, it is one taller product. */
 static void stack_batch(emll_problem *p) {
   bool stacked = p->a.order == EMLL_ROW_MAJOR && p->a.batch_stride == p->m * p->a.stride &&
                  p->c.order == EMLL_ROW_MAJOR && p->c.batch_stride == p->m * p->c.stride;
   if (p->batch > 1 && stacked && !p->b.batch_stride) p->m *= p->batch, p->batch = 1;
 }
 
-static emll_route route_of(const emll_problem *p, const emll_variant *direct) {
+INLINE emll_route route_of(const emll_problem *p, const emll_variant *direct) {
   if (p->weights) return (emll_route){false, false};
   /* The smallest products have no time for estimates. */
   bool few_rows = direct && p->m <= 4 && p->n >= 4 && p->b.order == EMLL_COLUMN_MAJOR;
   return few_rows ? (emll_route){false, true} : emll_choose_route(p, direct, can_transpose(p));
 }
 
-static void choose_kernels(emll_problem *p, const emll_variant *direct, emll_route route) {
+INLINE void follow_route(emll_problem *p, const emll_variant *direct, emll_route route) {
   enum { IN_PLACE_STRIPS = 3 }; /* with more, packing pays */
   if (route.direct) p->variant = direct;
   if (p->tuned) {
@@ -57,25 +55,21 @@ static void choose_kernels(emll_problem *p, const emll_variant *direct, emll_rou
     if (may_change || p->tuned->variant->path == p->variant->path) p->variant = p->tuned->variant;
     else p->tuned = NULL;
   }
-  p->b_in_place = !p->weights && p->b.order == EMLL_ROW_MAJOR && p->variant->in_place[0] &&
+  p->b_in_place = !p->weights && p->b.order == EMLL_ROW_MAJOR &&
+                  p->variant->tiles[EMLL_KEEP_SUMS][EMLL_IN_PLACE_TILE] &&
                   p->m <= IN_PLACE_STRIPS * EMLL_IN_PLACE_ROWS && p->n >= p->variant->path->columns;
-  if ((p->variant->path->direct || p->b_in_place) && p->stage == EMLL_STAGE_FUSED)
-    p->stage = is_float(p->c.type) ? EMLL_STAGE_BLEND : EMLL_STAGE_REQUANTIZE;
 }
 
-static void simplify(const emll_context *context, emll_problem *p) {
+INLINE void choose_kernels(const emll_context *context, int recipe, emll_problem *p) {
   const emll_variant *direct = direct_variant(context, p->variant->path->product);
-  prefer_orders(p);
-  stack_batch(p);
-  if (on_gpu(context)) return;
-  p->tuned = context->tuned_count ? emll_find_tuned_plan(context, p) : NULL;
+  p->tuned = context->tuned_shapes & shape_bit(p->m, p->n, p->k)
+                 ? emll_find_tuned_plan(context, recipe, p)
+                 : NULL;
   emll_route route = route_of(p, direct);
   if ((p->transposed = route.transposed)) {
     transpose(p);
     prefer_orders(p);
     stack_batch(p);
   }
-  choose_kernels(p, direct, route);
+  follow_route(p, direct, route);
 }
-
-#endif

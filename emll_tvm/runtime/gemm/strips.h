@@ -1,8 +1,7 @@
 /* How the rows of a block are cut into the heights that kernels have. */
-#ifndef EMLL_STRIPS_H
-#define EMLL_STRIPS_H
+#pragma once
 
-#include "base/types.h"
+#include "base/kernel_table.h"
 
 /* Rows are cut into strips whose heights differ by at most one group, since a tile of one or two
  * rows spends its time loading. */
@@ -35,5 +34,3 @@ static inline bool next_run(emll_strip_run *run, const emll_path *path, int64_t 
   run->left.count -= run->count, run->left.tall = 0;
   return true;
 }
-
-#endif

@@ -19,24 +19,20 @@ static bool has_path(const emll_context *context, const emll_problem *p, const e
   return usual && usual->path == path;
 }
 
-static bool suits(const emll_context *context, const emll_problem *p, const emll_tuned_plan *plan) {
+static bool suits(const emll_context *context, int recipe, const emll_problem *p,
+                  const emll_tuned_plan *plan) {
   return plan->m == p->m && plan->a_type == p->a.type && plan->c_type == p->c.type &&
          plan->packed == (p->weights != NULL) && plan->thread_limit <= p->thread_limit &&
          has_path(context, p, plan->variant->path) && is_layer(p) &&
-         plan->recipe == local_recipe(context);
+         plan->recipe == recipe_for(context, recipe);
 }
 
-const emll_tuned_plan *emll_find_tuned_plan(const emll_context *context, const emll_problem *p) {
+const emll_tuned_plan *emll_find_tuned_plan(const emll_context *context, int recipe,
+                                            const emll_problem *p) {
   const emll_tuned_plan *plan = first_with_weights(context, p->n, p->k), *best = NULL;
   const emll_tuned_plan *end = context->tuned + context->tuned_count;
   for (; plan < end && plan->n == p->n && plan->k == p->k; plan++)
-    if (suits(context, p, plan) && (!best || plan->thread_limit > best->thread_limit)) best = plan;
+    if (suits(context, recipe, p, plan) && (!best || plan->thread_limit > best->thread_limit))
+      best = plan;
   return best;
-}
-
-void emll_restrict_plans(emll_context *context, int32_t plan) {
-  const emll_table *table = context->kernels.table;
-  bool one = plan >= 0 && plan < table->tuned_count;
-  context->tuned = table->tuned + (one ? plan : 0);
-  context->tuned_count = plan == EMLL_ALL_PLANS ? table->tuned_count : one;
 }

@@ -1,6 +1,5 @@
 /* Weights in the kernels' layout. */
-#ifndef EMLL_WEIGHTS_H
-#define EMLL_WEIGHTS_H
+#pragma once
 
 #include "base/context.h"
 #include "base/types.h"
@@ -33,7 +32,12 @@ struct emll_weights {
 
 /* The elements in a column of the panels, before padding to whole steps. */
 static inline int64_t stored_depth(emll_product product, int64_t k) {
-  return product == EMLL_PRODUCT_F32_S4 ? round_up(k, EMLL_INT4_BLOCK) / 2 : k;
+  return emll_products[product].block ? round_up(k, emll_products[product].block) / 2 : k;
+}
+
+/* Packing leaves the columns beyond the last one as they were. */
+static inline void clear_last_panel(char *panels, int64_t panel_bytes, int64_t n, int64_t width) {
+  if (n & (width - 1)) memset(panels + in_units(n, width) * panel_bytes, 0, (size_t)panel_bytes);
 }
 
 /* Everything but the sections. */
@@ -45,4 +49,9 @@ uint64_t emll_section_bytes(const emll_weights *weights, emll_section section);
 uint64_t emll_weights_bytes(const emll_weights *described);
 emll_status emll_new_weights(const emll_weights *described, emll_weights **weights);
 
-#endif
+/* Those of quantized weights, as kernels take them. */
+static inline emll_epilogue_data sections_of(const emll_weights *weights) {
+  char *const *at = weights->sections;
+  return (emll_epilogue_data){
+      .bias = at[EMLL_START], 1, at[EMLL_COLUMN_SUMS], at[EMLL_SCALES], at[EMLL_ZERO_POINTS]};
+}

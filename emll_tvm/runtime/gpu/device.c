@@ -55,7 +55,7 @@ static emll_status start(emll_gpu *gpu, bool may_use_dot) {
 emll_status emll_open_gpu(const emll_table *table, bool may_use_dot, emll_gpu **opened) {
   emll_gpu *gpu = calloc(1, sizeof *gpu + (size_t)table->gpu->source_count * sizeof *gpu->kernels);
   if (!gpu) return emll_fail(EMLL_OUT_OF_RESOURCES, "out of memory for a context");
-  gpu->table = table->gpu, gpu->holders = 1, gpu->kernel_count = table->gpu->source_count;
+  gpu->table = table->gpu, gpu->kernel_count = table->gpu->source_count, gpu->holders = 1;
   pthread_mutex_init(&gpu->lock, NULL);
   emll_status status = start(gpu, may_use_dot);
   if (status == EMLL_OK) *opened = gpu;
@@ -87,11 +87,9 @@ static emll_status fail_to_build(emll_gpu *gpu, cl_handle program, const char *n
   char *log = calloc(size + 1, 1);
   if (log) gpu->cl.GetProgramBuildInfo(program, gpu->device, CL_PROGRAM_BUILD_LOG, size, log, NULL);
   const char *first_error = log ? strstr(log, "error") : NULL; /* the message has room for little */
+  const char *reason = first_error ? first_error : log;
   emll_fail(EMLL_UNSUPPORTED, "OpenCL could not compile %s: %s (%d): %s", name,
-            emll_opencl_error_name(error), error,
-            first_error ? first_error
-            : log       ? log
-                        : "");
+            emll_opencl_error_name(error), error, reason ? reason : "");
   free(log);
   return EMLL_UNSUPPORTED;
 }

@@ -1,6 +1,5 @@
 /* An OpenCL device, with its queue, its compiled kernels and its buffers. */
-#ifndef EMLL_GPU_DEVICE_H
-#define EMLL_GPU_DEVICE_H
+#pragma once
 
 #include <pthread.h>
 
@@ -51,5 +50,3 @@ emll_status emll_launch_kernel(emll_gpu *gpu, const emll_launch *launch);
 emll_status emll_await_kernels(emll_gpu *gpu);
 /* In its place, after a failure whose message is to stay. */
 void emll_forget_kernels(emll_gpu *gpu);
-
-#endif

@@ -1,15 +1,7 @@
 /* What the rest of the runtime knows of a GPU. Only a pack built with --gpu holds the code. */
-#ifndef EMLL_GPU_H
-#define EMLL_GPU_H
+#pragma once
 
-#include "gemm/gemm.h"
-
-#ifndef EMLL_OPENCL
-#define EMLL_OPENCL 0
-#endif
-
-/* A macro, so that even an unoptimized build without the GPU's code names none of it. */
-#define on_gpu(holder) (EMLL_OPENCL && (holder)->gpu)
+#include "gemm/problem.h"
 
 emll_status emll_open_gpu(const emll_table *table, bool may_use_dot, emll_gpu **gpu);
 /* Weights hold the device too, so it may outlive this call. */
@@ -17,9 +9,9 @@ void emll_close_gpu(emll_gpu *gpu);
 void emll_describe_gpu(const emll_gpu *gpu, emll_info *info);
 
 /* Of a problem that has been read. It refuses what only the CPU offers. */
-emll_status emll_check_gpu_gemm(const emll_gemm_desc *gemm, const emll_problem *problem);
+emll_status emll_check_gpu_gemm(const emll_problem *problem);
 void emll_plan_gpu_gemm(const emll_gpu *gpu, const emll_problem *problem, emll_gemm_plan *report);
-emll_status emll_run_gpu_gemm(emll_gpu *gpu, const emll_problem *problem);
+emll_status emll_run_gpu_gemm(emll_gpu *gpu, const emll_problem *problem, emll_operands operands);
 /* As emll_restrict_plans. */
 void emll_restrict_gpu_plans(emll_gpu *gpu, int32_t plan);
 
@@ -27,5 +19,3 @@ void emll_restrict_gpu_plans(emll_gpu *gpu, int32_t plan);
 emll_status emll_pack_gpu_weights(emll_gpu *gpu, emll_weights described, const emll_matrix *b,
                                   const void *bias, emll_weights **weights);
 void emll_free_gpu_weights(emll_weights *weights);
-
-#endif

@@ -1,10 +1,9 @@
 /* The OpenCL kernels of a pack. It is part of the kernel table, and has that table's version. */
-#ifndef EMLL_GPU_TABLE_H
-#define EMLL_GPU_TABLE_H
+#pragma once
 
 #include <stdint.h>
 
-/* The first two sources, as in gpu/table.py. */
+/* The first two sources, as in compiler/opencl_table.py. */
 enum { EMLL_GPU_RESHAPE, EMLL_GPU_SUM_LINES };
 
 typedef struct {
@@ -34,5 +33,3 @@ typedef struct emll_gpu_table {
   const emll_gpu_plan *plans; /* the defaults */
   const emll_tuned_gpu_plan *tuned;
 } emll_gpu_table;
-
-#endif

@@ -68,38 +68,26 @@ emll_status emll_load_opencl(emll_opencl *cl) {
 }
 
 const char *emll_opencl_error_name(int32_t error) {
-  switch (error) {
-    case -1:
-      return "CL_DEVICE_NOT_FOUND";
-    case -2:
-      return "CL_DEVICE_NOT_AVAILABLE";
-    case -3:
-      return "CL_COMPILER_NOT_AVAILABLE";
-    case -4:
-      return "CL_MEM_OBJECT_ALLOCATION_FAILURE";
-    case -5:
-      return "CL_OUT_OF_RESOURCES";
-    case -6:
-      return "CL_OUT_OF_HOST_MEMORY";
-    case -11:
-      return "CL_BUILD_PROGRAM_FAILURE";
-    case -12:
-      return "CL_MAP_FAILURE";
-    case -14:
-      return "CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST";
-    case -30:
-      return "CL_INVALID_VALUE";
-    case -54:
-      return "CL_INVALID_WORK_GROUP_SIZE";
-    case -55:
-      return "CL_INVALID_WORK_ITEM_SIZE";
-    case -61:
-      return "CL_INVALID_BUFFER_SIZE";
-    case -1001:
-      return "CL_PLATFORM_NOT_FOUND_KHR";
-    default:
-      return "an error";
-  }
+  static const struct {
+    int32_t error;
+    const char *name;
+  } names[] = {{-1, "CL_DEVICE_NOT_FOUND"},
+               {-2, "CL_DEVICE_NOT_AVAILABLE"},
+               {-3, "CL_COMPILER_NOT_AVAILABLE"},
+               {-4, "CL_MEM_OBJECT_ALLOCATION_FAILURE"},
+               {-5, "CL_OUT_OF_RESOURCES"},
+               {-6, "CL_OUT_OF_HOST_MEMORY"},
+               {-11, "CL_BUILD_PROGRAM_FAILURE"},
+               {-12, "CL_MAP_FAILURE"},
+               {-14, "CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST"},
+               {-30, "CL_INVALID_VALUE"},
+               {-54, "CL_INVALID_WORK_GROUP_SIZE"},
+               {-55, "CL_INVALID_WORK_ITEM_SIZE"},
+               {-61, "CL_INVALID_BUFFER_SIZE"},
+               {-1001, "CL_PLATFORM_NOT_FOUND_KHR"}};
+  for (size_t n = 0; n < sizeof names / sizeof *names; n++)
+    if (names[n].error == error) return names[n].name;
+  return "an error";
 }
 
 emll_status emll_opencl_status(int32_t error, const char *action) {

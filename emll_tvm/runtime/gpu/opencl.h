@@ -1,6 +1,5 @@
 /* What we use of OpenCL 1.2, from a library that is opened at run time. */
-#ifndef EMLL_OPENCL_H
-#define EMLL_OPENCL_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -70,5 +69,3 @@ emll_status emll_require_own_opencl(void);
 /* EMLL_OK for an `error` of 0. Otherwise it fails with "OpenCL could not <action>: <error>". */
 emll_status emll_opencl_status(int32_t error, const char *action);
 const char *emll_opencl_error_name(int32_t error);
-
-#endif

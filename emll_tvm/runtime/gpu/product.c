@@ -5,10 +5,10 @@
 #include <stdlib.h>
 
 #include "device.h"
-#include "gemm/block.h"
+#include "gemm/calls.h"
 #include "gemm/tuned_plans.h"
 
-enum { STEP = 4, PADDING = 16 }; /* as in gpu/plans.py */
+enum { STEP = 4, PADDING = 16 }; /* as in spec/gpu_plans.py */
 enum { BIAS, B_ZERO_POINTS, MULTIPLIERS, SHIFTS, COLUMN_ARRAYS };
 
 /* The rows of a or the columns of b: as given, reshaped to signed bytes, and summed. */
@@ -31,7 +31,8 @@ static emll_status allocate(emll_gpu *gpu, operand *x) {
 }
 
 /* The matrix's rows are the operand's lines. */
-static emll_status send(emll_gpu *gpu, const emll_matrix *matrix, int64_t batch, const operand *x) {
+static emll_status send(emll_gpu *gpu, const emll_matrix *matrix, const char *first,
+                        const operand *x) {
   int64_t lines = x->lines, k = x->k, panels = units_for(lines, PADDING),
           steps = units_for(k, STEP);
   if (!lines) return EMLL_OK;
@@ -39,8 +40,8 @@ static emll_status send(emll_gpu *gpu, const emll_matrix *matrix, int64_t batch,
     bool by_lines = matrix->order == EMLL_ROW_MAJOR;
     region dense = {NULL, by_lines ? k : lines};
     EMLL_TRY(emll_map_buffer(gpu, x->given, (uint64_t)(lines * k), true, &dense.data));
-    emll_copy_rows((region){element_at(matrix, batch, 0, 0), matrix->stride}, dense,
-                   by_lines ? lines : k, dense.stride, 1);
+    copy_rows(NULL, (region){(char *)first, matrix->stride}, dense, by_lines ? lines : k,
+              dense.stride, 1);
     EMLL_TRY(emll_unmap_buffer(gpu, x->given, dense.data));
     int64_t flip = matrix->type == EMLL_U8 ? 0x80 : 0;
     emll_launch reshape = {EMLL_GPU_RESHAPE,
@@ -89,7 +90,7 @@ emll_status emll_pack_gpu_weights(emll_gpu *gpu, emll_weights described, const e
   emll_matrix columns = transposed(*b);
   pthread_mutex_lock(&gpu->lock);
   emll_status status = allocate(gpu, &all->columns);
-  if (status == EMLL_OK) status = finish(gpu, send(gpu, &columns, 0, &all->columns));
+  if (status == EMLL_OK) status = finish(gpu, send(gpu, &columns, b->data, &all->columns));
   pthread_mutex_unlock(&gpu->lock);
   emll_release_buffer(gpu, all->columns.given);
   all->columns.given = NULL;
@@ -104,9 +105,9 @@ void emll_free_gpu_weights(emll_weights *weights) {
   free(weights);
 }
 
-emll_status emll_check_gpu_gemm(const emll_gemm_desc *gemm, const emll_problem *p) {
+emll_status emll_check_gpu_gemm(const emll_problem *p) {
   EMLL_TRY(require_bytes(p->a.type, p->b.type));
-  if (gemm->alpha == 1 && gemm->beta == 0) return EMLL_OK;
+  if (!p->scales) return EMLL_OK;
   return emll_fail(EMLL_UNSUPPORTED,
                    "this context runs on the GPU, which takes no alpha and no beta");
 }
@@ -157,7 +158,7 @@ static int32_t signed_zero_point(emll_type type, int32_t zero_point) {
 }
 
 static emll_status send_columns(emll_gpu *gpu, const emll_problem *p, cl_handle buffer) {
-  int64_t length = padded(p->n), step = p->channels.step;
+  int64_t length = padded(p->n), step = p->data.channel_step;
   size_t bytes = (size_t)length * COLUMN_ARRAYS * sizeof(int32_t);
   const char *bias = p->bias ? p->bias : p->weights ? p->weights->sections[EMLL_START] : NULL;
   char *memory;
@@ -167,8 +168,8 @@ static emll_status send_columns(emll_gpu *gpu, const emll_problem *p, cl_handle 
   for (int64_t n = 0; n < p->n; n++) {
     arrays[B_ZERO_POINTS * length + n] =
         signed_zero_point(p->b.type, p->b_zero_points ? p->b_zero_points[n] : p->b.zero_point);
-    memcpy(&arrays[MULTIPLIERS * length + n], &p->channels.multipliers[n * step], sizeof(int32_t));
-    memcpy(&arrays[SHIFTS * length + n], &p->channels.shifts[n * step], sizeof(int32_t));
+    memcpy(&arrays[MULTIPLIERS * length + n], &p->data.multipliers[n * step], sizeof(int32_t));
+    memcpy(&arrays[SHIFTS * length + n], &p->data.shifts[n * step], sizeof(int32_t));
   }
   return emll_unmap_buffer(gpu, buffer, memory);
 }
@@ -179,7 +180,7 @@ typedef struct {
   cl_handle columns, c;
 } buffers;
 
-static emll_status multiply(emll_gpu *gpu, const emll_problem *p, buffers *own) {
+static emll_status multiply(emll_gpu *gpu, const emll_problem *p, emll_operands at, buffers *own) {
   const emll_gpu_plan *plan = plan_for(gpu, p);
   const operand *a = &own->a, *b = p->weights ? p->weights->operand : &own->b;
   int64_t m = padded(p->m), n = padded(p->n), size = size_of(p->c.type);
@@ -196,30 +197,34 @@ static emll_status multiply(emll_gpu *gpu, const emll_problem *p, buffers *own) 
       {a->reshaped, b->reshaped, a->sums, b->sums, own->columns, own->c},
       12,
       {m / PADDING, n / PADDING, units_for(p->k, STEP), by_rows ? n : 1, by_rows ? 1 : m, p->k,
-       scales ? p->rounding : 0, signed_zero_point(p->a.type, p->a.zero_point), p->limits[0].whole,
-       p->limits[1].whole, p->limits[2].whole, scales ? p->limits[3].whole : 0},
+       p->epilogue >= EMLL_REQUANTIZE ? p->epilogue - EMLL_REQUANTIZE : EMLL_ROUND_SINGLE,
+       signed_zero_point(p->a.type, p->a.zero_point), p->data.low.whole, p->data.high.whole,
+       p->data.zero_point, scales ? p->data.offset : 0},
       {(size_t)(n / plan->columns), (size_t)(m / plan->rows), 1},
       {(size_t)plan->group_columns, (size_t)plan->group_rows, 1},
       gpu->restricted && tuned_for(gpu, p)};
   emll_matrix columns = transposed(p->b);
   for (int64_t batch = 0; batch < p->batch; batch++) {
-    if (!batch || p->a.batch_stride) EMLL_TRY(send(gpu, &p->a, batch, a));
-    if (!p->weights && (!batch || p->b.batch_stride)) EMLL_TRY(send(gpu, &columns, batch, b));
+    if (!batch || p->a.batch_stride)
+      EMLL_TRY(send(gpu, &p->a, at.a + offset_in(&p->a, batch, 0, 0), a));
+    if (!p->weights && (!batch || p->b.batch_stride))
+      EMLL_TRY(send(gpu, &columns, at.b + offset_in(&p->b, batch, 0, 0), b));
     EMLL_TRY(emll_launch_kernel(gpu, &gemm));
     EMLL_TRY(emll_await_kernels(gpu));
-    region result = {NULL, by_rows ? n : m}, c = {element_at(&p->c, batch, 0, 0), p->c.stride};
+    region result = {NULL, by_rows ? n : m},
+           c = {at.c + offset_in(&p->c, batch, 0, 0), p->c.stride};
     EMLL_TRY(emll_map_buffer(gpu, own->c, c_bytes, false, &result.data));
-    emll_copy_rows(result, c, by_rows ? p->m : p->n, by_rows ? p->n : p->m, size);
+    copy_rows(NULL, result, c, by_rows ? p->m : p->n, by_rows ? p->n : p->m, size);
     EMLL_TRY(emll_unmap_buffer(gpu, own->c, result.data));
   }
   return EMLL_OK;
 }
 
-emll_status emll_run_gpu_gemm(emll_gpu *gpu, const emll_problem *p) {
+emll_status emll_run_gpu_gemm(emll_gpu *gpu, const emll_problem *p, emll_operands operands) {
   EMLL_TRY(emll_require_own_opencl());
   buffers own = {{p->m, p->k}, {p->n, p->k}};
   pthread_mutex_lock(&gpu->lock);
-  emll_status status = finish(gpu, multiply(gpu, p, &own));
+  emll_status status = finish(gpu, multiply(gpu, p, operands, &own));
   pthread_mutex_unlock(&gpu->lock);
   release(gpu, &own.a), release(gpu, &own.b);
   emll_release_buffer(gpu, own.columns), emll_release_buffer(gpu, own.c);

@@ -16,6 +16,8 @@ extern "C" {
 #endif
 
 #define EMLL_API __attribute__((visibility("default")))
+/* For the `_init` functions alone. */
+#define EMLL_CLEAR_(desc) (memset(desc, 0, sizeof *(desc)), (desc)->struct_size = sizeof *(desc))
 
 typedef enum emll_status {
   EMLL_OK = 0,
@@ -56,10 +58,7 @@ typedef struct emll_options {
   emll_gpu_api gpu; /* such a context offers only products of 8-bit matrices */
 } emll_options;
 
-static inline void emll_options_init(emll_options *options) {
-  memset(options, 0, sizeof *options);
-  options->struct_size = sizeof *options;
-}
+static inline void emll_options_init(emll_options *options) { EMLL_CLEAR_(options); }
 
 /* `options` may be NULL. */
 EMLL_API emll_status emll_create(const emll_options *options, emll_context **context);
@@ -156,7 +155,16 @@ enum {
   EMLL_PACK_BIAS = 2    /* see emll_pack_weights */
 };
 
-/* c[m, n] = clamp(alpha * a[m, k] * b[k, n] + beta * c + bias[n])
+/* For float results. Each is computed in f32, within 2^-21 * max(1, |its exact value|). */
+typedef enum emll_activation {
+  EMLL_NO_ACTIVATION = 0,
+  EMLL_GELU = 1,      /* x * (1 + erf(x / sqrt(2))) / 2 */
+  EMLL_SILU = 2,      /* x / (1 + exp(-x)) */
+  EMLL_SIGMOID = 3,   /* 1 / (1 + exp(-x)) */
+  EMLL_HARD_SWISH = 4 /* x * min(max(x + 3, 0), 6) / 6 */
+} emll_activation;
+
+/* c[m, n] = clamp(activation(alpha * a[m, k] * b[k, n] + beta * c + bias[n]))
  *
  *   a, b        sums         c             bias
  *   f32         f32          f32           f32
@@ -185,11 +193,11 @@ typedef struct emll_gemm_desc {
   emll_type sum_type; /* EMLL_F16 makes an f16 product sum in f16: faster, and less accurate */
   int32_t reserved;
   const emll_execution *execution;
+  int64_t activation; /* an emll_activation. Its 64 bits make the struct grow on every CPU */
 } emll_gemm_desc;
 
 static inline void emll_gemm_desc_init(emll_gemm_desc *gemm) {
-  memset(gemm, 0, sizeof *gemm);
-  gemm->struct_size = sizeof *gemm;
+  EMLL_CLEAR_(gemm);
   gemm->batch = 1;
   gemm->alpha = 1;
   gemm->clamp_min = -HUGE_VAL;
@@ -197,6 +205,20 @@ static inline void emll_gemm_desc_init(emll_gemm_desc *gemm) {
 }
 
 EMLL_API emll_status emll_gemm(emll_context *context, const emll_gemm_desc *gemm);
+
+/* A product that has been checked and planned once, for operands that come later. */
+typedef struct emll_prepared emll_prepared;
+
+/* It ignores a, b and c, and copies the descriptor, its execution and its per-column arrays. The
+ * context and `packed_b` must outlive every run. */
+EMLL_API emll_status emll_prepare_gemm(emll_context *context, const emll_gemm_desc *gemm,
+                                       emll_prepared **prepared);
+
+/* Gives the same bits as emll_gemm. b is NULL if the weights are packed. Several threads may run
+ * one prepared call at once, unless its execution lends a scratch, which serves one at a time. */
+EMLL_API emll_status emll_run_prepared(const emll_prepared *prepared, const void *a, const void *b,
+                                       void *c);
+EMLL_API void emll_free_prepared(emll_prepared *prepared);
 
 /* Copies b into the kernels' layout. It reads flags, n, k, b, b_layout, sum_type and a's type.
  *
@@ -209,7 +231,8 @@ EMLL_API void emll_free_weights(emll_weights *weights);
 #define EMLL_MAX_QUANTIZED_K 65536
 
 /* Weights for a layer that takes and gives floats. Pass them to emll_gemm as `packed_b`, with a
- * row-major f32 a and c and, if you like, a clamp. Each row of a is then quantized to 8 bits. */
+ * row-major f32 a and c and, if you like, an activation and a clamp. Each row of a is then
+ * quantized to 8 bits. */
 typedef struct emll_quantized_weights_desc {
   uint32_t struct_size;
   int32_t bits; /* 8, with a scale for each output; or 4, with one for each 32 weights */
@@ -226,8 +249,7 @@ typedef struct emll_quantized_weights_desc {
 } emll_quantized_weights_desc;
 
 static inline void emll_quantized_weights_desc_init(emll_quantized_weights_desc *weights) {
-  memset(weights, 0, sizeof *weights);
-  weights->struct_size = sizeof *weights;
+  EMLL_CLEAR_(weights);
   weights->bits = 8;
 }
 
@@ -244,6 +266,7 @@ typedef struct emll_gemm_plan {
   char origin[64];    /* where the plan came from */
   int32_t transposed; /* c' = b' * a' is computed, and all of the above describe that */
   int32_t reserved;
+  char path[32]; /* as recipes name it; empty on a GPU */
 } emll_gemm_plan;
 
 /* How `gemm` would run. Its a, b and c may be NULL. Set `plan->struct_size` first. */
@@ -266,8 +289,7 @@ typedef struct emll_requantize_desc {
 } emll_requantize_desc;
 
 static inline void emll_requantize_desc_init(emll_requantize_desc *stage) {
-  memset(stage, 0, sizeof *stage);
-  stage->struct_size = sizeof *stage;
+  EMLL_CLEAR_(stage);
   stage->sums_layout.type = EMLL_S32;
   stage->clamp_min = -HUGE_VAL;
   stage->clamp_max = HUGE_VAL;

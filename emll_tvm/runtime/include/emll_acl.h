@@ -68,8 +68,7 @@ typedef struct emll_acl_quantize_down_desc {
 } emll_acl_quantize_down_desc;
 
 static inline void emll_acl_quantize_down_desc_init(emll_acl_quantize_down_desc *desc) {
-  memset(desc, 0, sizeof *desc);
-  desc->struct_size = sizeof *desc;
+  EMLL_CLEAR_(desc);
   desc->stage.min_bound = INT32_MIN;
   desc->stage.max_bound = INT32_MAX;
 }
@@ -108,8 +107,7 @@ typedef struct emll_acl_gemmlowp_desc {
 } emll_acl_gemmlowp_desc;
 
 static inline void emll_acl_gemmlowp_desc_init(emll_acl_gemmlowp_desc *desc) {
-  memset(desc, 0, sizeof *desc);
-  desc->struct_size = sizeof *desc;
+  EMLL_CLEAR_(desc);
   desc->batch = 1;
   desc->stage.min_bound = INT32_MIN;
   desc->stage.max_bound = INT32_MAX;
@@ -174,8 +172,7 @@ typedef struct emll_acl_add_mul_add_desc {
 } emll_acl_add_mul_add_desc;
 
 static inline void emll_acl_add_mul_add_desc_init(emll_acl_add_mul_add_desc *desc) {
-  memset(desc, 0, sizeof *desc);
-  desc->struct_size = sizeof *desc;
+  EMLL_CLEAR_(desc);
 }
 
 EMLL_API emll_status emll_acl_add_mul_add(emll_context *context,

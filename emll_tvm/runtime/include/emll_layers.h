@@ -27,8 +27,7 @@ typedef struct emll_layers_product_desc {
 } emll_layers_product_desc;
 
 static inline void emll_layers_product_desc_init(emll_layers_product_desc *product) {
-  memset(product, 0, sizeof *product);
-  product->struct_size = sizeof *product;
+  EMLL_CLEAR_(product);
   product->type = EMLL_F32;
 }
 
@@ -61,8 +60,7 @@ typedef struct emll_layers_bias_desc {
 } emll_layers_bias_desc;
 
 static inline void emll_layers_bias_desc_init(emll_layers_bias_desc *bias) {
-  memset(bias, 0, sizeof *bias);
-  bias->struct_size = sizeof *bias;
+  EMLL_CLEAR_(bias);
   bias->column_scale = bias->row_scale = 1;
 }
 
@@ -76,10 +74,7 @@ typedef struct emll_layers_sum_desc {
   uint32_t *sums; /* modulo 2^32 */
 } emll_layers_sum_desc;
 
-static inline void emll_layers_sum_desc_init(emll_layers_sum_desc *sum) {
-  memset(sum, 0, sizeof *sum);
-  sum->struct_size = sizeof *sum;
-}
+static inline void emll_layers_sum_desc_init(emll_layers_sum_desc *sum) { EMLL_CLEAR_(sum); }
 
 EMLL_API emll_status emll_layers_sum(emll_context *context, const emll_layers_sum_desc *sum);
 
@@ -93,8 +88,7 @@ typedef struct emll_layers_sum_squares_desc {
 } emll_layers_sum_squares_desc;
 
 static inline void emll_layers_sum_squares_desc_init(emll_layers_sum_squares_desc *sums) {
-  memset(sums, 0, sizeof *sums);
-  sums->struct_size = sizeof *sums;
+  EMLL_CLEAR_(sums);
 }
 
 EMLL_API emll_status emll_layers_sum_squares(emll_context *context,
@@ -116,8 +110,7 @@ typedef struct emll_layers_convert_desc {
 } emll_layers_convert_desc;
 
 static inline void emll_layers_convert_desc_init(emll_layers_convert_desc *convert) {
-  memset(convert, 0, sizeof *convert);
-  convert->struct_size = sizeof *convert;
+  EMLL_CLEAR_(convert);
   convert->input_scale = 1;
   convert->low = HUGE_VAL;
   convert->high = -HUGE_VAL;

@@ -22,8 +22,7 @@ typedef struct emll_meta_settings {
 
 /* The settings of a new context. */
 static inline void emll_meta_settings_init(emll_meta_settings *settings) {
-  memset(settings, 0, sizeof *settings);
-  settings->struct_size = sizeof *settings;
+  EMLL_CLEAR_(settings);
   settings->enabled = 1;
 }
 
@@ -55,10 +54,7 @@ typedef struct emll_meta_gemm_desc {
   const emll_execution *execution;
 } emll_meta_gemm_desc;
 
-static inline void emll_meta_gemm_desc_init(emll_meta_gemm_desc *gemm) {
-  memset(gemm, 0, sizeof *gemm);
-  gemm->struct_size = sizeof *gemm;
-}
+static inline void emll_meta_gemm_desc_init(emll_meta_gemm_desc *gemm) { EMLL_CLEAR_(gemm); }
 
 EMLL_API emll_status emll_meta_gemm(emll_context *context, const emll_meta_gemm_desc *gemm);
 
@@ -85,8 +81,7 @@ typedef struct emll_meta_transform_desc {
 } emll_meta_transform_desc;
 
 static inline void emll_meta_transform_desc_init(emll_meta_transform_desc *transform) {
-  memset(transform, 0, sizeof *transform);
-  transform->struct_size = sizeof *transform;
+  EMLL_CLEAR_(transform);
   transform->clamp_max = UINT8_MAX;
 }
 

@@ -34,8 +34,7 @@ typedef struct emll_onnx_linear_desc {
 
 /* Per tensor, with ONNX's defaults. */
 static inline void emll_onnx_linear_desc_init(emll_onnx_linear_desc *linear) {
-  memset(linear, 0, sizeof *linear);
-  linear->struct_size = sizeof *linear;
+  EMLL_CLEAR_(linear);
   linear->type = EMLL_U8;
   linear->axis = 1;
   linear->scale_count = 1;
@@ -61,8 +60,7 @@ typedef struct emll_onnx_dynamic_desc {
 } emll_onnx_dynamic_desc;
 
 static inline void emll_onnx_dynamic_desc_init(emll_onnx_dynamic_desc *dynamic) {
-  memset(dynamic, 0, sizeof *dynamic);
-  dynamic->struct_size = sizeof *dynamic;
+  EMLL_CLEAR_(dynamic);
 }
 
 /* Spreads the range of 0 and x's finite values over 0 to 255, and quantizes x. Where that would

@@ -61,8 +61,7 @@ typedef struct emll_tflite_gemm_desc {
 
 /* All three matrices start as column-major, as in TFLite. */
 static inline void emll_tflite_gemm_desc_init(emll_tflite_gemm_desc *gemm) {
-  memset(gemm, 0, sizeof *gemm);
-  gemm->struct_size = sizeof *gemm;
+  EMLL_CLEAR_(gemm);
   gemm->lhs_params.order = gemm->rhs_params.order = gemm->dst_params.order = EMLL_COLUMN_MAJOR;
   gemm->clamp_min = -HUGE_VAL;
   gemm->clamp_max = HUGE_VAL;

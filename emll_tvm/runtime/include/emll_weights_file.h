@@ -33,10 +33,7 @@ typedef struct emll_save_desc {
   uint64_t *size; /* receives the file's bytes; may be NULL */
 } emll_save_desc;
 
-static inline void emll_save_desc_init(emll_save_desc *save) {
-  memset(save, 0, sizeof *save);
-  save->struct_size = sizeof *save;
-}
+static inline void emll_save_desc_init(emll_save_desc *save) { EMLL_CLEAR_(save); }
 
 EMLL_API emll_status emll_save_weights_file(const emll_save_desc *save);
 
@@ -57,10 +54,7 @@ typedef struct emll_open_desc {
   uint64_t size;
 } emll_open_desc;
 
-static inline void emll_open_desc_init(emll_open_desc *source) {
-  memset(source, 0, sizeof *source);
-  source->struct_size = sizeof *source;
-}
+static inline void emll_open_desc_init(emll_open_desc *source) { EMLL_CLEAR_(source); }
 
 /* Layers in the context's layout are used where they lie. Any others are repacked now. */
 EMLL_API emll_status emll_open_weights_file(emll_context *context, const emll_open_desc *source,

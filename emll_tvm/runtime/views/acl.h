@@ -1,9 +1,8 @@
 /* What the parts of our view of Arm Compute Library share: its types and its output stages. */
-#ifndef EMLL_VIEWS_ACL_H
-#define EMLL_VIEWS_ACL_H
+#pragma once
 
-#include "emll_acl.h"
 #include "base/types.h"
+#include "emll_acl.h"
 
 const char *emll_acl_type_name(emll_acl_type type);
 
@@ -26,5 +25,3 @@ uint64_t emll_acl_channel_bytes(const emll_acl_output_stage *stage, int64_t colu
  * copied: to `lent`, or if that is NULL to `*allocated`, which the caller frees. */
 emll_status emll_acl_set_channels(const emll_acl_output_stage *stage, int64_t columns, void *lent,
                                   void **allocated, emll_requantization *how);
-
-#endif

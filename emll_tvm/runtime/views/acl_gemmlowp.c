@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "acl.h"
-#include "gemm/gemm.h"
 #include "base/status.h"
+#include "front/gemm.h"
 
 static bool is_symmetric(emll_acl_type type) {
   return type == EMLL_ACL_QSYMM8 || type == EMLL_ACL_QSYMM8_PER_CHANNEL;
@@ -37,14 +37,16 @@ static emll_layout layout_of(emll_acl_type type, int32_t added_offset, int64_t r
                        .zero_point = (int32_t)(0u - (uint32_t)added_offset)};
 }
 
-static emll_status translate(const emll_acl_gemmlowp_desc *desc, emll_gemm_desc *gemm) {
+static emll_status translate(const emll_acl_gemmlowp_desc *desc, emll_gemm_desc *gemm,
+                             emll_execution *execution) {
   EMLL_TRY(emll_check_struct("desc", desc, sizeof *desc));
   EMLL_TRY(emll_check_extent("n", desc->n));
   EMLL_TRY(check_types(desc));
   emll_gemm_desc_init(gemm);
   gemm->flags = EMLL_WRAP_AROUND;
   int64_t m = gemm->m = desc->m, n = gemm->n = desc->n, k = gemm->k = desc->k;
-  gemm->batch = desc->batch;
+  *execution = desc->execution ? *desc->execution : (emll_execution){0};
+  gemm->batch = desc->batch, gemm->execution = execution;
   gemm->a = desc->a, gemm->b = desc->b, gemm->c = desc->c;
   gemm->packed_b = desc->prepared_b, gemm->bias = desc->bias;
   gemm->a_layout =
@@ -57,10 +59,11 @@ static emll_status translate(const emll_acl_gemmlowp_desc *desc, emll_gemm_desc 
   return emll_acl_read_stage(&desc->stage, desc->c_type, n, &gemm->requantization, &gemm->c_layout);
 }
 
-/* Splits the caller's scratch. The product gets the first `scratch_size` bytes, and the stage the
- * rest. */
-static emll_status share_scratch(const emll_acl_gemmlowp_desc *desc, emll_execution *execution) {
-  *execution = desc->execution ? *desc->execution : (emll_execution){0};
+/* Translates a call, and splits the caller's scratch. The product gets the first `scratch_size`
+ * bytes of `execution`, and the stage the rest. */
+static emll_status read_call(const emll_acl_gemmlowp_desc *desc, emll_gemm_desc *gemm,
+                             emll_execution *execution) {
+  EMLL_TRY(translate(desc, gemm, execution));
   if (!execution->scratch) return EMLL_OK;
   uint64_t channel_bytes = emll_acl_channel_bytes(&desc->stage, desc->n);
   uint64_t least = EMLL_SCRATCH_BYTES + channel_bytes;
@@ -74,23 +77,18 @@ static emll_status share_scratch(const emll_acl_gemmlowp_desc *desc, emll_execut
 emll_status emll_acl_gemmlowp_validate(emll_context *context, const emll_acl_gemmlowp_desc *desc) {
   emll_gemm_desc gemm;
   emll_execution execution;
-  emll_problem problem;
-  EMLL_TRY(translate(desc, &gemm));
-  EMLL_TRY(share_scratch(desc, &execution));
-  gemm.execution = &execution;
-  return emll_read_problem(context, &gemm, &problem);
+  EMLL_TRY(read_call(desc, &gemm, &execution));
+  return emll_read_problem(context, &gemm, EMLL_CURRENT_CORE, &(emll_problem){0});
 }
 
 emll_status emll_acl_gemmlowp_scratch_size(emll_context *context,
                                            const emll_acl_gemmlowp_desc *desc, uint64_t *bytes) {
   EMLL_REQUIRE(bytes, "bytes is NULL");
   emll_gemm_desc gemm;
-  emll_problem problem;
-  EMLL_TRY(translate(desc, &gemm));
-  emll_execution execution = desc->execution ? *desc->execution : (emll_execution){0};
+  emll_execution execution;
+  EMLL_TRY(translate(desc, &gemm, &execution));
   execution.scratch = NULL;
-  gemm.execution = &execution;
-  EMLL_TRY(emll_read_problem(context, &gemm, &problem));
+  EMLL_TRY(emll_read_problem(context, &gemm, EMLL_CURRENT_CORE, &(emll_problem){0}));
   /* Count the most threads possible. The plan's number depends on whether b is prepared yet. */
   uint64_t threads = (uint64_t)emll_thread_limit(&context->workers, &execution);
   *bytes = threads * EMLL_SCRATCH_BYTES + emll_acl_channel_bytes(&desc->stage, desc->n);
@@ -113,9 +111,7 @@ emll_status emll_acl_gemmlowp_prepare(emll_context *context, const emll_acl_gemm
 emll_status emll_acl_gemmlowp_run(emll_context *context, const emll_acl_gemmlowp_desc *desc) {
   emll_gemm_desc gemm;
   emll_execution execution;
-  EMLL_TRY(translate(desc, &gemm));
-  EMLL_TRY(share_scratch(desc, &execution));
-  gemm.execution = &execution;
+  EMLL_TRY(read_call(desc, &gemm, &execution));
   void *lent = execution.scratch ? (char *)execution.scratch + execution.scratch_size : NULL;
   void *allocated;
   EMLL_TRY(emll_acl_set_channels(&desc->stage, desc->n, lent, &allocated, &gemm.requantization));

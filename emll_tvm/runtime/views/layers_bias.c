@@ -1,7 +1,7 @@
 /* EMLL's bias of a matrix by a constant and two vectors. */
-#include "emll_layers.h"
 #include "base/map.h"
 #include "base/status.h"
+#include "emll_layers.h"
 
 enum { CONSTANT, ROW_SCALE, COLUMN_SCALE };
 
@@ -28,13 +28,11 @@ emll_status emll_layers_bias(emll_context *context, const emll_layers_bias_desc 
   EMLL_REQUIRE(is_float(type) || type == EMLL_S32, "type must be s32, f32 or f16");
   bool by_column = bias->per_column && bias->column_scale != 0;
   bool by_row = bias->per_row && bias->row_scale != 0;
-  emll_map_call call = {"bias",
-                        by_column ? "layers_bias" : "layers_row_bias",
-                        type,
-                        bias->rows,
-                        bias->columns,
-                        {{bias->output, bias->columns}, {bias->input, bias->columns}},
-                        .execution = bias->execution};
+  const char *name = by_column ? "layers_bias" : "layers_row_bias";
+  emll_map_call call = {"bias",     name,          type,
+                        bias->rows, bias->columns, .execution = bias->execution};
+  call.operands[0] = (emll_operand){bias->output, bias->columns};
+  call.operands[1] = (emll_operand){bias->input, bias->columns};
   if (by_column) call.operands[2].data = bias->per_column;
   call.operands[2 + by_column] = (emll_operand){by_row ? bias->per_row : &zero, by_row};
 

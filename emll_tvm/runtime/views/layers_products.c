@@ -1,7 +1,7 @@
 /* EMLL's GEMMs and its fully connected layer. */
-#include "emll_layers.h"
-#include "gemm/gemm.h"
 #include "base/status.h"
+#include "emll_layers.h"
+#include "front/gemm.h"
 
 enum { HALF_BLOCK_DEPTH = 256 };
 

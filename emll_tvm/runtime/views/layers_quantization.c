@@ -1,9 +1,9 @@
 /* EMLL's dynamic quantization: each call derives its scale from a range. */
 #include <float.h>
 
-#include "emll_layers.h"
 #include "base/map.h"
 #include "base/status.h"
+#include "emll_layers.h"
 
 enum { STAGED_ELEMENTS = 1024 };
 
@@ -14,13 +14,10 @@ static bool is_quantized(emll_type type) {
 
 static emll_map_call call_for(const char *operator_name, const char *name,
                               const emll_layers_convert_desc *convert) {
-  return (emll_map_call){operator_name,
-                         name,
-                         convert->output_type,
-                         1,
-                         convert->count,
-                         {{convert->output, 0}, {convert->input, 0}},
-                         .execution = convert->execution};
+  emll_map_call call = {operator_name, name, convert->output_type, 1, convert->count};
+  call.operands[0].data = convert->output, call.operands[1].data = convert->input;
+  call.execution = convert->execution;
+  return call;
 }
 
 /* EMLL can narrow in place, but our kernels cannot. So in that case, each piece of the result is

@@ -1,7 +1,7 @@
 /* EMLL's sums. */
-#include "emll_layers.h"
 #include "base/map.h"
 #include "base/status.h"
+#include "emll_layers.h"
 
 emll_status emll_layers_sum(emll_context *context, const emll_layers_sum_desc *sum) {
   EMLL_REQUIRE(context, "context is NULL");
@@ -22,8 +22,9 @@ emll_status emll_layers_sum(emll_context *context, const emll_layers_sum_desc *s
       "sums overlaps input");
   EMLL_TRY(emll_require_cpu(context, "sum"));
   const emll_table *table = context->kernels.table;
-  emll_sum_kernel *kernel = (sum->axis ? table->sum_rows : table->sum_columns)[EMLL_U8];
-  kernel(sum->input, sum->columns, sum->sums, sum->rows, sum->columns, 0);
+  emll_arguments with = {.a_stride = sum->columns, .rows = sum->rows, .columns = sum->columns};
+  emll_kernel *kernel = (sum->axis ? table->sum_rows : table->sum_columns)[EMLL_U8];
+  kernel(&with, sum->input, NULL, sum->sums, NULL, NULL);
   return EMLL_OK;
 }
 

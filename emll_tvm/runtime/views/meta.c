@@ -1,9 +1,9 @@
 /* emll_meta.h: TensorFlow's meta kernels. */
 #include <float.h>
 
-#include "emll_meta.h"
 #include "base/map.h"
 #include "base/status.h"
+#include "emll_meta.h"
 
 emll_status emll_meta_get_settings(emll_context *context, emll_meta_settings *target) {
   EMLL_REQUIRE(context, "context is NULL");

@@ -1,9 +1,9 @@
 /* DynamicQuantizeLinear: QuantizeLinear, with a scale and a zero point that suit the values. */
 #include <float.h>
 
-#include "emll_onnx.h"
 #include "base/map.h"
 #include "base/status.h"
+#include "emll_onnx.h"
 
 static float scale_for(float lowest, float highest) {
   float width = highest - lowest;

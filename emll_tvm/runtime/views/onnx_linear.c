@@ -1,9 +1,9 @@
 /* QuantizeLinear and DequantizeLinear. A tensor is cut into slices: matrices in which the scales
  * belong to the rows, or to the columns. */
-#include "emll_onnx.h"
 #include "base/map.h"
 #include "base/requantization.h"
 #include "base/status.h"
+#include "emll_onnx.h"
 
 enum { Y, X, SCALE, ZERO_POINT, OPERANDS };
 

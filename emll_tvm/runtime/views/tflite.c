@@ -1,8 +1,9 @@
 /* TFLite's weights are its lhs, with parameters for each row; ours are b, with parameters for each
  * column. So the product is transposed: dst' = rhs' * lhs'. Only the layouts change. */
-#include "emll_tflite.h"
-#include "gemm/gemm.h"
 #include "base/status.h"
+#include "emll_tflite.h"
+#include "front/weight_cache.h"
+#include "gemm/descriptor.h"
 
 /* With more columns than this, packing the lhs is a small part of a call. */
 enum { FEW_COLUMNS = 32 };
@@ -145,7 +146,7 @@ emll_status emll_tflite_gemm(emll_context *context, const emll_tflite_gemm_desc 
     return emll_gemm(context, &gemm);
 
   emll_problem uncached; /* read first, so that an invalid call leaves the cache alone */
-  EMLL_TRY(emll_read_problem(context, &gemm, &uncached));
+  EMLL_TRY(emll_read_problem(context, &gemm, EMLL_CURRENT_CORE, &uncached));
   if (policy != EMLL_TFLITE_ALWAYS_CACHE && !caching_gains_much(&gemm, &uncached))
     return emll_gemm(context, &gemm);
   return emll_gemm_through_cache(context, &gemm, given->cache_key ? given->cache_key : gemm.b);
@@ -153,19 +154,19 @@ emll_status emll_tflite_gemm(emll_context *context, const emll_tflite_gemm_desc 
 
 emll_status emll_tflite_clear_cache(emll_context *context, const void *key) {
   EMLL_REQUIRE(context, "context is NULL");
-  emll_clear_cache(&context->weight_cache, key);
+  emll_clear_cache(context->weight_cache, key);
   return EMLL_OK;
 }
 
 emll_status emll_tflite_set_cache_limit(emll_context *context, const uint64_t *bytes) {
   EMLL_REQUIRE(context, "context is NULL");
-  emll_limit_cache(&context->weight_cache, bytes ? *bytes : EMLL_DEFAULT_CACHE_LIMIT);
+  emll_limit_cache(context->weight_cache, bytes ? *bytes : EMLL_DEFAULT_CACHE_LIMIT);
   return EMLL_OK;
 }
 
 emll_status emll_tflite_get_cache_info(emll_context *context, emll_tflite_cache_info *target) {
   EMLL_REQUIRE(context, "context is NULL");
-  emll_cache_usage usage = emll_usage_of_cache(&context->weight_cache);
+  emll_cache_usage usage = emll_usage_of_cache(context->weight_cache);
   emll_tflite_cache_info info = {0, (uint32_t)usage.entries, usage.bytes, usage.limit};
   return emll_write_struct("info", target, &info, sizeof info);
 }

@@ -96,12 +96,8 @@ def default_timed_place(manifest: Manifest) -> str:
     """
     if default_place(manifest) == "local":
         return "local"
-    able = [
-        core
-        for core in modelled_cores()
-        if manifest.architecture == "arm64"
-        and set(manifest.features) <= set(describe_model(core).features)
-    ]
+    cores = modelled_cores() if manifest.architecture == "arm64" else {}
+    able = [core for core in cores if set(manifest.features) <= set(describe_model(core).features)]
     if not able:
         raise PackError(
             f"{manifest.folder} runs neither here nor on the cycle model: name a device with --on"

@@ -1,7 +1,8 @@
 """Times jobs at a place, on the place's own clock. runtime/agent/timing.c does the timing."""
 
 import math
-from typing import NamedTuple, Self
+from contextlib import ExitStack
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -46,6 +47,7 @@ def require_clock(place_name: str) -> None:
 
 
 def require_timeable(place_name: str, workload: Workload) -> None:
+    require_clock(place_name)
     if workload.threads > 1 and is_modelled(place_name):
         raise ValueError(
             f"the cycle model times one core, so not {workload}: set threads to 1, or use a device"
@@ -53,16 +55,18 @@ def require_timeable(place_name: str, workload: Workload) -> None:
 
 
 def require_real_device(place_name: str) -> None:
+    require_clock(place_name)
     if is_modelled(place_name):
         raise NoGpuError("the cycle model has no GPU: name a device with --on")
 
 
-class Stopwatch:
+class Stopwatch(ExitStack):
     """One agent, pinned to `cluster` if there is one. After a PlaceError, make another."""
 
     def __init__(
         self, manifest: Manifest, place_name: str, cluster: Cluster | None = None, gpu: bool = False
     ) -> None:
+        super().__init__()
         require_clock(place_name)
         self.modelled, self._place_name = is_modelled(place_name), place_name
         self._place = open_agent(manifest, place_name, gpu)
@@ -76,8 +80,8 @@ class Stopwatch:
             self._place.close()
             raise
         api = GPUS["opencl"] if gpu else 0
-        self._session = Session(self._place, 1 if self.modelled else 0, 0, None, (), api)
-        self._pack = Pack(self._session)
+        self._session = Session(self._place, threads=1 if self.modelled else 0, gpu=api)
+        self._pack = self.enter_context(Pack(self._session))
         self._weights: WeakKeyDictionary[Job, PackedWeights] = WeakKeyDictionary()
         self.threads = self._pack.threads  # the most that a job gets
         self.features = self._pack.features
@@ -118,15 +122,6 @@ class Stopwatch:
         if job not in self._weights:
             self._weights[job] = pack_for(self._pack, layer_type, job.w, job.bias)
         return self._weights[job]._weights.handle
-
-    def close(self) -> None:
-        self._pack.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 def open_gpu(manifest: Manifest, place_name: str, cluster: Cluster | None) -> Stopwatch:

@@ -37,9 +37,8 @@ def random_array(rng: np.random.Generator, dtype: Any, *shape: int) -> Array:
     if np.dtype(dtype).kind == "f":
         return rng.uniform(-1, 1, shape).astype(dtype)
     limits = np.iinfo(dtype)
-    return rng.integers(
-        max(limits.min, -(2**15)), min(limits.max, 2**15), shape, dtype, endpoint=True
-    )
+    low, high = max(limits.min, -(2**15)), min(limits.max, 2**15)
+    return rng.integers(low, high, shape, dtype, endpoint=True)
 
 
 def first_mismatch(label: str, expected: Expected, found: Array, k: int) -> str | None:

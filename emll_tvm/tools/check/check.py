@@ -48,7 +48,7 @@ def products(
     for variant in distinct_variants(manifest):
         subject = f"{variant.path} {variant.rows}x{variant.columns} {variant.settings}"
         cases = dynamic_cases if variant.layer_type.dynamic else gemm_cases
-        yield subject, variant, cases(variant), 0
+        yield subject, variant, cases(variant, manifest), 0
     for variant, workload in tuned_layers(manifest):
         subject = f"{workload}, tuned for {variant.recipe}"
         yield subject, variant, tuned_cases(workload), workload.threads

@@ -1,14 +1,15 @@
 """Small layers that between them reach every kernel of a variant with quantized weights."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from emll_tvm.api.dynamic import MatMulNBits
 from emll_tvm.api.pack import Pack
 from emll_tvm.reference.dynamic import linear
-from emll_tvm.spec.manifest import ListedVariant
+from emll_tvm.spec.manifest import ListedVariant, Manifest
 from emll_tvm.spec.types import Array
 from emll_tvm.tools.check.case import first_mismatch, random_array
 
@@ -19,12 +20,15 @@ class DynamicCase:
     weight: Array | MatMulNBits
     bias: Array
     weights: str
+    activation: str | None = None
 
     def mismatch(self, pack: Pack) -> str | None:
         arguments = self.weight, self.bias
-        expected = linear(self.x, *arguments, weights=self.weights, clamp=(-3, 4))
-        found = pack.linear(*arguments, weights=self.weights, clamp=(-3, 4))(self.x)
-        return first_mismatch(f"{self.weights} layer", expected, found, self.x.shape[1])
+        options: dict[str, Any] = {"weights": self.weights, "activation": self.activation}
+        expected = linear(self.x, *arguments, **options, clamp=(-3, 4))
+        found = pack.linear(*arguments, **options, clamp=(-3, 4))(self.x)
+        label = f"{self.weights} {self.activation or 'layer'}"
+        return first_mismatch(label, expected, found, self.x.shape[1])
 
 
 def dynamic_case(weights: str, m: int, n: int, k: int) -> DynamicCase:
@@ -33,7 +37,10 @@ def dynamic_case(weights: str, m: int, n: int, k: int) -> DynamicCase:
     return DynamicCase(x + np.float32(0.25), weight, bias, weights)
 
 
-def dynamic_cases(variant: ListedVariant) -> Iterator[DynamicCase]:
+def dynamic_cases(variant: ListedVariant, manifest: Manifest) -> Iterator[DynamicCase]:
     for m in (*range(1, variant.rows + 1), 19):
         for k in (3, 221):
-            yield dynamic_case(variant.layer_type.weights, m, 2 * variant.columns + 3, k)
+            case = dynamic_case(variant.layer_type.weights, m, 2 * variant.columns + 3, k)
+            yield case
+        for name in manifest.fused if m <= variant.rows else manifest.activations:
+            yield replace(case, activation=name)

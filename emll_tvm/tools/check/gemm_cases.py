@@ -10,8 +10,8 @@ import numpy as np
 from emll_tvm.api.pack import Pack
 from emll_tvm.api.requantize import Requantize
 from emll_tvm.reference.gemm import gemm, output_stage
-from emll_tvm.spec.manifest import ListedVariant
-from emll_tvm.spec.settings import IN_PLACE_ROWS
+from emll_tvm.spec.limits import IN_PLACE_ROWS
+from emll_tvm.spec.manifest import ListedVariant, Manifest
 from emll_tvm.spec.types import Array
 from emll_tvm.tools.check.case import COLUMNS, Case, first_mismatch, random_array
 
@@ -19,6 +19,7 @@ from emll_tvm.tools.check.case import COLUMNS, Case, first_mismatch, random_arra
 DEPTHS = (3, 221)
 LONG_DEPTH = 1101  # its panel is larger than L1
 DIRECT_DEPTHS = (3, 733)  # with a shorter K, the runtime would pack b for the tallest tiles
+_LAYER_OPTIONS = {"a_zero_point": "x_zero_point", "b_zero_point": "weight_zero_point"}
 
 
 @dataclass
@@ -31,29 +32,27 @@ class GemmCase:
 
     def mismatch(self, pack: Pack) -> str | None:
         expected = gemm(self.a, self.b, **self.options)
-        packing = {"sums": self.options.get("sums"), "a_dtype": self.a.dtype}
-        b = pack.pack_weights(self.b, **packing) if self.packed else self.b
-        found = pack.gemm(self.a, b, **self.options)
+        # Some products run as layers, which make a prepared call.
+        if self.packed and self.a.shape[-1] > DEPTHS[0] and "wrap_around" not in self.options:
+            options = {_LAYER_OPTIONS.get(name, name): x for name, x in self.options.items()}
+            found = pack.linear(self.b.T, x_dtype=self.a.dtype, **options)(self.a)
+        else:
+            packing = {"sums": self.options.get("sums"), "a_dtype": self.a.dtype}
+            b = pack.pack_weights(self.b, **packing) if self.packed else self.b
+            found = pack.gemm(self.a, b, **self.options)
         return first_mismatch(self.label, expected, found, self.a.shape[-1])
 
 
-def gemm_cases(variant: ListedVariant) -> Iterator[GemmCase]:
+def gemm_cases(variant: ListedVariant, manifest: Manifest) -> Iterator[GemmCase]:
     rng = np.random.default_rng(0)
     layer_type = variant.layer_type
     dtype, sums, wide = layer_type.weights, layer_type.sums, layer_type.inputs == "int16"
     n, integer = 2 * variant.columns + 3, "int" in dtype
     bias = random_array(rng, "int32" if integer else dtype, n)
 
-    def case(
-        label: str,
-        m: int,
-        k: int,
-        order: Any = "C",
-        a_type: str = layer_type.inputs,
-        **options: Any,
-    ) -> GemmCase:
+    def case(label: str, m: int, k: int, order: Any = "C", **options: Any) -> GemmCase:
+        a_type, packed = options.pop("a_type", layer_type.inputs), options.pop("packed", False)
         a, b = random_array(rng, a_type, m, k), random_array(rng, dtype, k, options.pop("n", n))
-        packed = options.pop("packed", False)
         a, b = np.asarray(a, order=order), np.asarray(b, order=order)
         b = np.asfortranarray(b) if variant.direct else b
         return GemmCase(label, a, b, options | {"sums": sums}, packed)
@@ -86,12 +85,18 @@ def gemm_cases(variant: ListedVariant) -> Iterator[GemmCase]:
     for result in ["int32"] if integer else dict.fromkeys([dtype, sums]):
         out = np.asfortranarray(random_array(rng, result, m, n))
         yield case("alpha and beta", m, k, "F", alpha=3, beta=-2, bias=bias.astype(result), out=out)
+        for name in () if integer else manifest.activations:
+            yield case(name, m, DEPTHS[0], alpha=3, activation=name, dtype=result)
+    for name in () if integer or variant.direct else manifest.fused:
+        for rows, columns in shapes:
+            yield case(name, rows, k, n=columns, packed=True, activation=name, **fused(columns))
+        yield case(name, 1, LONG_DEPTH, packed=True, activation=name, **fused(n))
     if not integer:
         return
     inputs = (("int8", "C"), ("uint8", "F"), ("int8", "F"), ("uint8", "C"))
     for a_type, order in () if wide else inputs:  # int16 takes no zero points
-        zero_points = {"a_zero_point": 7, "b_zero_point": rng.integers(0, 128, n)}
-        yield case("zero points", 3 if variant.direct else m, k, order, a_type, **zero_points)
+        options = {"a_type": a_type, "a_zero_point": 7, "b_zero_point": rng.integers(0, 128, n)}
+        yield case("zero points", 3 if variant.direct else m, k, order, **options)
     for how in every_stage(scales):
         yield case(f"{how.rounding} rounding to {how.dtype}", m, k, requantize=how)
 
@@ -110,6 +115,7 @@ def every_stage(scales: Array) -> Iterator[Requantize]:
         scale = np.append(scales[1:] * gain, 1.25)  # above 1, which the fused stage leaves out
         for rounding in ("single", "double", "float"):
             yield Requantize(scale, zero_point=-3, dtype=dtype, rounding=rounding)
+        yield Requantize(scales, dtype=dtype)
         yield Requantize(scale, offset=9, dtype=dtype, rounding="float_away")
         multiplier = np.ceil(scale * 4096).astype(np.int32)
         yield Requantize(multiplier=multiplier, shift=-12, offset=9, dtype=dtype, rounding="floor")

@@ -36,7 +36,7 @@ def gpu_loader(manifest: Manifest, place: str) -> Iterator[Callable[..., Pack]]:
 
         def load_stand_in(disable: Sequence[str] = ()) -> Pack:
             agent = open_agent(stand_in, "local", gpu=True)
-            return Pack(Session(agent, 1, 0, None, disable, GPUS["opencl"]))
+            return Pack(Session(agent, disable=disable, threads=1, gpu=GPUS["opencl"]))
 
         yield load_stand_in
 

@@ -18,10 +18,10 @@ from emll_tvm.tools.check.gemm_cases import GemmCase
 def tuned_layers(manifest: Manifest) -> Iterator[tuple[ListedVariant, Workload]]:
     for record in map(from_json, manifest.plans):
         if isinstance(plan := record.plan, Plan):
-            path = PATHS[plan.path]
-            tile = (plan.settings.rows, path.columns, path.direct, plan.settings.name)
-            names = (record.core.recipe, path.name, path.product.name, list(path.features))
-            yield ListedVariant(*names, *tile), record.workload
+            yield (
+                ListedVariant.of(record.core.recipe, PATHS[plan.path], plan.settings),
+                record.workload,
+            )
 
 
 def tuned_cases(workload: Workload) -> Iterator[GemmCase | DynamicCase]:

@@ -43,9 +43,7 @@ def emll_cases() -> Iterator[Case]:
         columns = {"per_column": random_array(rng, bias_type, COLUMNS), "column_scale": 5}
         yield case("bias", "bias", f"{bias_type} rows", x, 7, **rows)
         yield case("bias", "bias", f"{bias_type} rows and columns", x, 7, **rows, **columns)
-    matrix = random_array(
-        rng, np.uint8, 35, COLUMNS
-    )  # column sums take two groups of rows and more
+    matrix = random_array(rng, np.uint8, 35, COLUMNS)  # two groups of rows, and some more
     for axis in (0, 1):
         yield case("sum", "sum", f"axis {axis}", matrix, axis)
     yield case("sum", "sum_squares", "", random_array(rng, np.int16, COLUMNS))
@@ -100,9 +98,7 @@ def _add_mul_add(rng: np.random.Generator, dtype: str, return_sum: bool) -> Case
     options: dict[str, Any] = {"activation": "lu_bounded_relu", "lower_bound": -1, "upper_bound": 2}
     if "int" in dtype:
         middle = 125 + np.iinfo(dtype).min
-        options["quantization"] = {
-            name: (_SCALES[name], middle + n) for n, name in enumerate(_SCALES)
-        }
+        options["quantization"] = {x: (_SCALES[x], middle + n) for n, x in enumerate(_SCALES)}
     total, out = acl.add_mul_add(*inputs, **options)
     return Case(
         "add_mul_add",

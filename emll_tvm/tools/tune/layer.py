@@ -8,6 +8,7 @@ from typing import Any
 from emll_tvm.compiler.catalogue import Catalogue
 from emll_tvm.spec.headers import Struct
 from emll_tvm.spec.logs import Log
+from emll_tvm.spec.paths import PATHS
 from emll_tvm.spec.records import AnyPlan, Plan, Record, Testbed
 from emll_tvm.spec.workloads import Workload
 from emll_tvm.tools.tune.gpu_space import GpuSpace
@@ -63,9 +64,8 @@ class LayerTuner:
         return space_around(usual, self._workload, self._core, catalogue)
 
     def _history(self) -> list[Record]:
-        return [
-            r for r in self._log.records if (r.workload, r.core) == (self._workload, self._core)
-        ]
+        key = self._workload, self._core
+        return [record for record in self._log.records if (record.workload, record.core) == key]
 
     def _speedups(self) -> dict[AnyPlan, float]:
         return {r.plan: r.speedup for r in self._history() if r.plan and r.outcome != "chosen"}
@@ -88,9 +88,8 @@ class LayerTuner:
         best = sorted(speedups, key=speedups.__getitem__, reverse=True)[:FINALISTS]
         challengers = [plan for plan in best if speedups[plan] >= margin and plan not in rivals]
         results: list[Record] = []
-        self._run(
-            trials, [*rivals, *challengers], results.append, 1 if self._core.modelled else REPEATS
-        )
+        rounds = 1 if self._core.modelled else REPEATS
+        self._run(trials, [*rivals, *challengers], results.append, rounds)
         winner = Record(self._workload, self._core, "chosen", None, None, trials.untuned_time)
         to_beat = 1.0
         for group, needed in ((rivals, 1.0), (challengers, margin)):
@@ -109,12 +108,10 @@ def _typical(repeats: list[Record]) -> Record:
 
 def space_around(usual: Struct, workload: Workload, core: Testbed, catalogue: Catalogue) -> Space:
     """`usual` is the untuned plan, as an emll_gemm_plan."""
-    layer_type, kernel = workload.layer_type, usual.kernel.decode()
-    path = next(v.path for v in catalogue.variants if kernel in (k.name for k in v.slots.values()))
+    layer_type, path = workload.layer_type, PATHS[usual.path.decode()]
     paths = [path]
-    if (
-        layer_type.sums == "int32" and not layer_type.packed
-    ):  # another path would round floats otherwise
+    # Floats keep their path, since another would add them in another order.
+    if layer_type.sums == "int32" and not layer_type.packed:
         same = [p for p in catalogue.paths if p.product == path.product and p.direct != path.direct]
         paths += same[-1:]
     settings = {p.name: catalogue.variant_for(core.recipe, p.name).settings for p in paths}

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
+from emll_tvm.spec.limits import BLOCK_SIDE, DEPTH_UNIT
 from emll_tvm.spec.paths import PATHS, KernelPath
 from emll_tvm.spec.records import Plan
 from emll_tvm.spec.settings import LOAD_BYTES, ORDERS, Settings
 from emll_tvm.spec.workloads import Workload
 from emll_tvm.tools.tune.search import SearchSpace
 
-DEPTH_UNIT, BLOCK_SIDE = 64, 4096  # as in runtime/gemm/plan.c
 _KERNEL_KNOBS: dict[str, Sequence[Any]] = {
     "rows": range(2, 9),
     "unroll": (1, 2, 4, 8, 16),
@@ -84,7 +84,7 @@ class Space(SearchSpace[Plan]):
         return [*ranks, strip, rows * depth, columns * depth, rows * columns]
 
     def _must_pack_a(self, path: KernelPath) -> bool:
-        return path.row_group > 1 or path.a_type not in path.input_types
+        return path.row_group > 1 or path.a_type not in path.product.inputs
 
 
 def _knob_values(plan: Plan) -> dict[str, Any]:

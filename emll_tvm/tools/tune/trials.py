@@ -29,16 +29,10 @@ class Trials:
     """The trials of one layer, on one cluster or on a GPU."""
 
     def __init__(
-        self,
-        job: Job,
-        place: str,
-        cluster: Cluster | None,
-        core: Testbed,
-        warn: Callable[[str], None],
+        self, job: Job, place: str, cpus: Cluster | None, core: Testbed, warn: Callable[[str], None]
     ) -> None:
-        self._job, self._place, self._cluster, self._core = job, place, cluster, core
-        self._warn = warn
-        self._cooling = iter(COOLING_SECONDS)
+        self._job, self._place, self._cluster, self._core = job, place, cpus, core
+        self._warn, self._cooling = warn, iter(COOLING_SECONDS)
 
     def begin(self, pack: Manifest) -> Struct:
         """Runs and returns the untuned plan, whose output every other must repeat bit for bit."""
@@ -64,21 +58,14 @@ class Trials:
         return statistics.median(self._recipe_times)
 
     def run(
-        self,
-        pack: Manifest,
-        plans: Sequence[AnyPlan],
-        done: Callable[[Record], None],
-        rounds: int = 1,
+        self, pack: Manifest, plans: Sequence[AnyPlan], done: Callable[[Record], None], rounds: int
     ) -> None:
         """Each device takes the next plan that is waiting. `done` is called as each trial ends."""
         waiting = iter([*enumerate(plans)] * rounds)
         devices = max(1, min(places_at(self._place), len(plans) * rounds))
         with ThreadPoolExecutor(devices) as threads:
             try:
-                for device in [
-                    threads.submit(self._serve, pack, waiting, done) for _ in range(devices)
-                ]:
-                    device.result()
+                list(threads.map(lambda _: self._serve(pack, waiting, done), range(devices)))
             finally:
                 list(waiting)  # empties the queue, so that after Ctrl-C no new trial starts
 

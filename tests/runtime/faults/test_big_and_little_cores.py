@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -31,8 +32,9 @@ def threads_of(process):
         ("cortex-a53", (A53, A53._replace(part=0x41D08)), ("cortex-a53", "cortex-a72")),
     ],
 )
+@pytest.mark.parametrize("prepared", [False, True], ids=["plain", "prepared"])
 def test_each_core_runs_its_own_order_on_shared_weights_with_the_same_bits(
-    arm64_pack, two_cpus, describe_chip, qemu_log, cpu, cores, recipes
+    arm64_pack, two_cpus, describe_chip, qemu_log, cpu, cores, recipes, prepared
 ):
     chip = dict(zip(two_cpus, cores, strict=True))
     describe_chip(chip, cpuinfo(chip))
@@ -40,9 +42,12 @@ def test_each_core_runs_its_own_order_on_shared_weights_with_the_same_bits(
     with load(arm64_pack, on=f"qemu:{cpu}", threads=1) as pack:
         problems = [Problem(kind, 23, 35, 221) for kind in kinds_on(pack)]
         packed = [pack.pack_weights(each.b, sums=each.kind.sums) for each in problems]
+        calls = [partial(pack.gemm, b=b) for b in packed]
+        if prepared:  # on the first core, and then they run on the second too
+            calls = [pack.linear(each.b.T, sums=each.kind.sums) for each in problems]
         for number, recipe in zip(two_cpus, recipes, strict=True):
             os.sched_setaffinity(agent_of(pack), {number})
-            products = (pack.gemm(p.a, b) for p, b in zip(problems, packed, strict=True))
+            products = (call(p.a) for p, call in zip(problems, calls, strict=True))
             results.append([each.tobytes() for each in products])
             ran = set(re.findall(r"^IN: emll_gemm_(\w+)_\d+x\d+_[a-z]+_(\w+)_p", qemu_log(), re.M))
             own = {(v.path, v.settings.rpartition("_p")[0]) for v in variants if v.recipe == recipe}

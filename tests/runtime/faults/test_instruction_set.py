@@ -32,7 +32,7 @@ def refusals(architecture, features, instructions):
     """The assembler knows which instruction belongs to which extension."""
     source = directives(architecture, features) + "\n".join(sorted(instructions)) + "\n"
     # It cannot read back how objdump writes ARMv7's float constants and alignment hints.
-    source = re.sub(r"(vmov\w*\.f\d+\t\w+, )#\d+\n", r"\1#1.0\n", source)
+    source = re.sub(r"(vmov\w*\.f\d+\t\w+, )#-?\d+\n", r"\1#1.0\n", source)
     source = re.sub(r" :\d+\]", "]", source)
     command = [f"{TOOLS[architecture]}as", "-o", "/dev/null"]
     errors = subprocess.run(command, input=source, capture_output=True, text=True).stderr

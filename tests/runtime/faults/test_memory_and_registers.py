@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 import stress_cases
 from support.elf import Binary
+from support.prepared import prepare_every_product
 
 from emll_tvm import PlaceError
 from emll_tvm.places.place import Descriptor
@@ -79,7 +80,9 @@ def test_no_product_strays_from_operands_that_end_beside_a_tile(agent, flush_at)
                 cases = (dynamic_case(variant.layer_type.weights, *shape) for shape in shapes)
                 assert failures(pack, cases) == [], variant
             continue
-        kinds = [case for case in gemm_cases(variant) if len(case.a) >= variant.rows]
+        kinds = [
+            case for case in gemm_cases(variant, agent.manifest) if len(case.a) >= variant.rows
+        ]
         kinds = [case for case in kinds if len(case.b) >= max(DEPTHS)]
         axes = [kinds, around(variant.rows), around(variant.columns), around(4, 8, 16, 32, 64)]
         count = max(map(len, axes))
@@ -95,6 +98,8 @@ def test_no_random_product_strays(agent, flush_at, monkeypatch):
     monkeypatch.setattr(stress_cases, "OPERATORS", [stress_cases.gemm.gemm])
     with agent.load(flush_at) as pack:
         assert list(filter(None, (stress_cases.mismatch(seed, pack) for seed in range(200)))) == []
+        prepare_every_product(pack)
+        assert list(filter(None, (stress_cases.mismatch(seed, pack) for seed in range(100)))) == []
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
@@ -133,11 +138,11 @@ def test_no_elementwise_operator_strays_from_a_short_row(agent, flush_at, monkey
     [
         ("arm64", "end", "130080d2 c0035fd6", "changed a register"),  # mov x19, 0; ret
         ("arm64", "end", "0fe4002f c0035fd6", "changed a register"),  # movi d15, 0; ret
-        ("arm64", "end", "00004139 c0035fd6", "touched memory"),  # ldrb w0, [x0, 64]; ret
-        ("arm64", "start", "00f05f38 c0035fd6", "touched memory"),  # ldurb w0, [x0, -1]; ret
+        ("arm64", "end", "20004139 c0035fd6", "touched memory"),  # ldrb w0, [x1, 64]; ret
+        ("arm64", "start", "20f05f38 c0035fd6", "touched memory"),  # ldurb w0, [x1, -1]; ret
         ("armv7", "end", "00b0a0e3 1eff2fe1", "changed a register"),  # mov r11, 0; bx lr
         ("armv7", "end", "108080f2 1eff2fe1", "changed a register"),  # vmov.i32 d8, 0; bx lr
-        ("armv7", "end", "4000d0e5 1eff2fe1", "touched memory"),  # ldrb r0, [r0, 64]; bx lr
+        ("armv7", "end", "4000d1e5 1eff2fe1", "touched memory"),  # ldrb r0, [r1, 64]; bx lr
     ],
 )
 def test_the_conditions_expose_a_bad_kernel(

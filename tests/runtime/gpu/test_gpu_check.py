@@ -55,7 +55,7 @@ def named_driver(folder, *compiler):
 
 def open_gpu(command, architecture, disable=()):
     agent = Agent("qemu", list(map(str, command)), pointer_bytes_of(architecture))
-    return Pack(Session(agent, 1, 0, None, disable, GPUS["opencl"]))
+    return Pack(Session(agent, disable=disable, threads=1, gpu=GPUS["opencl"]))
 
 
 def test_check_runs_the_opencl_kernels_unasked(gpu_pack):

@@ -136,7 +136,7 @@ def test_onnx_operators_are_refused(gpu_pack, rows):
 def test_a_pack_without_gpu_kernels_says_so(host_pack, tmp_path):
     with pytest.raises(UnsupportedError, match="--gpu opencl"):
         load(host_pack, gpu="opencl")
-    with pytest.raises(ValueError, match="it can be 'opencl'"):
+    with pytest.raises(ValueError, match="it can be opencl"):
         load(host_pack, gpu="vulkan")
     with pytest.raises(BuildError, match="needs gemm_s8 or gemm_u8"):
         emll_tvm.build("host", tmp_path / "pack", ops="gemm_f32", gpu="opencl")
@@ -146,9 +146,7 @@ def test_our_constants_are_those_of_opencl_s_header():
     ours = (Path(emll_tvm.__file__).parent / "runtime/gpu").glob("opencl.[ch]")
     text = "".join(file.read_text() for file in ours)
     claims = [f"{name} == ({value})" for name, value in re.findall(r"(CL_\w+) = ([^,]+),", text)]
-    claims += [
-        f"{name} == {code}" for code, name in re.findall(r'case (-\d+):\s+return "(\w+)"', text)
-    ]
+    claims += [f"{name} == {code}" for code, name in re.findall(r'{(-\d+), "(\w+)"}', text)]
     assert len(claims) > 20
     lines = ["#define CL_TARGET_OPENCL_VERSION 120", "#include <CL/cl_ext.h>"]
     lines += [f'_Static_assert({claim}, "{claim}");' for claim in claims]

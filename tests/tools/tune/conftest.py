@@ -57,9 +57,7 @@ def faults(monkeypatch):
     def with_faults(*arguments):
         table = write_table(*arguments)
         for unroll, fault in outcomes.items():
-            table = re.sub(
-                rf"= emll_gemm\w+_u{unroll}ww\w+", f"= (emll_gemm_kernel *){fault}", table
-            )
+            table = re.sub(rf"= emll_gemm\w+_u{unroll}ww\w+", f"= (emll_kernel *){fault}", table)
         return FAULTY_KERNELS + table
 
     monkeypatch.setattr(trial_packs, "table_source", with_faults)

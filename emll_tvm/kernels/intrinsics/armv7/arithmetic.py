@@ -3,13 +3,8 @@
 from tvm import te, tirx
 from tvm.ir import Expr
 
-from emll_tvm.kernels.compute.arithmetic import (
-    Arithmetic,
-    add_rounding_to_odd,
-    rounded,
-    truncate,
-    type_of,
-)
+from emll_tvm.kernels.compute import arithmetic
+from emll_tvm.kernels.compute.arithmetic import Arithmetic, real, rounded, truncate, type_of
 
 _WHOLE = 2.0**23  # from here on, every float32 is a whole number
 
@@ -23,21 +18,19 @@ class Armv7Arithmetic(Arithmetic):
         if self._has_vfpv4:
             return super().fma(x, y, addend)
         product = rounded(x.astype("float64") * y.astype("float64"))
-        return add_rounding_to_odd(product, addend.astype("float64")).astype("float32")
+        return arithmetic.add_rounding_to_odd(product, addend.astype("float64")).astype("float32")
 
     def round_to_even(self, x: Expr) -> Expr:
         """Adding 2^23 pushes the fraction out, and the addition rounds to even."""
-        shove = tirx.Select(x < _real(0), _real(-_WHOLE), _real(_WHOLE))
-        return truncate(
-            tirx.Select(te.abs(x) < _real(_WHOLE), rounded(rounded(x) + shove) - shove, x)
-        )
+        shove = tirx.Select(x < real(0), real(-_WHOLE), real(_WHOLE))
+        whole = rounded(rounded(x) + shove) - shove
+        return truncate(tirx.Select(te.abs(x) < real(_WHOLE), whole, x))
 
     def round_away(self, x: Expr) -> Expr:
         """The float just below a half carries exactly the values that should round up."""
         almost_half = 0.5 - 2.0**-25
-        return truncate(
-            rounded(x) + tirx.Select(x < _real(0), _real(-almost_half), _real(almost_half))
-        )
+        nudge = tirx.Select(x < real(0), real(-almost_half), real(almost_half))
+        return truncate(rounded(x) + nudge)
 
 
 class Armv7NeonArithmetic(Armv7Arithmetic):
@@ -54,10 +47,6 @@ class Armv7NeonArithmetic(Armv7Arithmetic):
 
     def saturating_shift(self, x: Expr, exponent: Expr) -> Expr:
         return _instruction("vqshifts", x, exponent)
-
-
-def _real(value: float) -> Expr:
-    return tirx.const(value, "float32")
 
 
 def _instruction(name: str, *operands: Expr) -> Expr:

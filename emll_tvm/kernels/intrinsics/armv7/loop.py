@@ -37,21 +37,13 @@ class Armv7Loop(KLoop):
             for a, p in enumerate(self.row_pointers)
         ]
         single += [*self._load_b(0), *self._multiply(0, 0)]
+        count = f"subs {{steps}}, {{steps}}, #{unroll}"
         return [
             *spread(self.row_pointers, "a_stride"),
-            f"subs {{steps}}, {{steps}}, #{unroll}",
-            "blt 2f",
-            "1:",
-            *self._pass(),
-            f"subs {{steps}}, {{steps}}, #{unroll}",
-            "bge 1b",
-            "2:",
-            f"adds {{steps}}, {{steps}}, #{unroll}",
-            "beq 4f",
-            "3:",
-            *single,
-            "subs {steps}, {steps}, #1",
-            "bne 3b",
+            *(count, "blt 2f"),
+            *("1:", *self._pass(), count, "bge 1b"),
+            *("2:", f"adds {{steps}}, {{steps}}, #{unroll}", "beq 4f"),
+            *("3:", *single, "subs {steps}, {steps}, #1", "bne 3b"),
             "4:",
         ]
 

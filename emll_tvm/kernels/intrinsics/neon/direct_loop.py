@@ -5,6 +5,7 @@ result, whose lanes are added up at the end.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import cycle
 
 from emll_tvm.kernels.intrinsics.neon.k_loop import STAGING, KLoop, load_vector, multiply, spread
@@ -46,28 +47,21 @@ class DirectLoop(KLoop):
         a_bytes, b_bytes = length * size_of(path.a_type), length * size_of(path.product.weights)
         split_a = split and self.settings.a_load == "split"
         split_b = split and self.settings.b_load == "split" and not path.widen
-        a_registers, b_registers = (
-            cycle(range(A_REGISTERS)),
-            cycle(self.operand_registers[A_REGISTERS:]),
-        )
-        due = 0
+        a_registers = cycle(range(A_REGISTERS))
+        b_registers = cycle(self.operand_registers[A_REGISTERS:])
+        load_b, due = partial(load_vector, widen=path.widen), 0
         for _ in range(count):
             weights = [next(b_registers) for _ in range(path.columns)]
             for row, pointer in enumerate(self.row_pointers):
-                a = next(a_registers)
-                yield from load_vector(
-                    a, pointer, a_bytes, due, high=next(staging) if split_a else None
-                )
+                a, high = next(a_registers), next(staging) if split_a else None
+                yield from load_vector(a, pointer, a_bytes, due, high=high)
                 for part, template in enumerate(path.multiply):
                     for column, b in enumerate(weights):
                         if row == part == 0:
                             high = next(staging) if split_b else None
-                            yield from load_vector(
-                                b, f"b{column}", b_bytes, due, high=high, widen=path.widen
-                            )
-                        yield multiply(
-                            template, self.sum_registers[row * path.columns + column], a, b, due
-                        )
+                            yield from load_b(b, f"b{column}", b_bytes, due, high=high)
+                        total = self.sum_registers[row * path.columns + column]
+                        yield multiply(template, total, a, b, due)
                         due += 1
 
     def _add_lanes(self) -> Iterator[str]:

@@ -11,8 +11,7 @@ from typing import ClassVar
 
 from emll_tvm.kernels.intrinsics.neon.k_loop import STAGING, KLoop, load_vector, multiply, spread
 from emll_tvm.kernels.intrinsics.neon.ordering import LATENCY, Instruction, Kind
-from emll_tvm.spec.limits import CACHE_LINE
-from emll_tvm.spec.paths import INT4_BLOCK, INT4_COLUMNS
+from emll_tvm.spec.limits import CACHE_LINE, INT4_BLOCK, INT4_COLUMNS
 
 BLOCK_BYTES = INT4_COLUMNS * INT4_BLOCK // 2
 # The first two are read by 16-bit lane, and so are among v0 to v15.
@@ -20,7 +19,7 @@ ROW_SUMS, ZERO_POINTS, MASK, FIRST_A = (0, 1), 2, 3, 4
 
 
 class Int4Loop(KLoop):
-    streams: ClassVar[tuple[str, ...]] = ("scales", "zero_points")
+    streams: ClassVar[tuple[str, ...]] = ("zero_points", "scales")
 
     @property
     def sums_in_group(self) -> int:

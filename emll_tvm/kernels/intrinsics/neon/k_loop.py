@@ -2,7 +2,7 @@
 
 General registers appear as `{names}`, which LLVM allocates. A loop takes {a0} and {b0}, the
 strides {a_stride} and {b_stride} in bytes, {steps}, which may be 0, and {ahead}, which points to
-an emll_lookahead. It reads nothing outside its operands.
+the next address to prefetch and the pace. It reads nothing outside its operands.
 """
 
 from abc import ABC, abstractmethod
@@ -71,9 +71,8 @@ class KLoop(ABC):
 
     def remainder_loop(self, body: list[Instruction], steps: int, b_advance: int = 0) -> list[str]:
         advance, count = _closing(steps, b_advance, due=len(body))
-        return _while_left(
-            steps, ["1:", *_text(self._ordered([*body, *advance, count])), "b.ge 1b"]
-        )
+        program = self._ordered([*body, *advance, count])
+        return _while_left(steps, ["1:", *_text(program), "b.ge 1b"])
 
     def _lookahead(self, length: int) -> Iterator[Instruction]:
         for n in range(self.settings.lookahead):
@@ -87,9 +86,7 @@ class KLoop(ABC):
 
 def spread(pointers: list[str], stride: str) -> list[str]:
     """Sets each pointer after the first one stride further on."""
-    return [
-        f"add {{{later}}}, {{{earlier}}}, {{{stride}}}" for earlier, later in pairwise(pointers)
-    ]
+    return [f"add {{{later}}}, {{{before}}}, {{{stride}}}" for before, later in pairwise(pointers)]
 
 
 def load_vector(
@@ -124,9 +121,8 @@ def load_vector(
     kind = Kind.WHOLE_LOAD if loaded == 16 else Kind.HALF_LOAD
     low, base = f"ldr {_REGISTER_OF_SIZE[loaded]}{register}", f"{{{pointer}}}"
     if offset is None:
-        lower = replace(
-            load(kind, vector, f"{low}, [{base}], #{advance or size}"), advances=pointer
-        )
+        text = f"{low}, [{base}], #{advance or size}"
+        lower = replace(load(kind, vector, text), advances=pointer)
         upper_address = f"[{base}, #8]"
     else:
         upper_address = f"[{base}, #{{offset}}]"

@@ -61,21 +61,15 @@ def reorder(program: Sequence[Instruction], order: str) -> list[Instruction]:
     issued: dict[int, int] = {}
     cycle = 0
 
-    def ready() -> list[int]:
-        return [
-            n
-            for n in waiting
-            if all(
-                earlier in issued and issued[earlier] + wait <= cycle for earlier, wait in needs[n]
-            )
-        ]
+    def is_ready(n: int) -> bool:
+        return all(other in issued and issued[other] + wait <= cycle for other, wait in needs[n])
 
     def issue(n: int) -> None:
         issued[n] = cycle
         waiting.remove(n)
 
     while waiting:
-        candidates = ready()
+        candidates = list(filter(is_ready, waiting))
         pair = _load_and_insert(program, candidates) if order == "a53" else []
         if pair:
             for n in pair:
@@ -83,7 +77,11 @@ def reorder(program: Sequence[Instruction], order: str) -> list[Instruction]:
         elif candidates:
             first = program[candidates[0]]
             issue(candidates[0])
-            partners = [n for n in ready() if not units[first.kind] & units[program[n].kind]]
+            partners = [
+                n
+                for n in list(filter(is_ready, waiting))
+                if not units[first.kind] & units[program[n].kind]
+            ]
             if first.kind is Kind.WHOLE_LOAD:
                 cycle += 1
             elif partners:

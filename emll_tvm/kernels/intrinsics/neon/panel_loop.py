@@ -7,14 +7,8 @@ weights stream through the remaining registers.
 from collections.abc import Iterator
 from itertools import cycle
 
-from emll_tvm.kernels.intrinsics.neon.k_loop import (
-    STAGING,
-    KLoop,
-    load_vector,
-    multiply,
-    spread,
-    widen_half,
-)
+from emll_tvm.kernels.intrinsics.neon import k_loop
+from emll_tvm.kernels.intrinsics.neon.k_loop import KLoop, load_vector, multiply, widen_half
 from emll_tvm.kernels.intrinsics.neon.ordering import LATENCY, Instruction, Kind
 from emll_tvm.spec.limits import CACHE_LINE
 from emll_tvm.spec.settings import LOAD_BYTES
@@ -33,7 +27,7 @@ class PanelLoop(KLoop):
     def assembly(self) -> list[str]:
         unroll, step_bytes = self.settings.unroll, self._step_bytes
         body = [*self._steps(unroll, LOAD_BYTES[self.settings.a_load], split=True)]
-        lines = spread(self.row_pointers, "a_stride")
+        lines = k_loop.spread(self.row_pointers, "a_stride")
         lines += self.main_loop([*body, *self._prefetches()], unroll, unroll * step_bytes)
         # A single step loads as much of a as a whole pass, so a long remainder goes in pairs.
         for count in (2, 1) if unroll >= 8 and self.path.widen else (1,) if unroll > 1 else ():
@@ -43,7 +37,7 @@ class PanelLoop(KLoop):
 
     def _steps(self, count: int, a_bytes: int, *, split: bool) -> Iterator[Instruction]:
         """`count` steps in the simplest order: each load directly before its first use."""
-        path, staging = self.path, cycle(STAGING)
+        path, staging = self.path, cycle(k_loop.STAGING)
         lanes = a_bytes // path.a_step_bytes
         split_a = split and self.settings.a_load == "split"
         due = 0

@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Models the cycles that an AArch64 program spends in CYCLES_MEASURE on an Arm core."""
 
 import argparse

@@ -1,35 +1,26 @@
-/* Checks a descriptor, and reduces it to an emll_problem. */
-#include "gemm.h"
-#include "gpu/gpu.h"
+#include "descriptor.h"
+
 #include "simplify.h"
-#include "base/status.h"
 
 __attribute__((noinline)) emll_status emll_variant_of(const emll_context *context,
                                                       emll_product product,
                                                       const emll_variant **variant) {
-  static const char operators[EMLL_PRODUCTS][12] = {"gemm_f32",    "gemm_f16",   "gemm_f16",
-                                                    "gemm_s8",     "gemm_u8",    "gemm_s16",
-                                                    "linear_int8", "linear_int4"};
   if ((*variant = planning_variant(context, product))) return EMLL_OK;
-  EMLL_TRY(emll_require_operator(context, operators[product]));
+  const emll_product_facts *facts = &emll_products[product];
+  EMLL_TRY(emll_require_operator(context, facts->operator_name));
   return emll_fail(EMLL_UNSUPPORTED, "this pack has no kernel for %s%s that this CPU can run",
-                   strstr(operators[product], "_") + 1,
-                   product == EMLL_PRODUCT_F16 ? " with f16 sums" : "");
+                   strchr(facts->operator_name, '_') + 1,
+                   facts->sums == EMLL_F16 ? " with f16 sums" : "");
 }
 
 emll_status emll_find_variant(const emll_context *context, emll_type a, emll_type weights,
                               emll_type sums, const emll_variant **variant) {
-  EMLL_REQUIRE(is_float(weights) || is_byte(weights), "b is %s; it can be f32, f16, s8 or u8",
-               name_of(weights));
-  bool half_sums = weights == EMLL_F16 && sums == EMLL_F16;
-  EMLL_REQUIRE(!sums || half_sums || sums == (is_float(weights) ? EMLL_F32 : EMLL_S32),
+  /* A product's number plus 1, by b's type, a's type, and whether the sums have b's type. */
+  static const uint8_t choices[EMLL_TYPES][EMLL_TYPES][2] = {EMLL_PRODUCT_CHOICES};
+  emll_product product = choices[weights][is_type(a) ? a : 0][sums == weights] - 1u;
+  EMLL_REQUIRE(product < EMLL_PRODUCTS, "b is %s; it can be f32, f16, s8 or u8", name_of(weights));
+  EMLL_REQUIRE(!sums || sums == emll_products[product].sums,
                "sum_type does not suit a product of %s", name_of(weights));
-  static const emll_product products[EMLL_TYPES] = {[EMLL_F32] = EMLL_PRODUCT_F32,
-                                                    [EMLL_F16] = EMLL_PRODUCT_F16_F32,
-                                                    [EMLL_S8] = EMLL_PRODUCT_S8,
-                                                    [EMLL_U8] = EMLL_PRODUCT_U8};
-  emll_product product = half_sums ? EMLL_PRODUCT_F16 : products[weights];
-  if (a == EMLL_S16 && weights == EMLL_S8) product = EMLL_PRODUCT_S16_S8;
   if ((*variant = planning_variant(context, product))) return EMLL_OK;
   return emll_variant_of(context, product, variant);
 }
@@ -61,11 +52,13 @@ static emll_status read_b(const emll_context *context, const emll_gemm_desc *gem
 
 static emll_status check_types(const emll_gemm_desc *gemm, const emll_problem *p) {
   emll_type a = p->a.type, b = p->b.type, c = p->c.type;
-  bool wide = p->variant->path->product == EMLL_PRODUCT_S16_S8;
-  EMLL_REQUIRE(!p->weights || b != EMLL_S8 || wide == (a == EMLL_S16),
-               "a is %s, but packed_b was packed for %s", name_of(a), wide ? "s16" : "8 bits");
-  EMLL_REQUIRE(is_float(b) ? a == b : wide || is_byte(a),
-               "a is %s and b is %s, which cannot be multiplied", name_of(a), name_of(b));
+  if (__builtin_expect(!(p->product->inputs >> a & 1), 0)) {
+    bool wide = p->product->inputs >> EMLL_S16 & 1;
+    EMLL_REQUIRE(!p->weights || b != EMLL_S8 || wide == (a == EMLL_S16),
+                 "a is %s, but packed_b was packed for %s", name_of(a), wide ? "s16" : "8 bits");
+    return emll_fail(EMLL_INVALID_ARGUMENT, "a is %s and b is %s, which cannot be multiplied",
+                     name_of(a), name_of(b));
+  }
   EMLL_REQUIRE(!gemm->sum_type || gemm->sum_type == p->sum_type,
                "sum_type differs from the one that packed_b was packed for");
   EMLL_REQUIRE(is_float(b) ? c == b || c == p->sum_type : !is_float(c) && c != EMLL_U16,
@@ -95,8 +88,6 @@ static __attribute__((noinline)) emll_status check_dynamic(const emll_gemm_desc 
       !p->reads_c && !p->a.zero_point && !p->c.zero_point && !has_b_zero_point(p) &&
           !r->multiplier && !r->multipliers && r->scale == 0 && !r->scales,
       "packed_b holds quantized weights, so the call takes no beta, zero point or requantization");
-  p->limits[0].real = (float)gemm->clamp_min, p->limits[1].real = (float)gemm->clamp_max;
-  p->stage = EMLL_STAGE_FUSED;
   return EMLL_OK;
 }
 
@@ -121,41 +112,74 @@ static emll_status check_sums_fit(const emll_problem *p) {
   return EMLL_OK;
 }
 
-static emll_status read_float_stage(const emll_gemm_desc *gemm, emll_problem *p) {
-  p->limits[0].real = (float)gemm->clamp_min, p->limits[1].real = (float)gemm->clamp_max;
-  p->factors[0].real = (float)gemm->alpha, p->factors[1].real = (float)gemm->beta;
-  bool clamps = gemm->clamp_min > -HUGE_VAL || gemm->clamp_max < HUGE_VAL;
-  if (gemm->alpha != 1 || p->reads_c) p->stage = EMLL_STAGE_BLEND;
-  else if (!clamps && p->c.type == p->sum_type) p->stage = EMLL_STAGE_NONE;
-  else p->stage = p->c.type == p->b.type ? EMLL_STAGE_FUSED : EMLL_STAGE_BLEND;
+static emll_status read_float_epilogue(const emll_gemm_desc *gemm, emll_problem *p) {
+  int64_t activation = activation_of(gemm);
+  EMLL_REQUIRE((uint64_t)activation < EMLL_ACTIVATIONS, "activation is %lld, which names none",
+               (long long)activation);
+  p->data.low.real = (float)gemm->clamp_min, p->data.high.real = (float)gemm->clamp_max;
+  bool clamps = gemm->clamp_min != -HUGE_VAL || gemm->clamp_max != HUGE_VAL;
+  bool keeps = !(clamps | p->scales | p->product->dynamic | activation) && p->c.type == p->sum_type;
+  p->epilogue = keeps ? EMLL_KEEP_SUMS : EMLL_CLAMP + (int)activation;
   return EMLL_OK;
 }
 
-static emll_status read_integer_stage(const emll_gemm_desc *gemm, emll_problem *p) {
-  EMLL_TRY(emll_read_integer_limits(p->c.type, p->c.zero_point, gemm->clamp_min, gemm->clamp_max,
-                                    p->limits));
-  bool scales = gemm->alpha != 1 || p->reads_c;
-
+static emll_status read_integer_epilogue(const emll_gemm_desc *gemm, emll_problem *p) {
+  emll_epilogue_data *data = &p->data;
+  EMLL_REQUIRE(!activation_of(gemm), "c is %s, and only a float result takes an activation",
+               name_of(p->c.type));
+  EMLL_TRY(
+      emll_read_integer_limits(p->c.type, p->c.zero_point, gemm->clamp_min, gemm->clamp_max, data));
   if (p->c.type == EMLL_S32) {
-    EMLL_REQUIRE(!scales || (is_whole(gemm->alpha) && is_whole(gemm->beta)),
+    EMLL_REQUIRE(!p->scales || (is_whole(gemm->alpha) && is_whole(gemm->beta)),
                  "alpha is %g and beta %g, but an integer product needs whole numbers of 32 bits",
                  gemm->alpha, gemm->beta);
-    p->factors[0].whole = (int32_t)(int64_t)gemm->alpha;
-    p->factors[1].whole = (int32_t)(int64_t)gemm->beta;
-    bool clamps = p->limits[0].whole > INT32_MIN || p->limits[1].whole < INT32_MAX;
-    p->stage = scales || clamps ? EMLL_STAGE_BLEND : EMLL_STAGE_NONE;
+    data->alpha.whole = (int32_t)(int64_t)gemm->alpha,
+    data->beta.whole = (int32_t)(int64_t)gemm->beta;
+    bool clamps = data->low.whole > INT32_MIN || data->high.whole < INT32_MAX;
+    p->epilogue = p->scales || clamps ? EMLL_CLAMP : EMLL_KEEP_SUMS;
     return EMLL_OK;
   }
-  EMLL_REQUIRE(!scales, "a requantized product takes no alpha and no beta");
-  EMLL_TRY(emll_read_requantization(&gemm->requantization, p->n,
-                                    (int)larger(p->variant->path->columns, EMLL_SHORT_VECTOR),
-                                    &p->channels));
-  p->rounding = gemm->requantization.rounding;
-  p->limits[3].whole = gemm->requantization.offset;
-  bool fuses =
-      is_byte(p->c.type) && p->rounding == EMLL_ROUND_SINGLE && p->channels.all_shifts_negative;
-  p->stage = fuses ? EMLL_STAGE_FUSED : EMLL_STAGE_REQUANTIZE;
-  return EMLL_OK;
+  EMLL_REQUIRE(!p->scales, "a requantized product takes no alpha and no beta");
+  int width = (int)larger(p->variant->path->columns, EMLL_SHORT_VECTOR);
+  return emll_read_requantization(&gemm->requantization, p->c.type, p->n, width, &p->factor, data,
+                                  &p->epilogue);
+}
+
+/* The tiles of a dynamic product always dequantize. They clamp only if no output stage follows. */
+static __attribute__((noinline)) void describe_dequantizing(emll_problem *p) {
+  p->dequantizing = sections_of(p->weights);
+  p->dequantizing.low.real = p->stage ? -HUGE_VALF : p->data.low.real;
+  p->dequantizing.high.real = p->stage ? HUGE_VALF : p->data.high.real;
+  p->tile_data = &p->dequantizing;
+  if (p->stage) p->tile_epilogue = EMLL_CLAMP;
+}
+
+/* The tiles apply the epilogue if the pack has such kernels. If not, an output stage does. */
+static void place_epilogue(const emll_context *context, const emll_gemm_desc *gemm,
+                           emll_problem *p) {
+  p->tile_epilogue = p->epilogue, p->tile_data = &p->data, p->stage = NULL;
+  if (p->epilogue == EMLL_KEEP_SUMS) return;
+  bool fuses = p->variant->tiles[p->epilogue] && !p->scales && !p->b_in_place &&
+               size_of(p->c.type) == size_of(p->product->result);
+  if (!fuses) {
+    p->tile_epilogue = EMLL_KEEP_SUMS;
+    p->stage = context->kernels.table->stages[p->sum_type][size_of(p->c.type)][p->epilogue];
+    if (is_float(p->c.type))
+      p->data.alpha.real = (float)gemm->alpha, p->data.beta.real = (float)gemm->beta;
+    /* alpha must not scale the bias. Before an activation, the bias starts the sums as it does in a
+     * fused kernel, so that both give the same bits. */
+    bool adds_bias = p->bias && (p->scales || p->epilogue == EMLL_CLAMP);
+    p->data.bias = adds_bias ? p->bias : (const char *)emll_zeros, p->data.bias_step = adds_bias;
+    if (adds_bias) p->bias = NULL;
+  }
+  if (p->product->dynamic) describe_dequantizing(p);
+}
+
+static void set_zero_points(emll_problem *p) {
+  p->a_zero_point = packed_zero_point(p->a.type, p->a.zero_point, p->b.type);
+  if (p->weights) p->a_zero_point -= p->weights->a_zero_point;
+  if (has_b_zero_point(p)) repeat(p->same_b_zero_point, p->b.zero_point, EMLL_SHORT_VECTOR);
+  p->subtracts_zero_points = p->a_zero_point || has_b_zero_point(p);
 }
 
 /* The results of a batch may follow each other, or interleave, as the heads of attention do. */
@@ -169,12 +193,10 @@ static bool results_are_apart(const emll_problem *p) {
 }
 
 __attribute__((flatten)) emll_status emll_read_problem(const emll_context *context,
-                                                       const emll_gemm_desc *gemm,
-                                                       emll_problem *p) {
+                                                       const emll_gemm_desc *restrict gemm,
+                                                       int recipe, emll_problem *restrict p) {
   EMLL_REQUIRE(context, "context is NULL");
-  if (!gemm || gemm->struct_size != sizeof *gemm)
-    EMLL_TRY(emll_check_struct("gemm", gemm, sizeof *gemm));
-  EMLL_TRY(check_flags(gemm));
+  EMLL_TRY(check_descriptor(gemm));
   if (gemm->execution) EMLL_TRY(emll_check_execution(gemm->execution));
   EMLL_TRY(emll_check_extent("m", p->m = gemm->m));
   EMLL_TRY(emll_check_extent("n", p->n = gemm->n));
@@ -187,22 +209,23 @@ __attribute__((flatten)) emll_status emll_read_problem(const emll_context *conte
   EMLL_REQUIRE(gemm->clamp_min <= gemm->clamp_max, "the clamp is %g to %g, which holds no value",
                gemm->clamp_min, gemm->clamp_max);
 
-  bool floats = is_float(p->b.type);
-  p->sum_type = sum_type_of(p->variant->path->product);
-  p->bias = gemm->bias;
-  p->b_zero_points = gemm->b_zero_points;
-  p->reads_c = gemm->beta != 0;
-  p->channels.multipliers = p->channels.shifts = emll_zeros, p->channels.step = 0;
-  if (is_dynamic(p->variant->path->product)) {
-    EMLL_TRY(check_dynamic(gemm, p));
-  } else {
-    EMLL_TRY(check_types(gemm, p));
-    if (is_byte(p->a.type) && !(gemm->flags & EMLL_WRAP_AROUND)) EMLL_TRY(check_sums_fit(p));
-    EMLL_TRY(floats ? read_float_stage(gemm, p) : read_integer_stage(gemm, p));
-  }
-  if (on_gpu(context)) EMLL_TRY(emll_check_gpu_gemm(gemm, p));
+  p->product = &emll_products[p->variant->path->product];
+  p->sum_type = p->product->dynamic ? p->product->result : p->product->sums;
+  p->bias = gemm->bias, p->b_zero_points = gemm->b_zero_points, p->is_padded = false;
+  p->reads_c = gemm->beta != 0, p->scales = gemm->alpha != 1 || p->reads_c;
+  p->data.multipliers = p->data.shifts = emll_zeros, p->data.channel_step = 0;
+  EMLL_TRY(p->product->dynamic ? check_dynamic(gemm, p) : check_types(gemm, p));
+  if (is_byte(p->a.type) && !(gemm->flags & EMLL_WRAP_AROUND)) EMLL_TRY(check_sums_fit(p));
+  EMLL_TRY(is_float(p->c.type) ? read_float_epilogue(gemm, p) : read_integer_epilogue(gemm, p));
   if (gemm->alpha == 0) p->k = 0; /* as in BLAS, a and b are then not read */
   p->thread_limit = emll_thread_limit(&context->workers, gemm->execution);
-  simplify(context, p);
+  prefer_orders(p);
+  stack_batch(p);
+  p->transposed = false;
+  if (on_gpu(context)) return EMLL_OK;
+  choose_kernels(context, recipe, p);
+  place_epilogue(context, gemm, p);
+  p->subtracts_zero_points = false;
+  if (p->sum_type == EMLL_S32 && p->k) set_zero_points(p);
   return EMLL_OK;
 }

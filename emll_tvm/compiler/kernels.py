@@ -1,0 +1,163 @@
+"""Names the kernels of each path and product, and gives each one's place in the kernel table."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from emll_tvm.spec.epilogues import ACTIVATIONS, CLAMP, KEEP_SUMS, ROUNDED, SCALE_DOWN, Epilogue
+from emll_tvm.spec.limits import IN_PLACE_ROWS
+from emll_tvm.spec.maps import Map
+from emll_tvm.spec.paths import IN_PLACE, TWINS, KernelPath
+from emll_tvm.spec.products import Product
+from emll_tvm.spec.settings import EDGE_TILES, Settings
+from emll_tvm.spec.types import SHORT_NAMES, c_type, size_of
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    schedule: str  # "module.function" in kernels.schedules, named so that TVM need not be loaded
+    arguments: Mapping[str, object] = field(default_factory=dict)
+    features: tuple[str, ...] = ()  # beyond the architecture's baseline
+
+
+class TileSlot(NamedTuple):
+    epilogue: Epilogue
+    form: str  # an emll_tile_form
+    rows: int
+
+
+class StageSlot(NamedTuple):
+    sums: str
+    result: str
+    epilogue: Epilogue
+
+
+# Kernels by their place in a struct of kernel_table.h, written as a C designator.
+Slots = dict[str, Kernel]
+PANEL_TILE = "EMLL_PANEL_TILE"
+
+
+def tiles(path: KernelPath, settings: Settings, fused: Sequence[str]) -> dict[TileSlot, Kernel]:
+    """The GEMM kernels of a variant. `fused` names the activations that they should apply."""
+    kernels = {}
+    for form, shaped, chosen, heights in _tile_forms(path, settings):
+        for epilogue in _fused_epilogues(shaped, fused):
+            applied = epilogue.after("dequantize") if path.product.dynamic else epilogue
+            for rows in heights:
+                name = f"{shaped.name}_{rows}x{shaped.columns}_{epilogue.name}_{chosen.name}"
+                arguments = {"path": shaped, "settings": chosen, "rows": rows, "epilogue": applied}
+                kernel = Kernel(f"emll_gemm_{name}", "gemm.gemm", arguments, path.features)
+                kernels[TileSlot(epilogue, form, rows)] = kernel
+    return kernels
+
+
+def _tile_forms(
+    path: KernelPath, settings: Settings
+) -> Iterator[tuple[str, KernelPath, Settings, Sequence[int]]]:
+    yield PANEL_TILE, path, settings, range(1, settings.rows + 1)
+    if path.can_read_in_place:
+        heights = range(1, IN_PLACE_ROWS + 1)
+        yield "EMLL_IN_PLACE_TILE", replace(path, reader=IN_PLACE), settings.in_place, heights
+        if settings.order == "plain":
+            yield "EMLL_TWIN_TILE", replace(path, reader=TWINS), settings, [1]
+    for vectors, form in enumerate(("EMLL_EDGE_TILE", "EMLL_WIDE_EDGE_TILE"), start=1):
+        if 0 < vectors * path.edge_columns < path.columns:
+            yield form, path.at_edge(vectors), settings.at_edge(vectors), EDGE_TILES[vectors]
+
+
+def _fused_epilogues(path: KernelPath, activations: Sequence[str]) -> list[Epilogue]:
+    if not path.reader.packed:
+        return [KEEP_SUMS]
+    if "float" not in path.product.result:
+        return [KEEP_SUMS, SCALE_DOWN]
+    floats = [CLAMP, *(ACTIVATIONS[name] for name in activations)]
+    return floats if path.product.dynamic else [KEEP_SUMS, *floats]
+
+
+def product_stages(product: Product, architecture: str) -> dict[StageSlot, Kernel]:
+    """An output stage applies an epilogue to a block of sums, where the tiles cannot."""
+    if product.dynamic:
+        sums, results, epilogues = product.result, [product.result], [*ACTIVATIONS.values()]
+    elif "float" in product.result:
+        sums, results = product.sums, [product.result, product.sums]
+        epilogues = [CLAMP, *ACTIVATIONS.values()]
+    else:
+        sums, results, epilogues = product.sums, [product.sums], [CLAMP]
+    slots = [StageSlot(sums, result, epilogue) for result in results for epilogue in epilogues]
+    blends = {slot: _stage(slot, "blend", architecture) for slot in slots}
+    return blends if "float" in product.result else blends | requantizing_stages(architecture)
+
+
+def requantizing_stages(architecture: str) -> dict[StageSlot, Kernel]:
+    slots = [StageSlot("int32", "int8", SCALE_DOWN)]
+    slots += [StageSlot("int32", t, e) for e in ROUNDED.values() for t in ("int8", "int16")]
+    return {slot: _stage(slot, "add_bias", architecture) for slot in slots}
+
+
+def _stage(slot: StageSlot, first_step: str, architecture: str) -> Kernel:
+    epilogue = slot.epilogue.after(first_step)
+    name = f"emll_stage_{epilogue.steps[1]}_{SHORT_NAMES[slot.sums]}_to_{SHORT_NAMES[slot.result]}"
+    arguments = {"epilogue": epilogue, "sum_type": slot.sums, "dtype": slot.result}
+    features = conversion_features(architecture, slot.result)
+    return Kernel(name, "output_stages.stage", arguments, features)
+
+
+def packing(path: KernelPath) -> Slots:
+    product, slots = path.product, {}
+    for order in () if path.direct else ("column",) if product.dynamic else ("row", "column"):
+        arguments = {"path": path, "k_contiguous": order == "column"}
+        name = f"emll_pack_weights_{path.name}_{order}_major"
+        slot = f"pack_weights[EMLL_{order.upper()}_MAJOR]"
+        slots[slot] = Kernel(name, "packing.pack_weights", arguments)
+    for dtype in product.inputs:
+        slot = f"pack_rows[{c_type(dtype)}]"
+        name = f"emll_pack_rows_{path.name}_from_{SHORT_NAMES[dtype]}"
+        if product.dynamic:
+            slots[slot] = Kernel(name, "dynamic.quantize_rows", {"path": path}, path.features)
+        elif dtype != path.a_type or path.row_group > 1:
+            arguments = {"path": path, "source_type": dtype}
+            features = conversion_features(path.architecture, dtype)
+            slots[slot] = Kernel(name, "packing.pack_rows", arguments, features)
+    if product.dynamic:
+        bits = 4 if product.block else 8
+        for verb in ("quantize", "import") if product.block else ("quantize",):
+            function = f"{verb}_int{bits}"
+            slots[f"{verb}_weights"] = Kernel(f"emll_{function}", f"quantized_weights.{function}")
+    return slots
+
+
+def helpers(product: Product) -> Slots:
+    """What a product needs for column-major operands, and for zero points."""
+    if product.dynamic:
+        return {} if product.block else _sum("rows", product.weights)
+    integer = "float" not in product.result
+    slots = {}
+    for size in (1, 2, 4) if integer else (size_of(product.weights), size_of(product.sums)):
+        name, arguments = f"emll_transpose_{8 * size}", {"dtype": f"uint{8 * size}"}
+        slots[f"transpose[{size}]"] = Kernel(name, "packing.transpose", arguments)
+    if integer:
+        function = "subtract_outer_product"
+        slots |= {function: Kernel(f"emll_{function}", f"output_stages.{function}"), **byte_sums()}
+    return slots
+
+
+def byte_sums() -> Slots:
+    sums = (_sum(lines, dtype) for lines in ("rows", "columns") for dtype in ("int8", "uint8"))
+    return {slot: kernel for each in sums for slot, kernel in each.items()}
+
+
+def _sum(lines: str, dtype: str) -> Slots:
+    kernel = Kernel(f"emll_sum_{lines}_{SHORT_NAMES[dtype]}", f"sums.sum_{lines}", {"dtype": dtype})
+    return {f"sum_{lines}[{c_type(dtype)}]": kernel}
+
+
+def map_kernel(spec: Map) -> Kernel:
+    name = "_".join(("emll_map", spec.name, SHORT_NAMES[spec.key], *spec.features))
+    schedule = "maps.reduction" if spec.combine else "maps.elementwise"
+    return Kernel(name, schedule, {"spec": spec}, spec.features)
+
+
+def conversion_features(architecture: str, *dtypes: str) -> tuple[str, ...]:
+    """The features that it takes to convert these types."""
+    return ("vfpv4",) if architecture == "armv7" and "float16" in dtypes else ()

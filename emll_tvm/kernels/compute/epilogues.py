@@ -1,0 +1,143 @@
+"""The steps of which epilogues are made. A step takes one element, and gives one.
+
+The same steps serve a GEMM's tile, a pass over a block of sums, and the GPU.
+"""
+
+from collections.abc import Sequence
+
+from tvm import te, tirx
+from tvm.ir import Expr
+
+from emll_tvm.kernels.compute import activations
+from emll_tvm.kernels.compute.arithmetic import (
+    Arithmetic,
+    between,
+    rounded,
+    saturate,
+    shift_right,
+    signed,
+    type_of,
+    unsigned,
+    wide,
+)
+from emll_tvm.spec.epilogues import ACTIVATIONS
+
+
+class Surroundings:
+    """What a step may read besides its element. Names are those of emll_epilogue_data."""
+
+    ops: Arithmetic
+    result_type: str
+
+    def constant(self, name: str, dtype: str) -> Expr:
+        raise NotImplementedError
+
+    def per_column(self, name: str, dtype: str) -> Expr:
+        raise NotImplementedError
+
+    def per_row(self, name: str, dtype: str) -> Expr:
+        """A field of the row's emll_row_factors."""
+        raise NotImplementedError
+
+    def old_result(self) -> Expr:
+        raise NotImplementedError
+
+
+def apply(steps: Sequence[str], x: Expr, at: Surroundings) -> Expr:
+    """A step is the name of an activation, or of a function below."""
+    for name in steps:
+        if name in ACTIVATIONS:
+            x = getattr(activations, name)(x.astype("float32"))
+        else:
+            x = globals()[name](x, at)
+    return x.astype(at.result_type)
+
+
+def clamp(x: Expr, at: Surroundings) -> Expr:
+    dtype = "float32" if "float" in type_of(x) else "int32"
+    return between(x, at.constant("low", dtype), at.constant("high", dtype))
+
+
+def blend(x: Expr, at: Surroundings) -> Expr:
+    """alpha * x + beta * the old result + bias. Integers wrap around."""
+    integer = type_of(x) == "int32"
+    terms = x, at.old_result(), at.per_column("bias", at.result_type)
+    total, old, bias = (unsigned(term) if integer else term.astype("float32") for term in terms)
+    alpha, beta = (at.constant(name, type_of(total)) for name in ("alpha", "beta"))
+    blended = alpha * total + (beta * old + bias)
+    return signed(blended) if integer else blended
+
+
+def dequantize(x: Expr, at: Surroundings) -> Expr:
+    """From the sums of quantized rows and weights to floats. int4's loop has scaled its sums."""
+    sum_type = type_of(x)
+    x -= at.per_row("zero_point", "int32").astype(sum_type) * at.per_column("column_sums", sum_type)
+    if sum_type == "int32":
+        x = x.astype("float32") * at.per_column("scales", "float32")
+    return rounded(rounded(x) * at.per_row("scale", "float32")) + at.per_column("bias", "float32")
+
+
+def add_bias(x: Expr, at: Surroundings) -> Expr:
+    """To int32 sums, which wrap around."""
+    return signed(unsigned(x) + unsigned(at.per_column("bias", "int32")))
+
+
+def scale_down(x: Expr, at: Surroundings) -> Expr:
+    """`scale_single` in two instructions. It holds only for negative shifts."""
+    return at.ops.rounding_shift(at.ops.doubling_high_multiply(x, _multiplier(at)), _shift(at))
+
+
+def scale_single(x: Expr, at: Surroundings) -> Expr:
+    """x * multiplier * 2^(shift - 31), rounded once, with ties up."""
+    halves = shift_right(x.astype("int64") * _multiplier(at).astype("int64"), 30 - _shift(at))
+    return saturate((halves + wide(1)) >> wide(1), "int32")
+
+
+def scale_double(x: Expr, at: Surroundings) -> Expr:
+    """gemmlowp's two roundings: the product's with ties up, the shift's with ties away from 0."""
+    shift = _shift(at)
+    left, right = te.max(shift, 0), te.min(shift, 0)
+    high = at.ops.rounding_high_multiply(signed(unsigned(x) << unsigned(left)), _multiplier(at))
+    # Subtracting 1 where both are negative moves ties downwards. `high` is never the lowest int32.
+    return at.ops.rounding_shift(high + ((high & right) >> 31), right)
+
+
+def scale_float(x: Expr, at: Surroundings) -> Expr:
+    """ONNX's rounding: a float32 product, with ties to even."""
+    return at.ops.round_to_even(x.astype("float32") * _scale(at))
+
+
+def scale_floor(x: Expr, at: Surroundings) -> Expr:
+    """ACL's QUANTIZE_DOWN: the offset first, a product that wraps, and no rounding."""
+    product = (unsigned(x) + unsigned(at.constant("offset", "int32"))) * unsigned(_multiplier(at))
+    return shift_right(signed(product), 0 - _shift(at))
+
+
+def scale_float_away(x: Expr, at: Surroundings) -> Expr:
+    """ACL's QUANTIZE_DOWN_FLOAT: the offset inside the rounding, and ties away from 0."""
+    product = rounded(x.astype("float32") * _scale(at))
+    return at.ops.round_away(product + at.constant("offset", "int32").astype("float32"))
+
+
+def narrow(x: Expr, at: Surroundings) -> Expr:
+    """Clamps, and then adds the zero point.
+
+    The runtime has subtracted the zero point from the bounds. So adding it cannot overflow, and one
+    kernel writes the right bits for a signed and for an unsigned result.
+    """
+    dtype = at.result_type
+    x = saturate(x, "int16") if dtype == "int8" else x
+    return clamp(x, at).astype(dtype) + at.constant("zero_point", "int32").astype(dtype)
+
+
+def _multiplier(at: Surroundings) -> Expr:
+    return at.per_column("multipliers", "int32")
+
+
+def _shift(at: Surroundings) -> Expr:
+    return at.per_column("shifts", "int32")
+
+
+def _scale(at: Surroundings) -> Expr:
+    """The float roundings keep their scale's bits in the multiplier."""
+    return tirx.reinterpret("float32", _multiplier(at))

@@ -1,0 +1,16 @@
+"""What a generator of a tile's K loop is asked for."""
+
+from typing import NamedTuple
+
+from tvm.ir import Expr
+
+from emll_tvm.spec.paths import KernelPath
+from emll_tvm.spec.settings import Settings
+
+
+class TileLoop(NamedTuple):
+    path: KernelPath
+    settings: Settings
+    rows: int
+    steps: Expr
+    ahead: Expr  # points to two words: the next address to prefetch, and the pace

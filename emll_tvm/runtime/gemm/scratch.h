@@ -1,0 +1,40 @@
+/* A thread's scratch memory, and the blocks that must fit into it. */
+#pragma once
+
+#include "problem.h"
+#include "script.h"
+
+typedef struct {
+  int64_t rows, columns, depth; /* of a block */
+  int threads;
+  bool pack_a;
+  bool streams_a, streams_b; /* it is read in the order in which it lies, and can be prefetched */
+} emll_plan;
+
+typedef struct {
+  char packed_b[512 << 10];
+  char packed_a[384 << 10];
+  char transposed_a[256 << 10];
+  char sums[512 << 10];
+  char staged_c[256 << 10]; /* results on their way to a column-major c, or to c's last columns */
+  int32_t column_sums[EMLL_BLOCK_SIDE], column_start[EMLL_BLOCK_SIDE], row_sums[EMLL_BLOCK_SIDE];
+  emll_row_factors row_factors[EMLL_BLOCK_SIDE];
+  /* The last columns of a caller's arrays, with room for a tile to read beyond them. */
+  int32_t edge_start[EMLL_MAX_COLUMNS];
+  emll_repeated_factor edge_factors;
+} emll_gemm_scratch;
+_Static_assert(sizeof(emll_gemm_scratch) <= EMLL_USABLE_SCRATCH, "the scratch is too large");
+
+#define EMLL_ROOM(field) ((int64_t)sizeof((emll_gemm_scratch *)0)->field)
+
+/* Moves the parts of the scratch that a script uses next to each other, and returns their bytes. */
+int64_t emll_compact_scratch(const emll_problem *problem, const emll_plan *plan, emll_step *steps,
+                             int64_t count);
+
+/* Elements from one group of packed rows to the next. An odd number of cache lines keeps the rows
+ * of a tile in different sets of the cache. */
+static inline int64_t packed_a_stride(const emll_path *path, int64_t depth) {
+  int64_t step_bytes = path->k_per_step * path->row_group * path->a_size + path->block_header;
+  int64_t lines = units_for(units_for(depth, path->k_per_step) * step_bytes, EMLL_CACHE_LINE);
+  return in_units((lines | 1) * EMLL_CACHE_LINE, path->a_size);
+}

@@ -1,0 +1,22 @@
+/* A thread's block of the result, which tiles.c multiplies. */
+#pragma once
+
+#include "calls.h"
+#include "plan.h"
+
+typedef struct {
+  const emll_problem *p;
+  const emll_plan *plan;
+  const emll_path *path;
+  const emll_variant *variant;
+  emll_recorder *recorder;
+  emll_gemm_scratch *scratch;
+  int64_t row, column, rows, columns;
+  int64_t steps;
+  region a, b;
+  region start; /* of the sums; for a dynamic product, the rows' factors */
+  int64_t start_step;
+} block;
+
+/* c = epilogue(start + a * b). A `padded` c has room for whole panels. */
+void emll_multiply_block(const block *w, emll_epilogue epilogue, region c, bool padded);

@@ -1,0 +1,22 @@
+"""What we know of CPUs, beyond what their recipes say."""
+
+# What each feature asks of LLVM. The runtime's cpu.c tests the CPU for the same.
+FEATURES = {
+    "fp16": ["+fullfp16"],
+    "dotprod": ["+dotprod"],
+    "i8mm": ["+i8mm"],
+    "avx2": ["+avx2", "+fma", "+f16c"],
+    "avx512": ["+avx512f", "+avx512dq", "+avx512bw", "+avx512vl"],
+    "vfpv4": ["+vfp4", "+fp16"],  # fused multiply-add, and conversions of fp16
+    "neon": ["+neon"],  # on ARMv7, where it is optional
+}
+
+# On some phones, such as the Exynos 9810, Linux advertises features that only the first core has.
+# So the runtime never uses a feature that one of the phone's cores is known to lack.
+_ARMV8_0 = (
+    *(0x41D03, 0x41D04, 0x41D07, 0x41D08, 0x41D09),  # Cortex-A53, A35, A57, A72 and A73
+    *(0x51800, 0x51801, 0x53001, 0x53002),  # Kryo 2xx, and Exynos M1 to M3
+)
+_ARMV8_2 = (0x41D05, 0x41D0A, 0x41D0B, 0x51803, 0x51805)  # Cortex-A55, A75, A76, and Kryo Silver
+LACKING: dict[int, tuple[str, ...]] = dict.fromkeys(_ARMV8_0, ("fp16", "dotprod", "i8mm"))
+LACKING |= dict.fromkeys(_ARMV8_2, ("i8mm",))
