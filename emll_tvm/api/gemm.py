@@ -13,7 +13,7 @@ from emll_tvm.api import checks
 from emll_tvm.api.arrays import check_out, dense, is_dense, long_axes, matrix_layout, readable
 from emll_tvm.api.requantize import Requantize, result_types
 from emll_tvm.api.session import Session
-from emll_tvm.places.place import Descriptor
+from emll_tvm.places.place import Descriptor, PlainRunner
 from emll_tvm.spec.epilogues import ACTIVATIONS, activation_named
 from emll_tvm.spec.headers import Struct, enum
 from emll_tvm.spec.limits import MAX_EXTENT
@@ -104,6 +104,9 @@ class GemmCall:
         if copied:
             self._lent.clear()
 
+    def plain_runner(self) -> PlainRunner:
+        return self._session.plain_runner(Descriptor(self._template, self._parameters))
+
     def stored(self) -> Descriptor:
         """What a weights file keeps of it. A type that each call chooses stays unset."""
         gemm = GemmDesc.from_buffer_copy(self._template)
@@ -186,12 +189,17 @@ class GemmCall:
         hint = ", or pass requantize" if self._result_types == [S32] else ""
         return f"this product gives {checks.either(self._result_types)}{hint}"
 
-    def checked(
-        self, a: ArrayLike, b: Array | None, out: Array | None, a_zero_point: int | None = None
-    ) -> tuple[Struct, Array, Array]:
-        """Gives a descriptor of the call's own, a, and the result's array.
+    def run(
+        self,
+        a: ArrayLike,
+        b: Array | None,
+        out: Array | None,
+        a_zero_point: int | None = None,
+        run_dense: PlainRunner | None = None,
+    ) -> Array:
+        """`b` is [..., k, n], or None if it is packed. `out` has the shape of numpy's a @ b.
 
-        `b` is [..., k, n], or None if it is packed. `out` has the shape of numpy's a @ b.
+        With packed weights, `run_dense` makes the call if a and the result are dense.
         """
         a = checks.as_array(self._names[0], a, self._b.a_types)
         out = self._output(out, self._result_shape(a, b), a, b)
@@ -204,22 +212,13 @@ class GemmCall:
             self._check_range(self._a_zero_point_name, zero_point, a.dtype)
         if self._c_zero_point:
             checks.check_within("requantize.zero_point", self._c_zero_point, out.dtype)
-        return gemm, a, out
-
-    def describe_dense(self, gemm: Struct, a: Array, out: Array) -> Descriptor:
-        """Completes `gemm` for a dense a and out, but for their pointers."""
-        gemm.m = math.prod(a.shape[:-1])  # and the template's strides of 0 mean dense
-        gemm.a_layout.type, gemm.c_layout.type = TYPES[a.dtype], TYPES[out.dtype]
-        return Descriptor(gemm, self._parameters)
-
-    def launch(self, gemm: Struct, a: Array, b: Array | None, out: Array) -> Array:
-        """Runs what `checked` gave through emll_gemm."""
-        stacks = b is None and math.prod(a.shape[:-1]) <= MAX_EXTENT
-        if stacks and is_dense(a) and is_dense(out):
-            reads = {**self.describe_dense(gemm, a, out).reads, "a": a}
-            self._session.call("emll_gemm", Descriptor(gemm, reads, {"c": out}))
-        elif stacks and self._b.dynamic:
-            out[...] = self.launch(gemm, dense(a), None, np.empty(out.shape, out.dtype))
+        rows = math.prod(a.shape[:-1])
+        if run_dense and rows <= MAX_EXTENT and is_dense(a) and is_dense(out):
+            gemm.m = rows  # and the template's strides of 0 mean dense
+            gemm.a_layout.type, gemm.c_layout.type = TYPES[a.dtype], TYPES[out.dtype]
+            self._session.run(run_dense, gemm, a, out)
+        elif self._b.dynamic and rows <= MAX_EXTENT:
+            out[...] = self.run(dense(a), None, None, None, run_dense)
         else:
             self._run_strided(gemm, a, b, out)
         return out

@@ -1,6 +1,7 @@
-"""A layer, which keeps a prepared call for each shape of input that it has recently seen."""
+"""A layer, which keeps a prepared call for each of a few shapes of input."""
 
-import math
+from functools import partial
+from itertools import count
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,10 +11,11 @@ from emll_tvm.api.gemm import GemmCall
 from emll_tvm.api.session import Session
 from emll_tvm.errors import UnsupportedError
 from emll_tvm.places.place import Descriptor
-from emll_tvm.spec.limits import MAX_EXTENT
+from emll_tvm.spec.headers import Struct
 from emll_tvm.spec.types import Array
 
 MOST_PREPARED = 16  # for one layer
+MISSES_TO_EVICT = 32
 
 
 class PreparedCall:
@@ -36,6 +38,7 @@ class Linear:
         self._weights, self._product = weights, product  # the weights keep their handle alive
         self._session, self._can_prepare = product._session, True
         self._prepared: dict[tuple[object, ...], PreparedCall] = {}
+        self._run_plain, self._misses = product.plain_runner(), count(1)
 
     def __call__(
         self, x: ArrayLike, *, out: Array | None = None, x_zero_point: int | None = None
@@ -53,23 +56,23 @@ class Linear:
                 if prepared and prepared.can_write(out, x):
                     self._session.run(prepared.run, x, out)
                     return out
-        return self._check_and_run(x, out, x_zero_point)
+        # A zero point that is given with a call seldom comes again, so it is not prepared for.
+        if x_zero_point is not None or not self._can_prepare:
+            return self._product.run(x, None, out, x_zero_point, self._run_plain)
+        return self._product.run(x, None, out, None, partial(self._run_new, out is not None))
 
-    def _check_and_run(self, given: ArrayLike, out: Array | None, zero_point: int | None) -> Array:
-        gemm, x, result = self._product.checked(given, None, out, zero_point)
-        suits = is_dense(x) and is_dense(result) and math.prod(x.shape[:-1]) <= MAX_EXTENT
-        # A zero point that is given with a call seldom comes again.
-        if not (suits and self._can_prepare and zero_point is None):
-            return self._product.launch(gemm, x, None, result)
-        key = (x.shape, x.dtype) if out is None else (x.shape, x.dtype, result.dtype)
-        if not (prepared := self._prepared.get(key)):
+    def _run_new(self, has_out: bool, gemm: Struct, x: Array, result: Array) -> None:
+        """Prepares for this shape. A full layer seldom does, or rotating shapes would be slow."""
+        key = (x.shape, x.dtype, result.dtype) if has_out else (x.shape, x.dtype)
+        has_room = len(self._prepared) < MOST_PREPARED or not next(self._misses) % MISSES_TO_EVICT
+        if has_room and key not in self._prepared:
+            descriptor = Descriptor(gemm, self._product._parameters)
             try:
-                descriptor = self._product.describe_dense(gemm, x, result)
-                prepared = PreparedCall(self._session, descriptor, result)
+                kept = self._prepared | {key: PreparedCall(self._session, descriptor, result)}
+                # A new dict, so that no other thread sees one change under it.
+                self._prepared = dict([*kept.items()][-MOST_PREPARED:])
             except UnsupportedError:  # the first release's packs have only the plain call
                 self._can_prepare = False
-                return self._product.launch(gemm, x, None, result)
-            # A new dict, so that no other thread sees one change under it.
-            self._prepared = dict([*(self._prepared | {key: prepared}).items()][-MOST_PREPARED:])
-        self._session.run(prepared.run, x, result)
-        return result
+        if prepared := self._prepared.get(key):
+            return prepared.run(x, result)
+        return self._run_plain(gemm, x, result)

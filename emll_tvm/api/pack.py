@@ -126,8 +126,7 @@ class Pack:
             dtype=dtype,
             wrap_around=wrap_around,
         )
-        descriptor, a, out = product.checked(a, array, out)
-        return product.launch(descriptor, a, array, out)
+        return product.run(a, array, out, None, product.plain_runner() if array is None else None)
 
     def pack_weights(
         self, b: ArrayLike, *, sums: DTypeLike | None = None, a_dtype: DTypeLike | None = None

@@ -9,7 +9,7 @@ from ctypes import c_void_p
 from emll_tvm.api.arrays import Output, c_string
 from emll_tvm.errors import PlaceError
 from emll_tvm.places.local import Local
-from emll_tvm.places.place import Argument, Descriptor, Place, Reads, Runner
+from emll_tvm.places.place import Argument, Descriptor, Place, PlainRunner, Reads, Runner
 from emll_tvm.spec.headers import Struct, struct
 from emll_tvm.spec.types import Array
 
@@ -58,8 +58,11 @@ class Session:
         self.run(self._place.call, function, *arguments)
 
     def runner(self, prepared: int) -> Runner:
-        """Call the result through `run`."""
+        """Call the result through `run`, like that of `plain_runner`."""
         return self._place.runner(prepared)
+
+    def plain_runner(self, template: Descriptor) -> PlainRunner:
+        return self._place.plain_runner(self._context, template)
 
     def run(self, call: Callable[..., None], *arguments: object) -> None:
         """`close` waits for no call, but frees nothing under one.

@@ -15,7 +15,7 @@ import numpy as np
 
 from emll_tvm.errors import PackError, PlaceError
 from emll_tvm.places.binaries import require_whole
-from emll_tvm.places.place import Argument, Runner
+from emll_tvm.places.place import Argument, Descriptor, PlainRunner, Runner
 from emll_tvm.places.protocol import GREETING, Request
 from emll_tvm.spec.manifest import GPU_AGENT, Manifest
 from emll_tvm.spec.types import Array
@@ -96,6 +96,11 @@ class Agent:
             self.call("emll_run_prepared", prepared, read_only, 0, c)
 
         return run
+
+    def plain_runner(self, context: int, template: Descriptor) -> PlainRunner:
+        return lambda gemm, a, c: self.call(
+            "emll_gemm", context, Descriptor(gemm, {**template.reads, "a": a}, {"c": c})
+        )
 
     def close(self) -> None:
         if os.getpid() != self._owner:

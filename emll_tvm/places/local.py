@@ -17,7 +17,7 @@ from emll_tvm.errors import PackError, UnsupportedError
 from emll_tvm.places.agent import Agent, agent_file
 from emll_tvm.places.binaries import require_whole
 from emll_tvm.places.description import SURVEY, Description, parse_survey
-from emll_tvm.places.place import Argument, Descriptor, Runner, failure
+from emll_tvm.places.place import Argument, Descriptor, PlainRunner, Runner, failure
 from emll_tvm.spec.headers import POINTER_BYTES, offset_of
 from emll_tvm.spec.manifest import Manifest
 from emll_tvm.spec.types import Array
@@ -88,6 +88,17 @@ class Local:
 
         def run(a: Array, c: Array) -> None:
             if status := function(handle, _data_of(a), None, _data_of(c)):
+                raise failure(status, self._library.emll_last_error())
+
+        return run
+
+    def plain_runner(self, context: int, template: Descriptor) -> PlainRunner:
+        function, handle = self._function("emll_gemm"), c_void_p(context)
+        _fill_pointers(template)
+
+        def run(gemm: Any, a: Array, c: Array) -> None:
+            gemm.a, gemm.c = _data_of(a), _data_of(c)
+            if status := function(handle, byref(gemm)):
                 raise failure(status, self._library.emll_last_error())
 
         return run

@@ -33,6 +33,7 @@ Reads = Mapping[str, Array | Descriptor]
 # but a descriptor or a read-only array.
 Argument = int | Descriptor | Struct | Array | c_void_p
 Runner = Callable[[Array, Array], None]  # takes a and c
+PlainRunner = Callable[[Struct, Array, Array], None]  # takes the copy first
 
 
 class Place(Protocol):
@@ -43,6 +44,9 @@ class Place(Protocol):
 
     def runner(self, prepared: int) -> Runner:
         """The quickest way to call emll_run_prepared with that handle, for packed weights."""
+
+    def plain_runner(self, context: int, template: Descriptor) -> PlainRunner:
+        """The quickest way to call emll_gemm on copies of that struct, for packed weights."""
 
     def close(self) -> None: ...
 

@@ -6,7 +6,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from support.products import FLOATS, INTEGERS, assert_matches, problems
 
-from emll_tvm.api.linear import MOST_PREPARED
+from emll_tvm.api.linear import MISSES_TO_EVICT, MOST_PREPARED
 from emll_tvm.reference.gemm import gemm as reference_gemm
 
 FORMS = {
@@ -87,14 +87,22 @@ def test_only_packed_weights_outlive_a_change_to_their_array(pack):
     assert (pack.gemm(a, packed) == 3).all()
 
 
-def test_a_layer_prepares_each_shape_once_and_keeps_only_the_recent_ones(host, monkeypatch):
+def test_a_layer_prepares_each_shape_once_and_seldom_when_it_is_full(host, monkeypatch):
     weight = np.arange(12, dtype=np.float32).reshape(3, 4)
-    layer, called, call = host.linear(weight), [], host._session.call
-    monkeypatch.setattr(host._session, "call", lambda *x: (called.append(x[0]), call(*x))[1])
-    for rows in [2, 2, 5, 2, *range(10, 60)]:
-        x = np.full((rows, 4), len(called), np.float32)
-        np.testing.assert_array_equal(layer(x), x @ weight.T)
-    assert called == ["emll_prepare_gemm"] * 52
+    layer, created, create = host.linear(weight), [], host._session.create
+    monkeypatch.setattr(host._session, "create", lambda *x: (created.append(x[0]), create(*x))[1])
+
+    def call_with(*row_counts):
+        for rows in row_counts:
+            x = np.full((rows, 4), len(created), np.float32)
+            np.testing.assert_array_equal(layer(x), x @ weight.T)
+
+    call_with(2, 2, 5, 2)
+    assert created == ["emll_prepare_gemm"] * 2
+    call_with(*range(1, MOST_PREPARED + MISSES_TO_EVICT))
+    assert len(created) == MOST_PREPARED
+    call_with(*[99] * 3 * MISSES_TO_EVICT)
+    assert len(created) == MOST_PREPARED + 1
     assert len(host._session._handles) == 1 + MOST_PREPARED
 
 

@@ -1,5 +1,6 @@
 """TFLite's cpu_backend_gemm."""
 
+import operator
 from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
@@ -116,7 +117,7 @@ class Tflite(View):
             self._session.call("emll_tflite_set_cache_limit", 0)
             return
         checks.require("limit", limit, SupportsIndex, "an integer")
-        if not 0 <= int(limit) < 2**64:
+        if not 0 <= operator.index(limit) < 2**64:
             raise ValueError(f"limit is {limit}; it can be 0 to 2**64 - 1")
         self._session.call("emll_tflite_set_cache_limit", np.array([limit], np.uint64))
 
