@@ -75,10 +75,8 @@ class Linker:
             versions = f"-Wl,--version-script={script}"
             return self._shared_library(name, shared_libraries / name, versions, *inputs)
 
-        # With no libc to link against, a kernel that calls anything is an error here.
-        nothing = ["-nostdlib", "-rtlib=none"] if self._uses_zig else ["-nostdlib"]
         self._run(
-            library("libemll_kernels.so", "emll_kernel_table", *kernels, *nothing),
+            self._kernel_library(shared_libraries / "libemll_kernels.so", *kernels),
             library("libemll.so", "emll_*", *shared),
             [ZIG, "ar", "rcsD", pack / "lib/libemll.a", *static],
             # These hold the runtime too, so that a program written for EMLL names one library.
@@ -180,6 +178,13 @@ class Linker:
         # Without -O2, zig would build its sanitizer's runtime first.
         flags = ["-shared", "-O2", "-s", "-Wl,-z,defs", f"-Wl,-soname,{name}", *LINK_FLAGS]
         return [*self._cc, *flags, *inputs, "-o", file]
+
+    def _kernel_library(self, file: Path, *objects: Path) -> Command:
+        """With no libc, a kernel that calls anything is an error. Equal kernels are folded."""
+        script = self._write("kernels.map", "{ global: emll_kernel_table; local: *; };\n")
+        flags = ["-shared", "-s", "--icf=all", f"--version-script={script}", "-soname", file.name]
+        common = (word for flag in (*LINK_FLAGS, "-Wl,-z,defs") for word in flag.split(",")[1:])
+        return [ZIG, "ld.lld", *flags, *common, *objects, "-o", file]
 
     def _agent(self, file: Path, *objects: Path) -> Command:
         """It holds the very objects of libemll.a, and keeps their names."""
