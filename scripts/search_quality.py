@@ -53,7 +53,7 @@ def model_every_plan(space: Space) -> None:
         pack = packs.build(WORKLOAD, CORE, list(plans))
         trials = Trials(Job(WORKLOAD), f"model:{CORE.recipe}", None, CORE, print)
         trials.begin(pack)
-        trials.run(pack, list(plans), lambda trial: cycles.update({trial.plan: trial.time}))
+        trials.run(pack, list(plans), lambda trial: cycles.update({trial.plan: trial.time}), 1)
     with TABLE.open("w", newline="") as file:
         rows = ([*values, int(cycles[plan])] for plan, values in plans.items())
         csv.writer(file, lineterminator="\n").writerows([[*KNOBS, "cycles"], *rows])
