@@ -15,10 +15,10 @@ from emll_tvm.api.requantize import Requantize, result_types
 from emll_tvm.api.session import Session
 from emll_tvm.places.place import Descriptor, PlainRunner
 from emll_tvm.spec.epilogues import ACTIVATIONS, activation_named
-from emll_tvm.spec.headers import Struct, enum
+from emll_tvm.spec.headers import Struct
 from emll_tvm.spec.limits import MAX_EXTENT
 from emll_tvm.spec.products import PRODUCTS
-from emll_tvm.spec.structs import TYPES, WRAP_AROUND, GemmDesc
+from emll_tvm.spec.structs import ACTIVATION_CODES, TYPES, WRAP_AROUND, GemmDesc
 from emll_tvm.spec.types import F32, S32, Array, Clamp, DType
 
 _UNPACKED = [product for product in PRODUCTS.values() if not product.dynamic]
@@ -170,7 +170,7 @@ class GemmCall:
         name = checks.one_of("activation", activation_named(activation) or activation, ACTIVATIONS)
         if self._integer:
             raise TypeError(f"activation needs a float result, but {self._b_is()}")
-        self._template.activation = enum("emll_activation")[name]
+        self._template.activation = ACTIVATION_CODES[name]
 
     def _set_bias(self, bias: ArrayLike) -> None:
         """A float bias has the result's type, so it settles a choice of two."""

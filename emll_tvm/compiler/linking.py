@@ -21,6 +21,7 @@ C_FLAGS = (
     *("-fPIC", "-fvisibility=hidden", "-ffunction-sections"),
     "-ffp-contract=off",  # scales must come out the same on every CPU
     "-fno-builtin-bcmp",  # Android has none
+    "-Werror=incompatible-pointer-types",  # such as a kernel in a slot for another kind
     f"-I{RUNTIME}",
     f"-I{RUNTIME / 'include'}",
 )
@@ -30,7 +31,8 @@ TRIMMED_FLAGS = (*NO_UNWIND_TABLES, "-fdata-sections")
 HOT_SOURCES = ["gemm/*.c", "front/gemm.c", "prepared.c", "map.c", "matrix.c", "requantization.c"]
 HOT_SOURCES += ["thread_pool.c", "workers.c"]
 # Android 15 has pages of 16 KiB.
-LINK_FLAGS = ("-Wl,--gc-sections", "-Wl,-z,max-page-size=16384", "-Wl,-z,noexecstack")
+LINKER_OPTIONS = ("--gc-sections", "-z", "max-page-size=16384", "-z", "noexecstack")
+LINK_FLAGS = (",".join(("-Wl", *LINKER_OPTIONS)),)
 # zig's own option would drop the functions' names too.
 NO_DEBUG_SCRIPT = "SECTIONS { /DISCARD/ : { *(.debug*) } } INSERT AFTER .bss;\n"
 
@@ -71,8 +73,7 @@ class Linker:
         static = [*runtime, *self._compile([RUNTIME / "base/loader_static.c"]), *kernels]
 
         def library(name: str, exported: str, *inputs: str | Path) -> Command:
-            script = self._write(f"{name}.map", f"{{ global: {exported}; local: *; }};\n")
-            versions = f"-Wl,--version-script={script}"
+            versions = f"-Wl,{self._exporting(name, exported)}"
             return self._shared_library(name, shared_libraries / name, versions, *inputs)
 
         self._run(
@@ -181,10 +182,9 @@ class Linker:
 
     def _kernel_library(self, file: Path, *objects: Path) -> Command:
         """With no libc, a kernel that calls anything is an error. Equal kernels are folded."""
-        script = self._write("kernels.map", "{ global: emll_kernel_table; local: *; };\n")
-        flags = ["-shared", "-s", "--icf=all", f"--version-script={script}", "-soname", file.name]
-        common = (word for flag in (*LINK_FLAGS, "-Wl,-z,defs") for word in flag.split(",")[1:])
-        return [ZIG, "ld.lld", *flags, *common, *objects, "-o", file]
+        flags = ["-shared", "-s", "--icf=all", "-z", "defs", "-soname", file.name, *LINKER_OPTIONS]
+        exports = self._exporting(file.name, "emll_kernel_table")
+        return [ZIG, "ld.lld", *flags, exports, *objects, "-o", file]
 
     def _agent(self, file: Path, *objects: Path) -> Command:
         """It holds the very objects of libemll.a, and keeps their names."""
@@ -199,12 +199,16 @@ class Linker:
         return [*self._cc, "-O2", "-s", *LINK_FLAGS, *objects, *self._program_libc, "-o", file]
 
     def _rpc_agent(self, file: Path, *objects: Path) -> Command:
-        script = self._write("rpc.map", "{ global: __tvm_ffi_emll_serve; local: *; };\n")
         # Its threads may outlive the server's hold on it.
-        flags = [f"-Wl,--version-script={script}", "-Wl,-z,nodelete"]
+        flags = [f"-Wl,{self._exporting('rpc', '__tvm_ffi_emll_serve')}", "-Wl,-z,nodelete"]
         if self.target.os == "android":
             flags.append("-Wl,-z,undefs")  # the stubs have only what the runtime may call
         return self._shared_library(file.name, file, *flags, *objects, *self._libc)
+
+    def _exporting(self, name: str, symbols: str) -> str:
+        """The linker's option that hides all but these."""
+        script = self._write(f"{name}.map", f"{{ global: {symbols}; local: *; }};\n")
+        return f"--version-script={script}"
 
     def _write(self, name: str, text: str) -> Path:
         (self._folder / name).write_text(text)

@@ -9,6 +9,7 @@ TYPES = {np.dtype(name): constant(c_type(name)) for name in SHORT_NAMES}
 ROW_MAJOR, COLUMN_MAJOR = constant("EMLL_ROW_MAJOR"), constant("EMLL_COLUMN_MAJOR")
 WRAP_AROUND, PACK_BIAS = constant("EMLL_WRAP_AROUND"), constant("EMLL_PACK_BIAS")
 ROUNDINGS = enum("emll_rounding", "EMLL_ROUND_")
+ACTIVATION_CODES = enum("emll_activation")
 CORES = {name.removesuffix("_cores"): code for name, code in enum("emll_cores").items()}
 GPUS = {name: code for name, code in enum("emll_gpu_api", "EMLL_GPU_").items() if code}
 

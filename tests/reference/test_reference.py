@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from support.roundings import PARTING_CASES
 
 from emll_tvm import Requantize
 from emll_tvm.api.requantize import quantize_multiplier
@@ -56,19 +57,7 @@ def test_a_multiplier_is_the_nearest_of_31_bits(scale):
     assert abs(Fraction(scale) * Fraction(2) ** (31 - shift) - multiplier) <= HALF
 
 
-@pytest.mark.parametrize(
-    ("x", "scale", "double", "single", "through_float"),
-    [
-        (5, 0.5, 3, 3, 2),
-        (-5, 0.5, -2, -2, -2),
-        (1, 0.25, 1, 0, 0),
-        (5, 0.25, 2, 1, 1),
-        (-2, 0.25, -1, 0, 0),
-        (-6, 0.25, -2, -1, -2),
-        (1000, 0.0123, 12, 12, 12),
-        (100, 1.5, 150, 150, 150),
-    ],
-)
+@pytest.mark.parametrize(("x", "scale", "double", "single", "through_float"), PARTING_CASES)
 def test_where_the_roundings_differ(x, scale, double, single, through_float):
     for name, expected in {"double": double, "single": single, "float": through_float}.items():
         assert scaled(np.int64([x]), Requantize(scale, rounding=name)) == expected, name

@@ -27,10 +27,11 @@ def _narrowing(dtype: str) -> Iterator[Map]:
 
 def _bias(dtype: str, scalar: str) -> Iterator[Map]:
     constants = dict.fromkeys(("constant", "row_scale", "column_scale"), scalar)
-    rows = _map("row_bias", dtype, "bias", "bias", dtype, constants=constants, lanes=16)
-    yield (rows := replace(rows, per_row={"per_row": dtype}))
+    common = {"per_row": {"per_row": dtype}, "constants": constants, "lanes": 16}
+    rows = _map("row_bias", dtype, "bias", "bias", dtype, **common)
     both = replace(rows, name="layers_bias", inputs={"x": dtype, "per_column": dtype})
     yield replace(both, row_invariant=("per_column",), fuses=dtype != "int32")
+    yield rows
 
 
 _DEQUANTIZE = _map("dequantize", "float32", "dequantize", "dequantize", "int32", lanes=64)

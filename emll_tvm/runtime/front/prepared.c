@@ -12,7 +12,6 @@ enum { MOST_BLOCKS = 32, MOST_STEPS = 256 }; /* of a script */
 /* A script that needs no more scratch than this takes it from the stack. That is quicker than
  * borrowing the context's, and threads do not compete for it. */
 enum { STACK_SCRATCH = 8 << 10 };
-enum { COLUMN_ARRAYS = 5 }; /* that a descriptor can point to */
 /* Asking which core a thread is on may take a system call. Fewer multiplies do not repay that. */
 enum { WORK_TO_ASK_FOR_CORE = 1 << 14 };
 
@@ -41,7 +40,7 @@ struct emll_prepared {
   const emll_execution *execution; /* NULL, or the copy below */
   emll_execution execution_copy;
   emll_thread_pool pool_copy;
-  void *arrays[COLUMN_ARRAYS];
+  void *arrays[EMLL_VECTORS];
   uint8_t course_of_recipe[EMLL_MAX_RECIPES + 1];
   course courses[];
 };
@@ -55,20 +54,18 @@ static emll_status out_of_memory(void) {
 /* Points `gemm` to copies of all that it refers to. Tiles can read their padding. */
 static emll_status copy_arrays(void *allocate(size_t), emll_prepared *prepared,
                                emll_gemm_desc *gemm) {
-  emll_requantization *factors = &gemm->requantization;
-  void *pointers[COLUMN_ARRAYS] = {&gemm->bias, &gemm->b_zero_points, &factors->multipliers,
-                                   &factors->shifts, &factors->scales};
-  for (int n = 0; n < COLUMN_ARRAYS; n++) {
+  for (int n = 0; n < EMLL_VECTORS; n++) {
+    void *pointer = vector_pointer(gemm, n);
     const void *given;
-    memcpy(&given, pointers[n], sizeof given);
+    memcpy(&given, pointer, sizeof given);
     if (!given) continue;
-    int64_t size = pointers[n] == &gemm->bias && gemm->c_layout.type == EMLL_F16 ? 2 : 4;
+    int64_t size = pointer == &gemm->bias && gemm->c_layout.type == EMLL_F16 ? 2 : 4;
     int64_t used = gemm->n * size, padded = (gemm->n + EMLL_MAX_COLUMNS) * size;
     char *copy = prepared->arrays[n] = padded <= PTRDIFF_MAX ? allocate((size_t)padded) : NULL;
     if (!copy) return out_of_memory();
     memcpy(copy, given, (size_t)used);
     memset(copy + used, 0, (size_t)(padded - used));
-    memcpy(pointers[n], &copy, sizeof copy);
+    memcpy(pointer, &copy, sizeof copy);
   }
   if (!gemm->execution) return EMLL_OK;
   prepared->execution_copy = *gemm->execution;
@@ -158,7 +155,7 @@ emll_status emll_prepare_gemm(emll_context *context, const emll_gemm_desc *gemm,
 
 void emll_free_prepared(emll_prepared *prepared) {
   if (!prepared) return;
-  for (int n = 0; n < COLUMN_ARRAYS; n++) free(prepared->arrays[n]);
+  for (int n = 0; n < EMLL_VECTORS; n++) free(prepared->arrays[n]);
   for (int n = 0; n < prepared->course_count; n++) free(prepared->courses[n].steps);
   free(prepared);
 }

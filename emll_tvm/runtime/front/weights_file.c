@@ -7,15 +7,8 @@ static bool has_half_bias(const emll_record *r) {
 }
 
 void *emll_array_pointer(emll_layer *layer, int array) {
-  static const uint16_t vectors[EMLL_VECTORS] = {
-      offsetof(emll_gemm_desc, bias),
-      offsetof(emll_gemm_desc, b_zero_points),
-      offsetof(emll_gemm_desc, requantization.multipliers),
-      offsetof(emll_gemm_desc, requantization.shifts),
-      offsetof(emll_gemm_desc, requantization.scales),
-  };
   if (array < EMLL_SECTIONS) return &layer->weights.sections[array];
-  return (char *)&layer->gemm + vectors[array - EMLL_SECTIONS];
+  return vector_pointer(&layer->gemm, array - EMLL_SECTIONS);
 }
 
 EMLL_SMALL uint64_t emll_array_bytes(const emll_record *r, const emll_weights *weights, int array) {

@@ -8,7 +8,8 @@
 #define EMLL_FILE_MAGIC "EMLLWTS\n"
 /* Version 2 adds activations. A file without any keeps version 1, which older packs can read. */
 enum { EMLL_FILE_VERSION = 2, EMLL_FILE_ALIGNMENT = 64 };
-_Static_assert(EMLL_MAX_COLUMNS == 64 && EMLL_SECTIONS == 5 && EMLL_PRODUCT_F32_S4 == 7,
+_Static_assert(EMLL_MAX_COLUMNS == 64 && EMLL_SECTIONS == 5 && EMLL_VECTORS == 5 &&
+                   EMLL_PRODUCT_F32_S4 == 7,
                "files hold these products' numbers, and their sections as they lie in memory");
 
 /* These functions run once, and size matters more. */
@@ -59,7 +60,7 @@ _Static_assert(sizeof(emll_file_header) == 64 && sizeof(emll_record) == 384, "th
       F(clamp_max, clamp_max), F(activation, activation)
 
 /* A layer's arrays are the sections of its weights, and then the vectors of its descriptor. */
-enum { EMLL_BIAS_VECTOR = 1, EMLL_VECTORS = 5, EMLL_ARRAYS = EMLL_SECTIONS + EMLL_VECTORS };
+enum { EMLL_BIAS_VECTOR = 1, EMLL_ARRAYS = EMLL_SECTIONS + EMLL_VECTORS };
 
 typedef struct {
   emll_weights weights;

@@ -35,3 +35,13 @@ static inline emll_gemm_desc whole_descriptor(const emll_gemm_desc *gemm) {
   whole.struct_size = sizeof whole, whole.activation = activation_of(gemm);
   return whole;
 }
+
+/* Where a descriptor has its pointer to each array with a value for every column. Weights files
+ * store the arrays in this order. */
+enum { EMLL_VECTORS = 5 };
+static inline void *vector_pointer(emll_gemm_desc *gemm, int vector) {
+  emll_requantization *factors = &gemm->requantization;
+  void *pointers[EMLL_VECTORS] = {&gemm->bias, &gemm->b_zero_points, &factors->multipliers,
+                                  &factors->shifts, &factors->scales};
+  return pointers[vector];
+}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
 from typing import Protocol
@@ -13,7 +13,7 @@ from emll_tvm.places.description import Cluster, Description
 from emll_tvm.places.names import describe, is_modelled
 from emll_tvm.spec.limits import MAX_THREADS
 from emll_tvm.spec.logs import Log, choices_in, shipped_logs
-from emll_tvm.spec.records import Record, Testbed
+from emll_tvm.spec.records import Choice, Record, Testbed
 from emll_tvm.spec.workloads import Workload, without_threads
 from emll_tvm.tools.bench.job import Job
 from emll_tvm.tools.bench.stopwatch import open_gpu, require_real_device, require_timeable
@@ -74,14 +74,17 @@ class Tuner:
             for layer in layers:
                 yield from self._tune(layer, gpu, cluster, packs, log)
 
+    @cached_property
+    def _earlier(self) -> list[Choice]:
+        return choices_in([*shipped_logs(), self.log])
+
     def _tune(
         self, layer: Workload, core: Testbed, cpus: Cluster | None, packs: TrialPacks, log: Log
     ) -> Iterator[Record]:
         """Gives the layer's choice, unless it is skipped."""
         title, key = f"{layer} on {core.gpu or core.recipe}", (layer, core.recipe, core.gpu)
-        earlier = [*(choice.record for choice in choices_in(shipped_logs())), *log.records]
-        same = (r for r in earlier if (r.workload, r.core.recipe, r.core.gpu) == key)
-        rivals = [record.plan for record in same if record.plan and record.outcome == "chosen"]
+        same = (r for r, _ in self._earlier if (r.workload, r.core.recipe, r.core.gpu) == key)
+        rivals = [record.plan for record in same if record.plan]
         trials = Trials(Job(layer), self.place, cpus, core, self.watcher.warn)
         progress = partial(self.watcher.progress, title)
         try:

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from support.products import extents, laid_out
+from support.roundings import PARTING_CASES
 from support.tflite import BYTES, Matrix, Tflite, factor_options, random_call, verify
 
 ROUNDINGS = ("double", "single", "float")
@@ -47,16 +48,7 @@ def test_quantize_multiplier():
 
 
 def test_where_the_roundings_part(pack):
-    for x, factor, *expected in (
-        (5, 0.5, 3, 3, 2),
-        (-5, 0.5, -2, -2, -2),
-        (1, 0.25, 1, 0, 0),
-        (5, 0.25, 2, 1, 1),
-        (-2, 0.25, -1, 0, 0),
-        (-6, 0.25, -2, -1, -2),
-        (1000, 0.0123, 12, 12, 12),
-        (100, 1.5, 150, 150, 150),
-    ):
+    for x, factor, *expected in PARTING_CASES:
         for dtype, zero_point in (("int16", 0), ("int8", -50), ("uint8", 50)):
             options = {"dtype": dtype, "dst_zero_point": zero_point}
             found = [scaled(pack, [x], factor, how, **options)[0] for how in ROUNDINGS]
