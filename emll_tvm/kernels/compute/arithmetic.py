@@ -1,12 +1,16 @@
 """The scalar operations that definitions are written in, beyond te's own."""
 
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
 from tvm import te, tirx
-from tvm.ir import Expr
+from tvm.ir import Call, Expr, register_op_attr
 
 Extent: TypeAlias = int | Expr
+
+# Adding this rounds a float32 to a whole number, whose low bits are then a float's exponent field.
+SHOVE = 1.5 * 2**23 + 127
 
 
 def wide(value: Extent) -> Expr:
@@ -27,6 +31,66 @@ def type_of(x: Expr) -> str:
     return str(x.ty.dtype)
 
 
+def _lower_hidden(call: Call) -> Expr:
+    """TVM takes NaN == NaN for true, and so forgets the value. LLVM knows better, and keeps it.
+
+    No pass may simplify after this one, which is LowerIntrin.
+    """
+    nan = tirx.reinterpret("float32", tirx.const(0x7FC00000, "uint32"))
+    return tirx.Select(tirx.EQ(nan, nan), nan.astype(type_of(call)), call.args[0])
+
+
+# TVM's analysis puts each name's value back in its place, even as it writes LLVM's code. That takes
+# exponential time, and fails on nested names. This operator is its argument, hidden from analysis.
+_HIDDEN = "emll.hidden"
+register_op_attr(_HIDDEN, "TCallEffectKind", 2)  # it claims to read memory
+register_op_attr(_HIDDEN, "TVectorizable", True)
+register_op_attr(_HIDDEN, "default.FLowerIntrinsic", _lower_hidden)
+
+
+class Names:
+    """Gives values names. An expression is a tree, so it repeats a value that has no name.
+
+    TVM lets a name be defined only once, so the result of `around` may stand in only one place.
+    To use that result twice, name it too.
+    """
+
+    def __init__(self) -> None:
+        self._values: list[tuple[tirx.Var, Expr]] = []
+
+    def __call__(self, value: Expr) -> Expr:
+        variable = tirx.Var("value", type_of(value))
+        if "float" in type_of(value):
+            value = tirx.call_intrin(type_of(value), _HIDDEN, value)
+        self._values.append((variable, value))
+        return variable
+
+    def around(self, body: Expr) -> Expr:
+        """`body`, after the definitions of all the names."""
+        for variable, value in reversed(self._values):
+            body = tirx.Let(variable, value, body)
+        return body
+
+
+def let(value: Expr, body: Callable[[Expr], Expr]) -> Expr:
+    """`body` of a name for `value`. As with `Names`, the result may stand in only one place."""
+    name = Names()
+    return name.around(body(name(value)))
+
+
+def polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
+    """Coefficients begin with the lowest power."""
+    total = tirx.const(float(coefficients[-1]), type_of(x))
+    for coefficient in reversed(coefficients[:-1]):
+        total = total * x + tirx.const(float(coefficient), type_of(x))
+    return total
+
+
+def whole_power_of_two(shoved: Expr) -> Expr:
+    """2^n from n + SHOVE, for n up to 127. It is 0 for n = -127."""
+    return tirx.reinterpret("float32", unsigned(shoved) << tirx.const(23, "uint32"))
+
+
 def saturate(x: Expr, dtype: str) -> Expr:
     """From a signed integer to a narrower one. It halves the width at a time, as NEON does."""
     if np.dtype(type_of(x)).itemsize > 2 * np.dtype(dtype).itemsize:
@@ -37,7 +101,7 @@ def saturate(x: Expr, dtype: str) -> Expr:
 
 
 def unsigned(x: Expr) -> Expr:
-    """The bits of an int32, for arithmetic that may wrap around, as LLVM's signed kind may not."""
+    """The 32 bits of x, for arithmetic that may wrap around, as LLVM's signed kind may not."""
     return tirx.reinterpret("uint32", x)
 
 
@@ -89,6 +153,14 @@ def between(x: Expr, low: Expr, high: Expr) -> Expr:
     if "float" in type_of(x):
         return minimum(maximum(x, low), high)
     return te.min(te.max(x, low), high)
+
+
+def with_sign_of(x: Expr, magnitude: Expr) -> Expr:
+    return _llvm("copysign", magnitude, x)
+
+
+def square_root(x: Expr) -> Expr:
+    return _llvm("sqrt", x)
 
 
 def truncate(x: Expr) -> Expr:
