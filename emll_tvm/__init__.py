@@ -54,7 +54,7 @@ def build(
     """
     try:
         from emll_tvm.compiler.build import build_pack
-        from emll_tvm.graph.layers import is_model, model_workloads
+        from emll_tvm.graph.survey.layers import is_model, model_workloads
         from emll_tvm.spec.logs import choices_in
         from emll_tvm.spec.workloads_file import read_workloads
     except ModuleNotFoundError as error:

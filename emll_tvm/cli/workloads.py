@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import click
 
 from emll_tvm.cli.options import Command, choice_option
-from emll_tvm.graph.layers import is_model, model_workloads
-from emll_tvm.graph.survey import QUANTIZED_TYPES
+from emll_tvm.graph.survey.findings import QUANTIZED_TYPES
+from emll_tvm.graph.survey.layers import is_model, model_workloads
 from emll_tvm.spec.workloads import Workload
 from emll_tvm.spec.workloads_file import read_workloads
 

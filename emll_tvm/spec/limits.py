@@ -14,5 +14,8 @@ MAX_OPERANDS = 6  # of an element-wise kernel
 BLOCK_SIDE = 4096  # the most rows, and the most columns, in a block
 DEPTH_UNIT = 64  # blocks of K end at its multiples, as do the steps and loads of every path
 
+MAX_RANK = 8  # of a model's inputs and outputs
+MAX_SYMBOLS = 256  # a model's extents that have a range, and do not follow from others
+
 INT4_BLOCK = 32  # weights that share a scale
 INT4_COLUMNS = 8  # of a panel of int4 weights

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
-from emll_tvm.graph.survey import FLOAT_TYPES, QUANTIZED_TYPES, Survey, WeightShape, shown
+from emll_tvm.graph.survey.findings import FLOAT_TYPES, QUANTIZED_TYPES, Survey, WeightShape
+from emll_tvm.spec.names import shown
 
 MAX_INDEX_BYTES = 2**27
 

@@ -5,16 +5,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 import onnx
-from google.protobuf.message import DecodeError
 from onnx import GraphProto, ModelProto, NodeProto
-from onnx.inliner import inline_local_functions
 from onnx.shape_inference import InferenceError, infer_shapes
 
-from emll_tvm.graph.onnx_values import Value, nodes_of, subgraphs_of
-from emll_tvm.graph.survey import FLOAT_TYPES, QUANTIZED_TYPES, Survey, WeightShape, shown
+from emll_tvm.graph.importer.files import read_model
+from emll_tvm.graph.survey.findings import FLOAT_TYPES, QUANTIZED_TYPES, Survey, WeightShape
+from emll_tvm.graph.survey.onnx_values import Value, nodes_of, subgraphs_of
+from emll_tvm.spec.names import shown
 from emll_tvm.spec.workloads import LAYER_TYPES
 
-MAX_FILE_BYTES = 2**31  # protobuf's own limit
 _LARGEST_SHAPE_TENSOR = 64  # shape inference may need the values of a smaller tensor
 
 # The names of layer types, by the dtypes of the input and the weight.
@@ -70,17 +69,9 @@ def survey_onnx(file: Path) -> Survey:
 
 
 def _with_shapes(file: Path) -> ModelProto:
-    if file.stat().st_size > MAX_FILE_BYTES:
-        raise ValueError("it has over 2 GiB, which no ONNX file can")
-    try:
-        model = onnx.load(file, format="protobuf", load_external_data=False)
-    except DecodeError:
-        model = ModelProto()
-    if not (model.HasField("graph") and model.opset_import):
-        raise ValueError("it is cut short, or not an ONNX model")
+    model = read_model(file)
     _drop_weights(model.graph)
     try:
-        model = inline_local_functions(model) if model.functions else model
         return infer_shapes(model, data_prop=True)
     except (InferenceError, onnx.checker.ValidationError, RuntimeError) as error:
         raise ValueError(f"its graph is not valid ONNX: {shown(str(error))}") from None

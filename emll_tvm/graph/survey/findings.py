@@ -4,13 +4,13 @@ from collections import defaultdict
 from importlib.util import find_spec
 from typing import NamedTuple
 
+from emll_tvm.spec.names import shown
 from emll_tvm.spec.workloads import LAYER_TYPES
 from emll_tvm.spec.workloads_file import MAX_ELEMENTS
 
 # The workload's type for float weights. No kernel reads bfloat16, which float32 holds exactly.
 FLOAT_TYPES = {"float32": "f32p", "float16": "f16f32p", "bfloat16": "f32p"}
 QUANTIZED_TYPES = {types.weights: name for name, types in LAYER_TYPES.items() if types.dynamic}
-_LONGEST_NAME = 100
 
 
 class WeightShape(NamedTuple):
@@ -44,11 +44,6 @@ class Survey:
             f"skipped {shown(name)}{f' and {len(more)} more' if more else ''}: {reason}"
             for reason, (name, *more) in self._skipped.items()
         ]
-
-
-def shown(name: str) -> str:
-    """Quotes and shortens a name from a model, which may hold any characters."""
-    return repr(name if len(name) <= _LONGEST_NAME else name[:_LONGEST_NAME] + "...")
 
 
 def require_package(name: str) -> None:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from emll_tvm.graph.survey import FLOAT_TYPES, QUANTIZED_TYPES, Survey, require_package
+from emll_tvm.graph.survey.findings import FLOAT_TYPES, QUANTIZED_TYPES, Survey, require_package
 from emll_tvm.spec.workloads import Workload
 from emll_tvm.spec.workloads_file import MAX_ELEMENTS
 
@@ -75,11 +75,11 @@ def _survey(path: Path, k_first: bool) -> Survey:
         if k_first:
             raise ValueError("--layout is for safetensors; an ONNX graph gives its own")
         require_package("onnx")
-        from emll_tvm.graph.onnx_files import survey_onnx
+        from emll_tvm.graph.survey.onnx_files import survey_onnx
 
         return survey_onnx(files[0])
     require_package("safetensors")
-    from emll_tvm.graph.safetensors_files import shards_of, survey_safetensors
+    from emll_tvm.graph.survey.safetensors_files import shards_of, survey_safetensors
 
     return survey_safetensors(shards_of(files[0]) if found == "index" else files, k_first)
 

@@ -1,0 +1,50 @@
+"""Decides whether a product runs on floats or on integers, and scales the integers' sums."""
+
+from typing import TypeAlias
+
+import numpy as np
+
+from emll_tvm.graph.ir import ops, views
+from emll_tvm.graph.ir.evaluation import value_of
+from emll_tvm.graph.ir.nodes import Node
+from emll_tvm.graph.ir.quantized import Quantized, as_quantized, signed
+
+ZeroPoints: TypeAlias = tuple[Node, Node] | None  # of a and b, shaped as the result; None for floats
+
+
+def float_operands(*operands: Node) -> None:
+    if other := {x.dtype for x in operands if not x.is_constant} - {"float32"}:
+        raise ValueError(f"a product takes float32, float16 or quantized tensors, not {min(other)}")
+
+
+def eight_bit(x: Node, zero_point: Node | None) -> tuple[Node, Node]:
+    """Both as int8."""
+    zero_point = zero_point or ops.constant(0, x.dtype)
+    if x.dtype not in ("int8", "uint8") or zero_point.dtype != x.dtype:
+        raise ValueError(f"it takes 8-bit integers, not {x.dtype} with a {zero_point.dtype} zero point")
+    return signed(x), signed(zero_point)
+
+
+def quantized_on(x: Node, *axes: int) -> Quantized | None:
+    """What x was dequantized from, if that has 8 bits, and factors that vary only on these axes."""
+    found = as_quantized(x)
+    if not found or found.values.dtype != "int8":
+        return None
+    others = set(range(x.rank)) - {axis % x.rank for axis in axes}
+    return found if all(each.shape[n] == 1 for each in found[1:] for n in others) else None
+
+
+def scaled(sums: Node, scale: Node, bias: Node | None) -> Node:
+    """sums * scale + bias. A bias that was quantized to this scale joins the integer sums."""
+    found = as_quantized(bias) if bias else None
+    if found and found.values.dtype == "int32" and scale.is_constant and bias and bias.is_constant:
+        same = np.allclose(value_of(found.scale), value_of(scale), rtol=1e-6, atol=0)
+        if same and not value_of(found.zero_point).any():
+            sums, bias = ops.add(sums, found.values), None
+    result = ops.multiply(ops.cast(sums, "float32"), scale)
+    return ops.add(result, bias) if bias else result
+
+
+def on_axis(factor: Node, axis: int, rank: int) -> Node:
+    """A scale or a zero point, which is one number or a vector for that axis."""
+    return views.along(factor, axis, rank) if factor.size != 1 else views.reshape(factor, ())
