@@ -1,11 +1,12 @@
-"""GEMM kernels for Arm, compiled by TVM into a pack that C and Python can call."""
+"""Models and GEMM kernels for Arm, compiled by TVM into a pack that C and Python can call."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 
 from emll_tvm.api.dynamic import MatMulNBits
 from emll_tvm.api.linear import Linear
+from emll_tvm.api.model import Model, load_model
 from emll_tvm.api.pack import Pack, PackedWeights, load
 from emll_tvm.api.requantize import Requantize
 from emll_tvm.errors import BuildError, Error, PackError, PlaceError, UnsupportedError
@@ -17,6 +18,7 @@ __all__ = [
     "Error",
     "Linear",
     "MatMulNBits",
+    "Model",
     "Pack",
     "PackError",
     "PackedWeights",
@@ -24,7 +26,9 @@ __all__ = [
     "Requantize",
     "UnsupportedError",
     "build",
+    "compile",
     "load",
+    "load_model",
 ]
 
 
@@ -68,3 +72,31 @@ def build(
         layers = [] if workloads is None else read_workloads(workloads)
     types, tuned = [layer.type for layer in layers], choices_in(map(Path, logs))
     return build_pack(device, out, ops, cc, os=os, tuned=tuned, types=types, gpu=gpu, fuse=fuse)
+
+
+def compile(
+    model: str | PathLike[str],
+    device: str | Sequence[str],
+    out: str | PathLike[str],
+    *,
+    shapes: Mapping[str, str | Sequence[int]] | None = None,
+    weights: str | None = None,
+    os: str | None = None,
+    cc: str | None = None,
+    log: str | PathLike[str] | Sequence[str | PathLike[str]] = (),
+) -> Path:
+    """Compiles the ONNX file `model` into a pack in the folder `out`, and returns its path.
+
+    `shapes` gives those inputs' shapes that the file leaves open, as in {"input_ids": "1x1..128"}.
+    `weights` is "fp16", "int8" or "int4" to run a float model's products in that precision.
+    The other arguments are those of `build`. A model that cannot be compiled raises ValueError.
+    """
+    try:
+        from emll_tvm.graph.compiling import compile_model
+        from emll_tvm.spec.logs import choices_in
+    except ModuleNotFoundError as error:
+        raise BuildError("this is a pack's loader; install emll-tvm to compile models") from error
+    if not isinstance(shapes, Mapping | None):
+        raise TypeError("shapes must be a dict from the inputs' names to their shapes")
+    tuned = choices_in(map(Path, [log] if isinstance(log, str | PathLike) else log))
+    return compile_model(model, device, out, shapes or {}, weights, os, cc, tuned)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self, SupportsIndex
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -17,19 +17,17 @@ from emll_tvm.api.dynamic import MatMulNBits, describe_weights
 from emll_tvm.api.gemm import WEIGHT_TYPES, GemmCall, Weights
 from emll_tvm.api.linear import Linear
 from emll_tvm.api.requantize import Requantize, result_types
-from emll_tvm.api.session import Session
+from emll_tvm.api.session import Session, open_session
 from emll_tvm.api.views.acl import Acl
 from emll_tvm.api.views.emll import Emll
 from emll_tvm.api.views.meta import Meta
 from emll_tvm.api.views.onnx import Onnx
 from emll_tvm.api.views.tflite import Tflite
 from emll_tvm.api.weights_file import WeightsFile, save
-from emll_tvm.places.names import open_place
 from emll_tvm.places.place import Descriptor
 from emll_tvm.spec.headers import struct
-from emll_tvm.spec.limits import MAX_THREADS
 from emll_tvm.spec.manifest import read_manifest
-from emll_tvm.spec.structs import CORES, GPUS, PACK_BIAS, TYPES, GemmDesc
+from emll_tvm.spec.structs import PACK_BIAS, TYPES, GemmDesc
 from emll_tvm.spec.types import F32, S16, S32, Array, Clamp
 
 
@@ -52,16 +50,7 @@ def load(
     recipe:  use this recipe of the pack on every core, instead of identifying the cores.
     disable: CPU features to leave unused, such as "dotprod".
     """
-    checks.require("threads", threads, SupportsIndex | None, "an integer")
-    if threads is not None and not 1 <= threads <= MAX_THREADS:
-        raise ValueError(f"threads is {threads}; it can be 1 to {MAX_THREADS}, or None for all")
-    checks.require("on", on, str | None, "a string")
-    checks.require("recipe", recipe, str | None, "a string")
-    kind = CORES[checks.one_of("cores", cores, CORES)]
-    api = 0 if gpu is None else GPUS[checks.one_of("gpu", gpu, GPUS)]
-    features = [disable] if isinstance(disable, str) else list(disable or ())
-    place = open_place(read_manifest(Path(path)), "local" if on is None else on, bool(gpu))
-    return Pack(Session(place, recipe, features, threads=int(threads or 0), cores=kind, gpu=api))
+    return Pack(open_session(read_manifest(path), threads, cores, on, gpu, recipe, disable))
 
 
 class Pack:

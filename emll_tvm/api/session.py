@@ -5,13 +5,41 @@ import weakref
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from ctypes import c_void_p
+from typing import SupportsIndex
 
+from emll_tvm.api import checks
 from emll_tvm.api.arrays import Output, c_string
 from emll_tvm.errors import PlaceError
 from emll_tvm.places.local import Local
+from emll_tvm.places.names import open_place
 from emll_tvm.places.place import Argument, Descriptor, Place, PlainRunner, Reads, Runner
 from emll_tvm.spec.headers import Struct, struct
+from emll_tvm.spec.limits import MAX_THREADS
+from emll_tvm.spec.manifest import Manifest
+from emll_tvm.spec.structs import CORES, GPUS
 from emll_tvm.spec.types import Array
+
+
+def open_session(
+    manifest: Manifest,
+    threads: int | None,
+    cores: str,
+    on: str,
+    gpu: str | None,
+    recipe: str | None,
+    disable: str | Iterable[str],
+) -> "Session":
+    """The arguments are those of `load`."""
+    checks.require("threads", threads, SupportsIndex | None, "an integer")
+    if threads is not None and not 1 <= threads <= MAX_THREADS:
+        raise ValueError(f"threads is {threads}; it can be 1 to {MAX_THREADS}, or None for all")
+    checks.require("on", on, str | None, "a string")
+    checks.require("recipe", recipe, str | None, "a string")
+    kind = CORES[checks.one_of("cores", cores, CORES)]
+    api = 0 if gpu is None else GPUS[checks.one_of("gpu", gpu, GPUS)]
+    features = [disable] if isinstance(disable, str) else list(disable or ())
+    place = open_place(manifest, "local" if on is None else on, bool(gpu))
+    return Session(place, recipe, features, threads=int(threads or 0), cores=kind, gpu=api)
 
 
 class Session:
@@ -29,6 +57,7 @@ class Session:
             raise
         self._place, self._context = place, context.value or 0
         self.is_local = isinstance(place, Local)
+        self.shares_files = place.shares_files
         self._lock = threading.RLock()  # the garbage collector may call `free` from inside it
         self._calls: list[None] = []  # an item for each that is running: a count without a lock
         self._closed = False

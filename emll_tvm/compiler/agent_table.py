@@ -4,20 +4,22 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from emll_tvm.spec.headers import RUNTIME
+
 _DECLARATION = re.compile(r"EMLL_(?:AGENT_)?API\s+(emll_status|void)\s+(\w+)\(([^)]*)\)")
-_TIMING = Path(__file__).parents[1] / "runtime/agent/timing.h"
+_OWN = [RUNTIME / "agent" / name for name in ("timing.h", "models.h")]
 
 
 def dispatch_source(headers: Iterable[Path]) -> str:
     """Covers every function whose parameters are all pointers, since a request holds no others."""
     includes, calls = ['#include "agent/agent.h"'], []
-    for header in [*headers, _TIMING]:
+    for header in [*headers, *_OWN]:
         for returns, name, text in _DECLARATION.findall(header.read_text()):
             parameters = text.split(",")
             if all("*" in parameter for parameter in parameters):
                 call = f"{name}({', '.join(f'a[{n}]' for n in range(len(parameters)))})"
                 result = f"{call}, EMLL_OK" if returns == "void" else call
-                folder = "agent/" if header == _TIMING else ""
+                folder = "agent/" if header in _OWN else ""
                 includes.append(f'#include "{folder}{header.name}"')
                 calls.append(f'  if (!strcmp(name, "{name}")) return {result};')
     signature = "emll_status emll_dispatch(const char *name, void **a) {"

@@ -3,7 +3,9 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
 from itertools import count
 from os import PathLike
 from pathlib import Path
@@ -23,7 +25,15 @@ from emll_tvm.errors import BuildError
 from emll_tvm.spec.epilogues import ACTIVATIONS, activation_named
 from emll_tvm.spec.headers import HEADERS, RUNTIME
 from emll_tvm.spec.logs import choices_in, ranked, shipped_logs
-from emll_tvm.spec.manifest import FORMAT, FORMAT_VERSION, GPU_TABLE, ListedVariant, opencl_file
+from emll_tvm.spec.manifest import (
+    FORMAT,
+    FORMAT_VERSION,
+    GPU_TABLE,
+    MODEL_VERSION,
+    ListedVariant,
+    opencl_file,
+)
+from emll_tvm.spec.models import ListedModel
 from emll_tvm.spec.records import Choice, to_json
 from emll_tvm.spec.release import VERSION
 from emll_tvm.spec.structs import GPUS
@@ -49,9 +59,9 @@ def build_pack(
     fuse: str | Sequence[str] = (),
 ) -> Path:
     """With the `types` of some workloads, the pack is trimmed to them and to `ops`."""
-    devices, phone_os = resolve_phones(_names(device) or [""])
+    devices, phone_os = resolve_phones(listed_names(device) or [""])
     recipes = recipes_for(devices)
-    operators = chosen_operators(None if ops is None else _names(ops))
+    operators = chosen_operators(None if ops is None else listed_names(ops))
     logged = ranked([*choices_in(shipped_logs()), *tuned])
     choices = winners(logged, recipes)
     fused = _activations(fuse)
@@ -65,20 +75,26 @@ def build_pack(
     if gpu is not None:
         catalogue.gpu = _gpu_kernels(gpu, catalogue, logged, types if ops is None else ())
     target = target_for(catalogue.architecture, os or phone_os or "linux")
+    with staged_pack(out) as staged:
+        trimmed_to = catalogue.operators if types else None
+        linker = Linker(target, cc or None, staged.parent, gpu is not None, trimmed_to)
+        assemble(catalogue, ",".join(devices), linker, staged, progress)
+    return Path(out).resolve()
+
+
+@contextmanager
+def staged_pack(out: str | PathLike[str]) -> Iterator[Path]:
+    """Where to write a pack, in a folder to work in. Once it is whole, it takes the place `out`."""
     pack = Path(out).resolve()
     try:
         require_replaceable(pack)
         pack.parent.mkdir(parents=True, exist_ok=True)
         # Beside the destination, so that the finished pack arrives by a rename.
         with tempfile.TemporaryDirectory(prefix=f".{pack.name}.", dir=pack.parent) as folder:
-            staged = Path(folder, "pack")
-            trimmed_to = catalogue.operators if types else ()
-            linker = Linker(target, cc or None, staged.parent, gpu is not None, trimmed_to)
-            _assemble(catalogue, ",".join(devices), linker, staged, progress)
+            yield (staged := Path(folder, "pack"))
             replace(pack, staged)
     except OSError as error:
         raise BuildError(f"cannot write the pack {pack}: {error.strerror}") from error
-    return pack
 
 
 def _gpu_kernels(
@@ -96,20 +112,26 @@ def _gpu_kernels(
 
 
 def _activations(given: str | Sequence[str]) -> list[str]:
-    names = {activation_named(name) or name for name in _names(given or ())}
+    names = {activation_named(name) or name for name in listed_names(given or ())}
     if unknown := sorted(names - ACTIVATIONS.keys()):
         raise BuildError(f"unknown activation {unknown[0]!r}; there are {', '.join(ACTIVATIONS)}")
     return [name for name in ACTIVATIONS if name in names]
 
 
-def _names(given: str | Sequence[str]) -> list[str]:
+def listed_names(given: str | Sequence[str]) -> list[str]:
     text = given if isinstance(given, str) else ",".join(given)
     words = (word.partition(":") for word in text.replace(",", " ").split())
     return list(dict.fromkeys(name.lower() + colon + serial for name, colon, serial in words))
 
 
-def _assemble(
-    catalogue: Catalogue, device: str, linker: Linker, pack: Path, progress: Progress
+def assemble(
+    catalogue: Catalogue,
+    device: str,
+    linker: Linker,
+    pack: Path,
+    progress: Progress,
+    model: ListedModel | None = None,
+    model_plans: Sequence[Choice] = (),
 ) -> None:
     target, kernels, done = linker.target, catalogue.kernels, count(1)
     steps = len(kernels) + 1
@@ -120,17 +142,19 @@ def _assemble(
     (pack.parent / "table.c").write_text(table_source(catalogue, device))
     linker.link(list(kernels), pack)
     _copy(RUNTIME, ["include/*.h"], pack)
-    _copy(RUNTIME / "compat", ["include/*.h"], pack)
+    _copy(RUNTIME / "compat", [] if model else ["include/*.h"], pack)
     _copy(PACKAGE, LOADER, pack / "python/emll_tvm")
     _copy(RUNTIME, HEADERS, pack / "python/emll_tvm/runtime")
     if catalogue.gpu:
         _write_opencl(catalogue.gpu, pack)
     write_build_files(target, pack)
-    write_manifest(catalogue, device, target, pack)
+    more = {"version": MODEL_VERSION, "model": asdict(model)} if model else {}
+    more |= {"plans": list(map(_plan_entry, model_plans))} if model else {}
+    write_manifest(catalogue, device, target, pack, **more)
     progress("Done", steps, steps)
 
 
-def write_manifest(catalogue: Catalogue, device: str, target: Target, pack: Path) -> None:
+def write_manifest(catalogue: Catalogue, device: str, target: Target, pack: Path, **more: object) -> None:
     variants = [ListedVariant.of(v.recipe.name, v.path, v.settings) for v in catalogue.variants]
     manifest = {
         "format": FORMAT,
@@ -151,7 +175,7 @@ def write_manifest(catalogue: Catalogue, device: str, target: Target, pack: Path
     }
     if catalogue.fused:  # otherwise the first release can read this manifest too
         manifest["fused"] = catalogue.fused
-    (pack / "manifest.json").write_text(json.dumps(manifest, indent=1) + "\n")
+    (pack / "manifest.json").write_text(json.dumps(manifest | more, indent=1) + "\n")
 
 
 def _write_opencl(gpu: GpuKernels, pack: Path) -> None:

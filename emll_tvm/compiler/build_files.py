@@ -49,6 +49,8 @@ def write_build_files(target: Target, pack: Path) -> None:
     shared = shared_folder(target.architecture, target.os)
     config, files = _CMAKE_CONFIG, {}
     for library, (shared_name, static_name) in _LIBRARIES.items():
+        if not (pack / f"lib/lib{library}.a").exists():
+            continue
         config += _CMAKE_TARGET.format(
             name=shared_name,
             kind="SHARED",

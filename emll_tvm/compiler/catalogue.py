@@ -38,8 +38,16 @@ class GpuKernels:
     tuned: Sequence[Choice] = ()
 
 
+@dataclass(frozen=True)
+class ModelKernels:
+    fingerprint: str
+    kernels: dict[str, Kernel]
+    program: str  # C that defines `program`
+
+
 class Catalogue:
     gpu: GpuKernels | None = None
+    model: ModelKernels | None = None
 
     def __init__(
         self,
@@ -116,7 +124,7 @@ class Catalogue:
         found = [kernel for variant in variants for kernel in variant.slots.values()]
         found += [kernel for slots in self.paths.values() for kernel in slots.values()]
         found += [*self.shared.values(), *self.stages.values(), *(k for _, k in self.maps)]
-        return {kernel.name: kernel for kernel in found}
+        return {kernel.name: kernel for kernel in found} | (self.model.kernels if self.model else {})
 
 
 def _maps_for(architecture: str) -> Iterator[Map]:

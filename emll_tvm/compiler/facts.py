@@ -10,7 +10,7 @@ from emll_tvm.spec.cores import FEATURES, LACKING
 from emll_tvm.spec.epilogues import ACTIVATIONS, ROUNDED
 from emll_tvm.spec.products import PRODUCTS, Product
 from emll_tvm.spec.recipes import little_parts
-from emll_tvm.spec.types import SHORT_NAMES, c_type, size_of
+from emll_tvm.spec.types import MODEL_TYPES, SHORT_NAMES, c_type, size_of
 
 
 def write_facts(folder: Path) -> None:
@@ -23,6 +23,7 @@ def write_facts(folder: Path) -> None:
     lists = {
         "TYPE_FACTS": map(_type, SHORT_NAMES),
         "IS_FLOAT(x)": [" || ".join(f"x == {c_type(t)}" for t in SHORT_NAMES if "float" in t)],
+        "TENSOR_TYPE_NAMES": (f'{{{c_type(dtype)}, "{dtype}"}}' for dtype in MODEL_TYPES),
         "PRODUCT_FACTS": map(_product, PRODUCTS.values()),
         "PRODUCT_CHOICES": _product_choices(),
         "ACTIVATION_NAMES": (f'[{c_activation(name)}] = "{name}"' for name in ACTIVATIONS),

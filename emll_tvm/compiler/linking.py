@@ -14,7 +14,7 @@ from emll_tvm.processes import ZIG, Command, run_together
 from emll_tvm.spec.headers import RUNTIME
 from emll_tvm.spec.manifest import GPU_AGENT, shared_folder
 
-LAYERS = ("base", "gemm", "front")  # the folders of the runtime that every pack holds
+LAYERS = ("base", "gemm", "model", "front")  # the folders of the runtime that every pack holds
 ANDROID_START = RUNTIME / "agent/dynamic/android_start.c"
 C_FLAGS = (
     *("-std=c11", "-D_GNU_SOURCE", "-O2", "-g0"),
@@ -29,7 +29,7 @@ NO_UNWIND_TABLES = ("-fno-unwind-tables", "-fno-asynchronous-unwind-tables")
 # A trimmed pack favours size, except in what every call runs.
 TRIMMED_FLAGS = (*NO_UNWIND_TABLES, "-fdata-sections")
 HOT_SOURCES = ["gemm/*.c", "front/gemm.c", "prepared.c", "map.c", "matrix.c", "requantization.c"]
-HOT_SOURCES += ["thread_pool.c", "workers.c"]
+HOT_SOURCES += ["thread_pool.c", "workers.c", "steps.c"]
 # Android 15 has pages of 16 KiB.
 LINKER_OPTIONS = ("--gc-sections", "-z", "max-page-size=16384", "-z", "noexecstack")
 LINK_FLAGS = (",".join(("-Wl", *LINKER_OPTIONS)),)
@@ -48,9 +48,11 @@ class Linker:
         target: Target,
         cc: str | None,
         folder: Path,
-        gpu: bool,
-        trimmed_to: Sequence[str] = (),
+        gpu: bool = False,
+        trimmed_to: Sequence[str] | None = None,
+        is_model: bool = False,
     ) -> None:
+        self.is_model = is_model
         self.target, self._folder, self._trimmed_to = target, folder, trimmed_to
         self._gpu, self._uses_zig = gpu, cc is None
         self._c_flags = (*C_FLAGS, *target.c_flags, f"-DEMLL_OPENCL={gpu:d}", f"-I{folder}")
@@ -68,7 +70,6 @@ class Linker:
             folder.mkdir(parents=True, exist_ok=True)
         kernels = self.link_agents(kernel_names, pack)
         runtime = self._compile(self._runtime_sources)
-        compat = self._compile(sorted(RUNTIME.glob("compat/*.c")))
         shared = [*runtime, *self._compile([RUNTIME / "base/loader_shared.c"]), *self._libc]
         static = [*runtime, *self._compile([RUNTIME / "base/loader_static.c"]), *kernels]
 
@@ -76,10 +77,17 @@ class Linker:
             versions = f"-Wl,{self._exporting(name, exported)}"
             return self._shared_library(name, shared_libraries / name, versions, *inputs)
 
-        self._run(
+        commands = [
             self._kernel_library(shared_libraries / "libemll_kernels.so", *kernels),
             library("libemll.so", "emll_*", *shared),
             [ZIG, "ar", "rcsD", pack / "lib/libemll.a", *static],
+        ]
+        if self.is_model:  # for a program that links another pack's libemll.a
+            self._run(*commands, [ZIG, "ld.lld", "-r", *kernels, "-o", pack / "lib/model.o"])
+            return
+        compat = self._compile(sorted(RUNTIME.glob("compat/*.c")))
+        self._run(
+            *commands,
             # These hold the runtime too, so that a program written for EMLL names one library.
             # Its context's threads never end, so dlclose must not unmap their code.
             library("libemll_compat.so", "[a-z]*", *compat, *shared, "-Wl,-z,nodelete"),
@@ -118,7 +126,7 @@ class Linker:
 
     @cached_property
     def _runtime_sources(self) -> list[Path]:
-        unused = unused_views(self._trimmed_to) if self._trimmed_to else []
+        unused = unused_views(self._trimmed_to) if self._trimmed_to is not None else []
         views = [s for s in RUNTIME.glob("views/*.c") if s.stem.partition("_")[0] not in unused]
         found = sorted([*(s for layer in LAYERS for s in RUNTIME.glob(f"{layer}/*.c")), *views])
         found += sorted(RUNTIME.glob("gpu/*.c")) if self._gpu else []
@@ -128,7 +136,7 @@ class Linker:
         return sources
 
     def _size_flags(self, source: Path) -> Sequence[str]:
-        if not self._trimmed_to:
+        if self._trimmed_to is None:
             return ()
         flags = (*TRIMMED_FLAGS, *(self.target.small_zig_flags if self._uses_zig else ()))
         return flags if any(map(source.match, HOT_SOURCES)) else (*flags, "-Os")
@@ -181,9 +189,14 @@ class Linker:
         return [*self._cc, *flags, *inputs, "-o", file]
 
     def _kernel_library(self, file: Path, *objects: Path) -> Command:
-        """With no libc, a kernel that calls anything is an error. Equal kernels are folded."""
+        """With no libc, a kernel that calls anything is an error. Equal kernels are folded.
+
+        A model's kernels may call memcpy, and on ARMv7 the compiler's routines for 64 bits.
+        """
         flags = ["-shared", "-s", "--icf=all", "-z", "defs", "-soname", file.name, *LINKER_OPTIONS]
         exports = self._exporting(file.name, "emll_kernel_table")
+        if self.is_model:
+            return self._shared_library(file.name, file, f"-Wl,{exports}", *objects, *self._libc)
         return [ZIG, "ld.lld", *flags, exports, *objects, "-o", file]
 
     def _agent(self, file: Path, *objects: Path) -> Command:

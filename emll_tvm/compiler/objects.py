@@ -19,6 +19,7 @@ from emll_tvm.compiler.targets import Target
 from emll_tvm.errors import BuildError
 
 KERNELS_PER_WORKER = 16  # fewer do not repay importing TVM
+_MOST_TOLD = 2000  # characters, from the end of a failure's trace
 
 
 class KernelCompiler(ExitStack):
@@ -74,7 +75,7 @@ class _Worker(ExitStack):
         os.write(requests.fileno(), pickle.dumps((kernel, target, folder)))
         if not replies.readline():
             self._errors.seek(0)
-            reason = self._errors.read().decode(errors="replace").strip()
+            reason = self._errors.read().decode(errors="replace").strip()[-_MOST_TOLD:]
             raise BuildError(f"TVM could not compile {kernel.name}:\n{reason}")
 
 

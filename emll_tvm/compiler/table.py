@@ -13,18 +13,26 @@ from emll_tvm.spec.records import Choice, Plan
 from emll_tvm.spec.types import c_type, size_of
 from emll_tvm.spec.workloads import LAYER_TYPES
 
+# A program may be linked with several models. The first is its context's, and open.c finds them all.
+_ONE_AMONG_MODELS = """\
+EMLL_API extern const emll_table emll_kernel_table __attribute__((weak, alias("table")));
+static const emll_table *const listed __attribute__((used, retain, section("emll_models"))) = &table;
+"""
+
 
 def table_source(catalogue: Catalogue, device: str) -> str:
     recipes, paths = catalogue.recipes, list(catalogue.paths)
-    lines = ['#include "base/kernel_table.h"']
+    lines = ['#include "model/program.h"']
     types = {kernel.name: "emll_map_kernel" for _, kernel in catalogue.maps}
+    model = catalogue.model
+    types |= dict.fromkeys(model.kernels if model else (), "emll_step_kernel")
     lines += [f"{types.get(name, 'emll_kernel')} {name};" for name in catalogue.kernels]
-    lines += _array("emll_path paths", (_path(*entry) for entry in catalogue.paths.items()))
+    lines += c_array("emll_path paths", (_path(*entry) for entry in catalogue.paths.items()))
     for number, recipe in enumerate(recipes):
         parts = [hex(part) for parts in recipe.cores.values() for part in parts]
-        lines += _array(f"uint32_t parts{number}", parts)
+        lines += c_array(f"uint32_t parts{number}", parts)
     named = (_struct({}, name=c_string(r.name), parts=f"parts{n}") for n, r in enumerate(recipes))
-    lines += _array("emll_recipe recipes", named)
+    lines += c_array("emll_recipe recipes", named)
     variants = list(catalogue.variants)
     for _, variant in catalogue.tuned:
         variants += [] if variant in variants else [variant]
@@ -35,17 +43,18 @@ def table_source(catalogue: Catalogue, device: str) -> str:
         for (sums, result, epilogue), kernel in catalogue.stages.items()
     }
     stages = lists.nested(by_index, "EMLL_EPILOGUES")
-    lines += [*lists.lines, *_array("emll_variant variants", entries)]
+    lines += [*lists.lines, *c_array("emll_variant variants", entries)]
     tuned = (_tuned_plan(choice, variants.index(v), catalogue) for choice, v in catalogue.tuned)
-    lines += _array("emll_tuned_plan tuned", tuned)
+    lines += c_array("emll_tuned_plan tuned", tuned)
     keys = dict.fromkeys(spec.key for spec, _ in catalogue.maps)
     for key in keys:
         maps = (_map(spec, kernel) for spec, kernel in catalogue.maps if spec.key == key)
-        lines += _array(f"emll_map {key}_maps", maps)
-    lines.append(catalogue.gpu.table if catalogue.gpu else "")
+        lines += c_array(f"emll_map {key}_maps", maps)
+    lines += [catalogue.gpu.table if catalogue.gpu else "", model.program if model else ""]
     table = _struct(
         catalogue.shared,
         gpu="&gpu_table" if catalogue.gpu else 0,
+        program="&program" if model else 0,
         version="EMLL_TABLE_VERSION",
         features=c_features(catalogue.required_features),
         device=c_string(device),
@@ -59,7 +68,9 @@ def table_source(catalogue: Catalogue, device: str) -> str:
         operators=c_string(",".join(catalogue.whole_operators)),
     )
     lines.append(f'_Static_assert({len(recipes)} <= EMLL_MAX_RECIPES, "too many recipes");')
-    return "\n".join([*lines, f"EMLL_API const emll_table emll_kernel_table = {table};", ""])
+    if not model:
+        return "\n".join([*lines, f"EMLL_API const emll_table emll_kernel_table = {table};", ""])
+    return "\n".join([*lines, f"static const emll_table table = {table};", _ONE_AMONG_MODELS])
 
 
 class _KernelLists:
@@ -157,7 +168,7 @@ def _map(spec: Map, kernel: Kernel) -> str:
     )
 
 
-def _array(declaration: str, items: Iterable[str]) -> list[str]:
+def c_array(declaration: str, items: Iterable[str]) -> list[str]:
     """It ends with an entry of zeros."""
     return [f"static const {declaration}[] = {{", *(f"{item}," for item in items), "{0}};"]
 

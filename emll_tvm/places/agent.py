@@ -40,6 +40,7 @@ def pointer_bytes_of(architecture: str) -> int:
 
 class Agent:
     kernels: bytes | None = None  # it holds its own
+    shares_files = True
     timeout: float | None = None  # the seconds after which a call fails, and closes the place
 
     def __init__(

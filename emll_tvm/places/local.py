@@ -65,6 +65,8 @@ def _require_native(manifest: Manifest) -> None:
 
 
 class Local:
+    shares_files = True
+
     def __init__(self, manifest: Manifest) -> None:
         _require_native(manifest)
         if sys.implementation.name != "cpython":  # _data_of needs id() to be an address
@@ -125,9 +127,23 @@ def _fill_pointers(descriptor: Descriptor) -> c_void_p:
     """Returns the address of the descriptor's struct."""
     desc, reads, writes = descriptor
     for path, target in (*reads.items(), *writes.items()):
-        pointer = _fill_pointers(target) if isinstance(target, Descriptor) else _data_of(target)
+        if isinstance(target, list):
+            pointer = _side_by_side(target)
+        else:
+            pointer = _fill_pointers(target) if isinstance(target, Descriptor) else _data_of(target)
         _store_pointer(desc, offset_of(type(desc), path), pointer.value or 0)
     return c_void_p(addressof(desc))
+
+
+def _side_by_side(items: list[Descriptor]) -> c_void_p:
+    """Moves the structs into one array. The list then holds those, so that it sees what C writes."""
+    if not items:
+        return c_void_p()
+    array = (type(items[0].struct) * len(items))(*(item.struct for item in items))
+    items[:] = (item._replace(struct=moved) for item, moved in zip(items, array, strict=True))
+    for item in items:
+        _fill_pointers(item)
+    return c_void_p(addressof(array))
 
 
 def _data_of(array: Array) -> c_void_p:

@@ -21,6 +21,7 @@ class Descriptor(NamedTuple):
     """A struct that a function reads, and what its pointers point to. The place fills them in.
 
     A key names a pointer, as "bias" or "stage.multipliers" does. No array has a negative stride.
+    A list stands for a C array of structs, which the function may also write to.
     """
 
     struct: Struct
@@ -28,7 +29,7 @@ class Descriptor(NamedTuple):
     writes: Mapping[str, Array] = MappingProxyType({})
 
 
-Reads = Mapping[str, Array | Descriptor]
+Reads = Mapping[str, Array | Descriptor | list[Descriptor]]
 # An int is a handle. The others are passed by address, and the function may write to any of them
 # but a descriptor or a read-only array.
 Argument = int | Descriptor | Struct | Array | c_void_p
@@ -38,6 +39,7 @@ PlainRunner = Callable[[Struct, Array, Array], None]  # takes the copy first
 
 class Place(Protocol):
     kernels: bytes | None  # for emll_options.kernels
+    shares_files: bool  # with this computer
 
     def call(self, function: str, *arguments: Argument) -> None:
         """Raises the exception that stands for the function's status, if it fails."""

@@ -55,18 +55,31 @@ class Request:
             return self._add_array(argument, argument.flags.writeable)
         if isinstance(argument, ctypes.c_void_p):  # a narrower pointer fills only its low bytes
             return self._add(bytes(argument), partial(_overwrite, argument))
-        given = argument.struct if isinstance(argument, Descriptor) else argument
-        remote = headers.struct(type(given).__name__, self._pointer_bytes)
-        sent = bytes(_copy_members(given, remote()))
-        if not isinstance(argument, Descriptor):
-            return self._add(sent, lambda data: _copy_members(remote.from_buffer_copy(data), given))
-        holder = self._add(sent)
-        for path, target in (*argument.reads.items(), *argument.writes.items()):
-            if isinstance(target, Descriptor):
-                buffer = self._add_argument(target)
-            else:
-                buffer = self._add_array(target, path in argument.writes)
-            self._link(holder, headers.offset_of(remote, path), buffer)
+        if isinstance(argument, Descriptor):
+            return self._add_structs([argument], written=False)
+        return self._add_structs([Descriptor(argument)], written=True)
+
+    def _add_structs(self, items: Sequence[Descriptor], written: bool) -> int:
+        """Side by side, as a C array."""
+        kind = type(items[0].struct).__name__ if items else "uint8"
+        remote = headers.struct(kind, self._pointer_bytes)
+        size = ctypes.sizeof(remote)
+
+        def receive(data: bytes) -> None:
+            for number, item in enumerate(items):
+                _copy_members(remote.from_buffer_copy(data, number * size), item.struct)
+
+        sent = b"".join(bytes(_copy_members(item.struct, remote())) for item in items)
+        holder = self._add(sent, receive if written else None)
+        for number, item in enumerate(items):
+            for path, target in (*item.reads.items(), *item.writes.items()):
+                if isinstance(target, list):
+                    buffer = self._add_structs(target, written=True)
+                elif isinstance(target, Descriptor):
+                    buffer = self._add_argument(target)
+                else:
+                    buffer = self._add_array(target, path in item.writes)
+                self._link(holder, number * size + headers.offset_of(remote, path), buffer)
         return holder
 
     def _add_array(self, array: Array, written: bool) -> int:

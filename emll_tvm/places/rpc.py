@@ -42,6 +42,8 @@ _ADVICE = {
 
 
 class RpcAgent(Agent):
+    shares_files = False
+
     def __init__(self, address: Address, manifest: Manifest) -> None:
         library = manifest.file("bin/emll-agent.so")
         require_whole(library, manifest.architecture)

@@ -71,6 +71,7 @@ class Shell:
 
 
 class PushedAgent(Agent):
+    shares_files = False
     _architecture = ""  # of the device, once it has said
 
     def __init__(self, shell: Shell, manifest: Manifest, gpu: bool = False) -> None:

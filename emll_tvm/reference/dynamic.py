@@ -58,10 +58,10 @@ def dequantized(weight: Array | MatMulNBits, weights: str | None = None) -> Arra
         weight = quantize_int4(weight)
     b = np.asarray(weight.b)
     n, blocks = len(b), -(-weight.k // weight.block_size)
-    steps = _nibbles(b.reshape(n, blocks, weight.block_size // 2))
+    steps = nibbles(b.reshape(n, blocks, weight.block_size // 2))
     middles = np.full((n, blocks), 8)
     if weight.zero_points is not None:
-        middles = _nibbles(np.reshape(weight.zero_points, (n, -(-blocks // 2))))[:, :blocks]
+        middles = nibbles(np.reshape(weight.zero_points, (n, -(-blocks // 2))))[:, :blocks]
     scales = np.reshape(weight.scales, (n, blocks, 1)).astype(np.float64)
     w = (steps - middles[..., None]) * scales
     return np.asarray(w.reshape(n, blocks * weight.block_size)[:, : weight.k])
@@ -103,7 +103,7 @@ def _round(x: Array, inverse: Array) -> Array:
         return np.asarray(np.nan_to_num(np.rint(x.astype(F32) * inverse)), np.float64)
 
 
-def _nibbles(pairs: Array) -> Array:
+def nibbles(pairs: Array) -> Array:
     both = np.stack([pairs & 15, pairs >> 4], -1).astype(np.int64)
     return both.reshape(*pairs.shape[:-1], 2 * pairs.shape[-1])
 

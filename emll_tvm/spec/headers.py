@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 RUNTIME = Path(__file__).parents[1] / "runtime"
-_PRIVATE = ("agent/timing.h", "base/affinity.h", "base/kernel_call.h", "base/context.h")
+_PRIVATE = ("agent/*.h", "base/affinity.h", "base/kernel_call.h", "base/context.h")
 HEADERS = ("include/*.h", *_PRIVATE)
 POINTER_BYTES = ctypes.sizeof(ctypes.c_void_p)
 

@@ -2,17 +2,19 @@
 
 import json
 from dataclasses import asdict, dataclass, field
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from emll_tvm.errors import PackError
 from emll_tvm.spec.epilogues import ACTIVATIONS
+from emll_tvm.spec.models import ListedModel
 from emll_tvm.spec.paths import KernelPath
 from emll_tvm.spec.settings import Settings
 from emll_tvm.spec.workloads import LAYER_TYPES, TYPICAL_TYPES, LayerType
 
 FORMAT = "emll-pack"
-FORMAT_VERSION = 1
+FORMAT_VERSION, MODEL_VERSION = 1, 2  # a pack has the second only if it holds a model
 GPU_AGENT = "bin/emll-agent-gpu"
 GPU_TABLE = "opencl/table.c"
 ANDROID_ABIS = {"arm64": "arm64-v8a", "armv7": "armeabi-v7a"}
@@ -71,6 +73,7 @@ class Manifest:
     gpu_kernels: list[str] = field(default_factory=list)
     gpu_plans: list[dict[str, Any]] = field(default_factory=list)  # in the form of `plans`
     fused: list[str] = field(default_factory=list)  # the activations that GEMM kernels apply
+    model: ListedModel | None = None
 
     @property
     def activations(self) -> list[str]:
@@ -91,17 +94,18 @@ class Manifest:
         return self.file(opencl_file(kernel)).read_text()
 
 
-def read_manifest(folder: Path) -> Manifest:
-    fields = _read_fields(folder)
+def read_manifest(path: str | PathLike[str]) -> Manifest:
+    fields = _read_fields(folder := Path(path))
     version = fields.pop("version", None)
-    if version != FORMAT_VERSION:
+    if version not in (FORMAT_VERSION, MODEL_VERSION):
         raise PackError(
-            f"{folder} is a pack of version {version}, and this release reads version "
-            f"{FORMAT_VERSION}: upgrade emll-tvm, or use the loader in the pack's python/ folder"
+            f"{folder} is a pack of version {version}, and this release reads versions up to "
+            f"{MODEL_VERSION}: upgrade emll-tvm, or use the loader in the pack's python/ folder"
         )
     try:
         variants = [ListedVariant(settings=v.pop("tuning"), **v) for v in fields.pop("variants")]
-        return Manifest(folder.resolve(), variants=variants, **fields)
+        model = ListedModel.from_json(fields.pop("model")) if version == MODEL_VERSION else None
+        return Manifest(folder.resolve(), variants=variants, model=model, **fields)
     except (AttributeError, KeyError, TypeError) as error:
         raise PackError(f"{folder / 'manifest.json'} is damaged: {error}") from None
 

@@ -24,6 +24,8 @@ INT4_BLOCKS = Reader("int4 blocks")
 TWINS = Reader("two panels for one row", "_twin")
 IN_PLACE = Reader("a row-major b", "_in_place", packed=False)
 DIRECT = Reader("a column-major b", "_direct", packed=False, adds_lanes=True)
+ROW_POINTERS = Reader("a pointer to each row of a", "_rows")
+DEPTHWISE = Reader("a run of a for each column", "_depthwise")
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,13 @@ class KernelPath:
         columns = vectors * self.edge_columns
         multiply = self.multiply[:vectors]
         return replace(self, columns=columns, edge_of=self.columns, multiply=multiply)
+
+    def narrowed(self, columns: int) -> "KernelPath":
+        """With panels just wide enough for so many columns, if that is less than a whole one."""
+        unit = self.vector_bytes // size_of(self.product.sums) * max(len(self.multiply), 1)
+        if self.architecture == "armv7" or self.product.block or (self.widen and unit < 8):
+            return self
+        return replace(self, columns=min(-(-columns // unit) * unit, self.columns))
 
     @property
     def k_per_step(self) -> int:
@@ -152,6 +161,17 @@ def _int4(path: KernelPath) -> KernelPath:
         return path
     instruction = path.instruction.replace("smlal", "mla").replace("vmlal", "vmla")
     return replace(path, instruction=instruction, depth=1, multiply=(), widen=None)
+
+
+def depthwise_path(path: KernelPath) -> KernelPath:
+    """For a convolution in which each channel has its own window. A tile is two vectors wide."""
+    product = path.product
+    if product.sums == "int32":  # the weights' zero points are subtracted beforehand
+        product = replace(product, weights="int16")
+    a_type = "int8" if product.sums == "int32" else product.sums
+    columns = 2 * path.vector_bytes // size_of(product.sums)
+    portable = replace(path, depth=1, row_group=1, multiply=(), widen=None, reader=DEPTHWISE)
+    return replace(portable, product=product, a_type=a_type, columns=columns)
 
 
 _PANELS = [*_neon_paths(), *_x86_paths("avx2", 32, 16), *_x86_paths("avx512", 64, 64)]

@@ -36,6 +36,8 @@ def _lower_hidden(call: Call) -> Expr:
 
     No pass may simplify after this one, which is LowerIntrin.
     """
+    if "float" not in type_of(call):  # no operation to LLVM, and an unknown one to TVM
+        return _llvm("umax", call.args[0], tirx.const(0, "int32").astype(type_of(call)))
     nan = tirx.reinterpret("float32", tirx.const(0x7FC00000, "uint32"))
     return tirx.Select(tirx.EQ(nan, nan), nan.astype(type_of(call)), call.args[0])
 
@@ -44,6 +46,7 @@ def _lower_hidden(call: Call) -> Expr:
 # exponential time, and fails on nested names. This operator is its argument, hidden from analysis.
 _HIDDEN = "emll.hidden"
 register_op_attr(_HIDDEN, "TCallEffectKind", 2)  # it claims to read memory
+register_op_attr(_HIDDEN, "TScriptPrinterName", "hidden")
 register_op_attr(_HIDDEN, "TVectorizable", True)
 register_op_attr(_HIDDEN, "default.FLowerIntrinsic", _lower_hidden)
 
@@ -60,9 +63,7 @@ class Names:
 
     def __call__(self, value: Expr) -> Expr:
         variable = tirx.Var("value", type_of(value))
-        if "float" in type_of(value):
-            value = tirx.call_intrin(type_of(value), _HIDDEN, value)
-        self._values.append((variable, value))
+        self._values.append((variable, tirx.call_intrin(type_of(value), _HIDDEN, value)))
         return variable
 
     def around(self, body: Expr) -> Expr:

@@ -5,6 +5,7 @@ Once that function is inlined, the tile's sums stay in registers before the loop
 
 import re
 from collections.abc import Sequence
+from zlib import crc32
 
 from tvm import tirx
 from tvm.script.ir_builder import tirx as T
@@ -26,17 +27,31 @@ def multiply_tile(
     b: tirx.Buffer,
     *streams: tirx.Buffer,
 ) -> None:
-    loop = generator(tile.path, tile.settings, tile.rows)
+    _emit(generator(tile.path, tile.settings, tile.rows), tile, sums, a, b, *streams)
+
+
+def multiply_pointed_tile(
+    generator: type[KLoop], tile: TileLoop, sums: tirx.Buffer, *operands: tirx.Buffer
+) -> None:
+    """The operands are each row of a, and then b."""
+    first, *others, b = operands
+    _emit(generator(tile.path, tile.settings, tile.rows, True), tile, sums, first, b, *others)
+
+
+def _emit(
+    loop: KLoop, tile: TileLoop, sums: tirx.Buffer, a: tirx.Buffer, b: tirx.Buffer, *streams: tirx.Buffer
+) -> None:
     body = _direct_body(loop) if tile.path.reader.adds_lanes else _panel_body(loop)
     types = _typed(loop, _changed(loop) + _UNCHANGED)
     parameters = ", ".join(f"{kind} %{name}" for name, kind in types.items())
-    heading = f"define void @k_loop({parameters}, ptr %sums) alwaysinline {{"
+    name = f"k_loop_{crc32(''.join(body).encode()):x}"  # a kernel may hold several
+    heading = f"define linkonce_odr void @{name}({parameters}, ptr %sums) alwaysinline {{"
     strides = [x.ty.strides[0] * wide(size_of(str(x.ty.dtype))) for x in (a, b)]
-    steps, *strides = (x.astype(f"int{loop.word[1:]}") for x in (tile.steps, *strides))
+    steps, *strides = (x.astype(f"int{loop.word[1:]}") for x in (wide(tile.steps), *strides))
     with T.attr(0, "pragma_import_llvm", "\n".join([heading, *body, "ret void", "}"])):
         a0, b0, *others = (x.access_ptr("r") for x in (a, b, *streams))
         arguments = (a0, b0, steps, *others, *strides, tile.ahead, sums.access_ptr("rw"))
-        T.evaluate(tirx.call_extern("void", "k_loop", *arguments))
+        T.evaluate(tirx.call_extern("void", name, *arguments))
 
 
 def _panel_body(loop: KLoop) -> list[str]:
@@ -58,11 +73,15 @@ def _direct_body(loop: KLoop) -> list[str]:
 
 
 def _changed(loop: KLoop) -> tuple[str, ...]:
-    return ("a0", "b0", "steps", *loop.streams)
+    return ("a0", "b0", "steps", *_streams(loop))
+
+
+def _streams(loop: KLoop) -> tuple[str, ...]:
+    return (*loop.row_pointers[1:],) if loop.pointed else loop.streams
 
 
 def _typed(loop: KLoop, names: Sequence[str]) -> dict[str, str]:
-    pointers = ("a0", "b0", "ahead", *loop.streams)
+    pointers = ("a0", "b0", "ahead", *_streams(loop))
     return {name: "ptr" if name in pointers else loop.word for name in names}
 
 

@@ -24,7 +24,7 @@ def multiply_tile(
     zero_points: tirx.Buffer,
     scales: tirx.Buffer,
 ) -> None:
-    rows, blocks = tile.rows, tile.steps
+    rows, blocks = tile.rows, wide(tile.steps)
     zero, halves = wide(0), list(product(range(rows), range(2)))
     columns = tirx.Ramp(zero, wide(1), INT4_COLUMNS)
     partial = T.alloc_buffer((wide(rows), wide(2)), _vector("int16"))

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from tvm.ir import Expr
 
+from emll_tvm.kernels.compute.arithmetic import Extent
 from emll_tvm.spec.paths import KernelPath
 from emll_tvm.spec.settings import Settings
 
@@ -12,5 +13,5 @@ class TileLoop(NamedTuple):
     path: KernelPath
     settings: Settings
     rows: int
-    steps: Expr
+    steps: Extent
     ahead: Expr  # points to two words: the next address to prefetch, and the pace

@@ -1,5 +1,7 @@
 """A tile's K loop for x86-64 hosts. These cores reorder well, so LLVM's order will do."""
 
+from collections.abc import Callable
+
 from tvm import tirx
 from tvm.ir import Expr
 from tvm.script.ir_builder import tirx as T
@@ -12,7 +14,21 @@ _PAIRWISE_MULTIPLY = {32: "llvm.x86.avx2.pmadd.wd", 64: "llvm.x86.avx512.pmaddw.
 
 
 def multiply_tile(tile: TileLoop, sums: tirx.Buffer, a: tirx.Buffer, b: tirx.Buffer) -> None:
-    path, settings, rows, steps, _ = tile
+    _multiply_rows(tile, sums, lambda row, step: (a, [wide(row), step, wide(0), wide(0)]), b)
+
+
+def multiply_pointed_tile(tile: TileLoop, sums: tirx.Buffer, *operands: tirx.Buffer) -> None:
+    """The operands are each row of a, and then b."""
+    _multiply_rows(tile, sums, lambda row, step: (operands[row], [step, wide(0)]), operands[-1])
+
+
+def _multiply_rows(
+    tile: TileLoop,
+    sums: tirx.Buffer,
+    find_a: Callable[[int, Expr], tuple[tirx.Buffer, list[Expr]]],
+    b: tirx.Buffer,
+) -> None:
+    path, settings, rows, steps = tile.path, tile.settings, tile.rows, wide(tile.steps)
     lanes, zero = path.vector_bytes // 4, wide(0)
     operand_vector = f"{path.a_type}x{lanes * path.depth}"
 
@@ -21,7 +37,7 @@ def multiply_tile(tile: TileLoop, sums: tirx.Buffer, a: tirx.Buffer, b: tirx.Buf
         return T.Bind(stored.astype(operand_vector))
 
     def repeated(step: Expr, row: int) -> Expr:
-        at = [wide(row), step, zero, zero]
+        a, at = find_a(row, step)
         if path.depth == 1:
             return T.Bind(tirx.Broadcast(a[tuple(at)], lanes))
         pair = tirx.reinterpret("int32", a.vload(at, "int16x2"))

@@ -39,7 +39,9 @@ class Call:
     def lookahead(self) -> Expr:
         """Two words that a K loop keeps from tile to tile: the next address, and the pace."""
         words = self.f.address(self._operands["next"]), self.argument("pace")
-        return self.f.local_array("ahead", [word.astype("int64") for word in words])
+        ahead = self.f.local("ahead", "int64", len(words))
+        self.f.store(ahead, [word.astype("int64") for word in words])
+        return ahead.variable
 
     def constant(self, name: str, dtype: str) -> Expr:
         """Of the epilogue. It is loaded where it is used, so that it takes no register before."""

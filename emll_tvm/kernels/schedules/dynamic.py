@@ -6,7 +6,7 @@ from tvm.ir import Expr
 from emll_tvm.kernels.compute import dynamic
 from emll_tvm.kernels.compute.arithmetic import Extent, axis_of, rounded, wide
 from emll_tvm.kernels.schedules.call import Call
-from emll_tvm.kernels.schedules.function import CFunction, Strided
+from emll_tvm.kernels.schedules.function import CFunction, Pointer, Strided
 from emll_tvm.spec.paths import KernelPath
 
 CHUNK = 32  # values of a row that are quantized at a time; for int4, a block
@@ -54,7 +54,7 @@ def quantize_rows(f: CFunction, path: KernelPath) -> None:
     done, end = k // SHORT_RUN * SHORT_RUN, ((k - 1) // padded + 1) * padded
     store(done, 1, (end - done) // path.depth, path.depth, edge=True)
     if path.block_header:
-        _sum_blocks(call, path, (m - 1) // group + 1, (k - 1) // CHUNK + 1)
+        sum_blocks(f, path, target, group_stride, (m - 1) // group + 1, (k - 1) // CHUNK + 1)
 
 
 def _find_factors(f: CFunction, a: te.Tensor, *views: Strided) -> None:
@@ -73,9 +73,11 @@ def _find_factors(f: CFunction, a: te.Tensor, *views: Strided) -> None:
     schedule.decompose_reduction("extremes", schedule.get_loops("extremes")[-1])
 
 
-def _sum_blocks(call: Call, path: KernelPath, groups: Expr, blocks: Expr) -> None:
+def sum_blocks(
+    f: CFunction, path: KernelPath, source: Pointer, stride: Extent, groups: Extent, blocks: Extent
+) -> None:
     """Writes each row's negated sum twice into the header of each block."""
-    f, (source, stride), target = call.f, call.matrix("c", "int8"), call.operand("c", "int16")
+    target = f.typed(source, "int16") + source.offset // 2
     group, run = path.row_group, path.depth if path.row_group > 1 else CHUNK
     view = Strided(source, (stride, _record(path), group * run, run, 1), path.block_header)
     a = f.tensor((groups, blocks, CHUNK // run, group, run), view)
@@ -84,7 +86,7 @@ def _sum_blocks(call: Call, path: KernelPath, groups: Expr, blocks: Expr) -> Non
     def total(outer: Expr, block: Expr, inner: Expr) -> Expr:
         return te.sum(a[outer, block, step, inner, within].astype("int16"), [step, within])
 
-    sums = te.compute((groups, blocks, wide(group)), total, "sums")
+    sums = te.compute((wide(groups), wide(blocks), wide(group)), total, "sums")
     negated = te.compute((*sums.shape, wide(2)), lambda *at: -sums(*at[:3]), "negated")
     schedule = f.part((negated, Strided(target, (stride // 2, _record(path) // 2, 2, 1))))
     schedule.compute_at("sums", schedule.get_loops("negated")[2], preserve_unit_loops=True)

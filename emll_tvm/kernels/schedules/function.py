@@ -1,6 +1,7 @@
 """Builds a plain C function out of scheduled te definitions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from tvm.ir import Expr
 from emll_tvm.kernels.compute.arithmetic import Arithmetic, Extent, wide
 from emll_tvm.kernels.intrinsics.armv7.arithmetic import Armv7Arithmetic, Armv7NeonArithmetic
 from emll_tvm.kernels.intrinsics.neon.arithmetic import NeonArithmetic
+
+_ANY_LENGTH = 1 << 48
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,13 @@ class Strided(NamedTuple):
     offset: Extent = 0
 
 
+class Addressed(NamedTuple):
+    """Where a result's elements lie, if they have no strides."""
+
+    pointer: Pointer
+    offset_of: Callable[..., Extent]  # takes an index
+
+
 class CFunction:
     """Parameters are declared in order. The body is a sequence of parts, such as an interior
     and its edges; each is one definition with its own schedule and its own views of the memory.
@@ -46,7 +56,9 @@ class CFunction:
         self._named: dict[str, tirx.Var] = {}  # what an intrinsic may refer to
         self._prologue: list[tirx.Stmt] = []
         self._inputs: list[tuple[te.Tensor, Strided]] = []
-        self._parts: list[tuple[s_tir.Schedule, list[Strided]]] = []
+        # Statements are made last, since the caller schedules each part after it is added.
+        self._body: list[Callable[[], tirx.Stmt]] = []
+        self._serial = 0
 
     def pointer(self, name: str, dtype: str) -> Pointer:
         self._parameters.append(_pointer_variable(name, dtype))
@@ -83,13 +95,42 @@ class CFunction:
     def address(self, pointer: Pointer) -> Expr:
         return tirx.reinterpret("uint64", pointer.variable)
 
-    def local_array(self, name: str, values: Sequence[Expr]) -> tirx.Var:
-        """A pointer to some int64 on the stack, which only an intrinsic uses."""
-        shape = (wide(len(values)),)
-        buffer = tirx.decl_buffer(shape, "int64", f"{name}_words", layout=None, data_alignment=8)
-        self._prologue.append(tirx.AllocBuffer(buffer))
-        self._prologue += [tirx.BufferStore(buffer, x, [wide(n)]) for n, x in enumerate(values)]
-        return self._define(_pointer_variable(name, "int64"), tirx.address_of(buffer[wide(0)]))
+    def local(self, name: str, dtype: str, length: int) -> Pointer:
+        """An array on the stack, which LLVM keeps in registers if it can."""
+        name, shape = self._unique(name), (wide(length),)
+        buffer = tirx.decl_buffer(shape, dtype, f"{name}_array", layout=None, data_alignment=16)
+        # TVM shrinks an array to the elements that it sees used. LLVM drops this store.
+        used = tirx.BufferStore(buffer, tirx.const(0, dtype), [wide(length - 1)])
+        self._prologue += [tirx.AllocBuffer(buffer), used]
+        variable = self._define(_pointer_variable(name, dtype), tirx.address_of(buffer[wide(0)]))
+        return Pointer(variable, dtype)
+
+    def store(self, target: Pointer, values: Sequence[Expr]) -> None:
+        """For words that only an intrinsic reads."""
+        buffer = _buffer("words", (len(values),), Strided(target, (1,)))
+        stores = [tirx.BufferStore(buffer, x, [wide(n)]) for n, x in enumerate(values)]
+        self._body.append(lambda: _sequence([tirx.DeclBuffer(buffer, data=target.variable), *stores]))
+
+    @contextmanager
+    def loop(self, name: str, first: Extent, end: Extent) -> Iterator[Expr]:
+        """Repeats the parts that are added within it."""
+        counter = te.var(self._unique(name), "int64")
+        self._named[counter.name] = counter
+        outside, self._body = self._body, []
+        self._integers.append(counter)
+        yield counter + wide(first)
+        self._integers.pop(next(n for n, x in enumerate(self._integers) if x is counter))
+        inside, self._body, count = self._body, outside, wide(end) - wide(first)
+
+        def statement() -> tirx.Stmt:
+            body = _sequence([make() for make in inside])
+            return tirx.For(counter, wide(0), count, tirx.ForKind.SERIAL, body)
+
+        self._body += [statement] if inside else []
+
+    def _unique(self, name: str) -> str:
+        self._serial += 1
+        return f"{name}_{self._serial}"
 
     def _define(self, variable: tirx.Var, value: Expr) -> tirx.Var:
         self._prologue.append(tirx.Bind(variable, value))
@@ -103,24 +144,34 @@ class CFunction:
         self._inputs.append((tensor, view))
         return tensor
 
-    def part(self, *results: tuple[te.Tensor, Strided]) -> s_tir.Schedule:
+    def flat(self, pointer: Pointer) -> te.Tensor:
+        """An input of the next part that may be read at any offset, even one that was loaded."""
+        return self.tensor((_ANY_LENGTH,), Strided(pointer, (1,)))
+
+    def part(self, *results: tuple[te.Tensor, Strided | Addressed]) -> s_tir.Schedule:
         """Stores each result in its view. The caller schedules them through the returned object."""
         tensors, views = zip(*self._inputs, *results, strict=True)
-        schedule = s_tir.Schedule(te.create_prim_func([*tensors, *self._integers]))
-        self._parts.append((schedule, list(views)))
+        function = te.create_prim_func([*tensors, *self._integers])
+        body = tvm_ffi.structural_map(function.body, (tvm.ir.TensorRegion, _all_if_flat))
+        schedule = s_tir.Schedule(function.with_body(body))
+        settled = [_settled(view, len(x.shape)) for x, view in zip(tensors, views, strict=True)]
+        self._body.append(lambda: self._bind(schedule.mod["main"], settled))
         self._inputs = []
         return schedule
 
     def prim_func(self) -> tirx.PrimFunc:
-        parts = [self._bind(schedule.mod["main"], views) for schedule, views in self._parts]
+        parts = [make() for make in self._body]
         # calling_conv 1 is a plain C call, without TVM's packed arguments or its runtime.
         attributes = {"global_symbol": self.name, "calling_conv": 1, "s_tir": True}
         function = tirx.PrimFunc(self._parameters, _sequence([*self._prologue, *parts]))
         return function.with_attr(attributes | {"tirx.noalias": True})
 
-    def _bind(self, part: tirx.PrimFunc, views: list[Strided]) -> tirx.Stmt:
-        buffers, declarations = {}, []
+    def _bind(self, part: tirx.PrimFunc, views: Sequence[Strided | Addressed]) -> tirx.Stmt:
+        buffers, declarations, body = {}, [], part.body
         for parameter, view in zip(part.params, views, strict=False):
+            if isinstance(view, Addressed):
+                body = _readdressed(body, parameter, view)
+                view = Strided(view.pointer, [0] * (len(parameter.ty.shape) - 1) + [1])
             buffers[parameter] = buffer = _buffer(parameter.name, parameter.ty.shape, view)
             declarations.append(tirx.DeclBuffer(buffer, data=view.pointer.variable))
 
@@ -128,8 +179,42 @@ class CFunction:
             """Tensorizing copies an intrinsic's variables, so ours are found again by name."""
             return buffers.get(variable, self._named.get(variable.name, variable))
 
-        body = tvm_ffi.structural_map(part.body, (tvm.ir.Var, bound))
+        body = tvm_ffi.structural_map(body, (tvm.ir.Var, bound))
         return _sequence([*declarations, body])
+
+
+def _all_if_flat(region: tvm.ir.TensorRegion) -> tvm.ir.TensorRegion:
+    """A block lists what it reads, and there it could not use a value that is named within it."""
+    (first, *_) = region.source.ty.shape
+    if not (isinstance(first, tirx.IntImm) and first.value == _ANY_LENGTH):
+        return region
+    return tirx.BufferRegion(region.source, [tvm.ir.Range(wide(0), first)])
+
+
+def _settled(view: Strided | Addressed, rank: int) -> Strided | Addressed:
+    """Works the offset out now, while the loops that it may name are still open."""
+    if isinstance(view, Strided):
+        return view
+    axes = [te.var(f"axis{n}", "int64") for n in range(rank)]
+    offset = wide(view.offset_of(*axes))
+
+    def offset_of(*index: Expr) -> Expr:
+        values = dict(zip(axes, index, strict=True))
+        return tvm_ffi.structural_map(offset, (tvm.ir.Var, lambda x: values.get(x, x)))
+
+    return Addressed(view.pointer, offset_of)
+
+
+def _readdressed(body: tirx.Stmt, result: tirx.Var, view: Addressed) -> tirx.Stmt:
+    """Each store into the result gets its whole offset as its last index."""
+
+    def moved(store: tirx.BufferStore) -> tirx.BufferStore:
+        if not store.buffer.same_as(result):
+            return store
+        index = [*[wide(0)] * (len(store.indices) - 1), wide(view.offset_of(*store.indices))]
+        return tirx.BufferStore(store.buffer, store.value, index)
+
+    return tvm_ffi.structural_map(body, (tirx.BufferStore, moved))
 
 
 def _pointer_variable(name: str, dtype: str) -> tirx.Var:

@@ -1,24 +1,38 @@
 """How a tile reads a and b: their axes in memory, and the K loop that walks them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from emll_tvm.kernels.compute.arithmetic import Extent
+from tvm import tirx
+from tvm.ir import Expr
+
+from emll_tvm.kernels.compute.arithmetic import Extent, wide
 from emll_tvm.kernels.compute.dynamic import int4_term
-from emll_tvm.kernels.compute.gemm import Term
+from emll_tvm.kernels.compute.gemm import Index, Term, product_in
+from emll_tvm.kernels.intrinsics import depthwise as depthwise_loop
 from emll_tvm.kernels.intrinsics import int4_portable, x86
 from emll_tvm.kernels.intrinsics.armv7.loop import Armv7Loop
-from emll_tvm.kernels.intrinsics.assembly import multiply_tile
+from emll_tvm.kernels.intrinsics.assembly import multiply_pointed_tile, multiply_tile
 from emll_tvm.kernels.intrinsics.neon.direct_loop import DirectLoop
 from emll_tvm.kernels.intrinsics.neon.in_place_loop import InPlaceLoop
 from emll_tvm.kernels.intrinsics.neon.int4_loop import Int4Loop
+from emll_tvm.kernels.intrinsics.neon.k_loop import KLoop
 from emll_tvm.kernels.intrinsics.neon.panel_loop import PanelLoop
 from emll_tvm.kernels.intrinsics.neon.twin_loop import TwinLoop
-from emll_tvm.kernels.schedules.call import Call
 from emll_tvm.kernels.schedules.function import Pointer
 from emll_tvm.spec import paths
 from emll_tvm.spec.paths import KernelPath
+
+
+class Operands(Protocol):
+    """A call's arguments, as kernel_call.h names them; or in a model, the constants for them."""
+
+    def matrix(self, name: str, dtype: str) -> tuple[Pointer, Extent]: ...
+
+    def argument(self, name: str) -> Extent: ...
+
+    def array(self, name: str, dtype: str) -> Pointer: ...
 
 
 class Operand(NamedTuple):
@@ -33,9 +47,17 @@ class Reading(NamedTuple):
     operands: list[Operand]
     loop: Callable[..., None]  # takes a TileLoop, the buffer of the sums, and the operands' buffers
     term: Term | None = None  # unless it is the product of a and b
+    taps: tuple[tuple[str, Extent], ...] = ()  # further axes of K, around the loop
+
+    def for_each(self, tap: str, extent: Extent, a_stride: Extent, b_stride: Extent) -> "Reading":
+        """The last operand is b, and the others are a."""
+        strides = [*[a_stride] * (len(self.operands) - 1), b_stride]
+        pairs = zip(self.operands, strides, strict=True)
+        operands = [Operand(x.pointer, {tap: stride} | x.strides) for x, stride in pairs]
+        return self._replace(operands=operands, taps=((tap, extent), *self.taps))
 
 
-def panels(call: Call, path: KernelPath, rows: int) -> Reading:
+def panels(call: Operands, path: KernelPath, rows: int) -> Reading:
     """b is packed. K is cut into steps of `depth` values, which one instruction takes."""
     (a, a_stride), (b, b_stride) = _matrices(call, path)
     depth, groups = path.depth, _groups(path, rows)
@@ -43,12 +65,39 @@ def panels(call: Call, path: KernelPath, rows: int) -> Reading:
     along = {"step": path.row_group * depth, "member": depth, "depth": 1}
     weights = {"panel": b_stride, "step": (path.edge_of or path.columns) * depth}
     operands = [Operand(a, down | along), Operand(b, weights | {"column": depth, "depth": 1})]
-    neon = Armv7Loop if path.architecture == "armv7" else PanelLoop
-    loop = partial(multiply_tile, neon) if path.multiply else x86.multiply_tile
+    loop = partial(multiply_tile, _panel_loop(path)) if path.multiply else x86.multiply_tile
     return Reading(groups | {"step": call.argument("steps"), "depth": depth}, operands, loop)
 
 
-def in_place(call: Call, path: KernelPath, rows: int) -> Reading:
+def row_pointers(call: Operands, path: KernelPath, rows: Sequence[Pointer]) -> Reading:
+    """As `panels`, but the rows of a lie anywhere, as the windows of a convolution do."""
+    extents, (_, b), *_ = panels(call, path, len(rows))
+    multiplied = product_in(path.product.sums)
+
+    def term(index: Index, *elements: Expr) -> Expr:
+        *each, weight = elements
+        chosen = each[-1]  # TVM matches the operands in the order in which they are read
+        for row, element in reversed([*enumerate(each[:-1])]):
+            chosen = tirx.Select(index["row"] == wide(row), element, chosen)
+        return multiplied(index, chosen, weight)
+
+    operands = [*(Operand(row, {"step": path.depth, "depth": 1}) for row in rows), b]
+    neon = partial(multiply_pointed_tile, _panel_loop(path))
+    return Reading(extents, operands, neon if path.multiply else x86.multiply_pointed_tile, term)
+
+
+def depthwise(call: Operands, path: KernelPath, rows: int, a_step: Extent) -> Reading:
+    """Each column has its own values of a. The rows of a tile are neighbouring pixels."""
+    (a, a_stride), (b, _) = _matrices(call, path)
+    operands = [
+        Operand(a, {"row": a_stride, "step": a_step, "column": 1}),
+        Operand(b, {"step": path.edge_of or path.columns, "column": 1}),
+    ]
+    extents = {"row": rows, "step": call.argument("steps")}
+    return Reading(extents, operands, depthwise_loop.multiply_tile)
+
+
+def in_place(call: Operands, path: KernelPath, rows: int) -> Reading:
     """b is row-major, and a step of a panel is part of one of its rows."""
     extents, (a, b), *_ = panels(call, path, rows)
     strides = b.strides | {"panel": path.columns, "step": call.argument("b_stride")}
@@ -56,7 +105,7 @@ def in_place(call: Call, path: KernelPath, rows: int) -> Reading:
     return Reading(extents, [a, b._replace(strides=strides)], loop)
 
 
-def direct(call: Call, path: KernelPath, rows: int) -> Reading:
+def direct(call: Operands, path: KernelPath, rows: int) -> Reading:
     """b is column-major, so K is contiguous in both operands."""
     (a, a_stride), (b, b_stride) = _matrices(call, path)
     operands = [
@@ -67,7 +116,7 @@ def direct(call: Call, path: KernelPath, rows: int) -> Reading:
     return Reading({"row": rows, "step": call.argument("steps")}, operands, loop)
 
 
-def twins(call: Call, path: KernelPath, rows: int) -> Reading:
+def twins(call: Operands, path: KernelPath, rows: int) -> Reading:
     """One row of a meets two runs of panels, which take the place of two rows of sums."""
     (a, _), (b, b_stride) = _matrices(call, path)
     across = {"row": call.argument("panels") * b_stride, "panel": b_stride}
@@ -76,7 +125,7 @@ def twins(call: Call, path: KernelPath, rows: int) -> Reading:
     return Reading({"row": 2 * rows, "step": call.argument("steps")}, operands, loop)
 
 
-def int4_blocks(call: Call, path: KernelPath, rows: int) -> Reading:
+def int4_blocks(call: Operands, path: KernelPath, rows: int) -> Reading:
     """K is cut into blocks of two halves, and a byte of b holds one weight of each half."""
     (a, a_stride), (b, b_stride) = _matrices(call, path)
     depth, columns, groups = path.depth, path.columns, _groups(path, rows)
@@ -98,7 +147,11 @@ def int4_blocks(call: Call, path: KernelPath, rows: int) -> Reading:
     return Reading(extents, operands, loop, int4_term)
 
 
-def _matrices(call: Call, path: KernelPath) -> list[tuple[Pointer, Extent]]:
+def _panel_loop(path: KernelPath) -> type[KLoop]:
+    return Armv7Loop if path.architecture == "armv7" else PanelLoop
+
+
+def _matrices(call: Operands, path: KernelPath) -> list[tuple[Pointer, Extent]]:
     return [call.matrix("a", path.a_type), call.matrix("b", path.product.weights)]
 
 

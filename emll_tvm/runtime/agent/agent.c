@@ -6,7 +6,7 @@
 #include "base/status.h"
 #include "base/workers.h"
 
-enum { NAME_BYTES = 48, MAX_BUFFERS = 32, MAX_ARGUMENTS = 4 };
+enum { NAME_BYTES = 48, MAX_BUFFERS = 1 << 16, MAX_ARGUMENTS = 4 };
 enum { SENT = 1, RETURNED = 2 };
 
 typedef struct {
@@ -22,7 +22,7 @@ typedef struct {
 typedef struct {
   char name[NAME_BYTES];
   uint64_t count;
-  buffer buffers[MAX_BUFFERS];
+  buffer *buffers;
 } call;
 
 static emll_status take(reader *from, void *into, uint64_t size) {
@@ -48,6 +48,8 @@ static emll_status read_call(reader *from, call *into) {
   into->name[NAME_BYTES - 1] = '\0';
   EMLL_TRY(take(from, &buffers, 8));
   EMLL_REQUIRE(buffers >= 1 && buffers <= MAX_BUFFERS, "the request has a bad number of buffers");
+  if (!(into->buffers = calloc((size_t)buffers, sizeof(buffer))))
+    return emll_fail(EMLL_OUT_OF_RESOURCES, "the device is out of memory for a request");
   while (into->count < buffers) EMLL_TRY(read_buffer(from, &into->buffers[into->count++]));
   EMLL_REQUIRE(into->buffers[0].size == MAX_ARGUMENTS * sizeof(void *),
                "the request is for another size of pointer");
@@ -90,5 +92,6 @@ void *emll_serve(const void *request, size_t request_size, size_t *reply_size) {
   if (status == EMLL_OK) status = emll_dispatch(wanted.name, (void **)wanted.buffers[0].data);
   void *reply = write_reply(&wanted, status, reply_size);
   for (uint64_t n = 0; n < wanted.count; n++) free(wanted.buffers[n].data);
+  free(wanted.buffers);
   return reply;
 }

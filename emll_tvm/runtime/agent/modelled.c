@@ -1,10 +1,10 @@
-/* Times a GEMM on the cycle model. */
+/* Times a GEMM or a model on the cycle model. */
 #include <stdlib.h>
 
 #include "base/status.h"
 #include "front/gemm.h"
 #include "front/prepared.h"
-#include "timing.h"
+#include "models.h"
 
 #ifdef __aarch64__
 #include <elf.h>
@@ -102,7 +102,28 @@ emll_status emll_model_gemm(emll_context *context, const emll_gemm_desc *given, 
   return status;
 }
 
+static double cycles_so_far(void) {
+  int64_t cycles = 0;
+  cycles_mark(CYCLES_READ_CLOCK, &cycles, 0);
+  return (double)cycles;
+}
+
+emll_status emll_count_model_cycles(emll_model *model, const emll_run_desc *run, double *steps) {
+  find_prefetches();
+  cycles_expose_prefetches();
+  cycles_mark(CYCLES_WARM_UP, 0, 0);
+  emll_status status = emll_run_model(model, run);
+  if (status == EMLL_OK) status = emll_time_steps(model, run, cycles_so_far, steps);
+  cycles_mark(CYCLES_PAUSE, 0, 0);
+  return status;
+}
+
 #else
+emll_status emll_count_model_cycles(emll_model *model, const emll_run_desc *run, double *steps) {
+  (void)model, (void)run;
+  return emll_model_gemm(NULL, NULL, steps);
+}
+
 emll_status emll_model_gemm(emll_context *context, const emll_gemm_desc *given, double *cycles) {
   (void)context, (void)given, (void)cycles;
   return emll_fail(EMLL_UNSUPPORTED, "the cycle model runs only arm64 code");

@@ -27,7 +27,7 @@ static void end_hung_call(int number) {
   _exit(0); /* any other status stops a TVM RPC server for good */
 }
 
-static double now(void) {
+double emll_seconds(void) {
   struct timespec time;
   clock_gettime(CLOCK_MONOTONIC, &time);
   return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
@@ -36,10 +36,10 @@ static double now(void) {
 static emll_status time_calls(const emll_prepared *prepared, const emll_gemm_desc *gemm,
                               const emll_trial *trial, int64_t calls, double *seconds) {
   alarm((unsigned)trial->limit_seconds);
-  double start = now();
+  double start = emll_seconds();
   for (int64_t n = 0; n < calls; n++)
     EMLL_TRY(emll_run_prepared(prepared, gemm->a, gemm->b, gemm->c));
-  *seconds = now() - start;
+  *seconds = emll_seconds() - start;
   return EMLL_OK;
 }
 
@@ -48,13 +48,13 @@ static emll_status take_samples(emll_context *context, const emll_prepared *prep
   int64_t calls = 1;
   double seconds = 0;
   if (context->gpu) EMLL_TRY(time_calls(prepared, gemm, trial, 1, &seconds)); /* which compiles */
-  for (double start = now(); now() - start < warm_up_time;) {
+  for (double start = emll_seconds(); emll_seconds() - start < warm_up_time;) {
     EMLL_TRY(time_calls(prepared, gemm, trial, calls, &seconds));
     if (seconds < sample_time) calls *= 2;
   }
-  double start = now();
+  double start = emll_seconds();
   for (trial->count = 0; trial->count < EMLL_MAX_SAMPLES; trial->count++) {
-    if (trial->count >= FEWEST_SAMPLES && now() - start > sampling_time) break;
+    if (trial->count >= FEWEST_SAMPLES && emll_seconds() - start > sampling_time) break;
     EMLL_TRY(time_calls(prepared, gemm, trial, calls, &seconds));
     trial->samples[trial->count] = seconds / (double)calls;
   }

@@ -26,5 +26,7 @@ EMLL_AGENT_API emll_status emll_time_gemm(emll_context *context, const emll_gemm
 EMLL_AGENT_API emll_status emll_plan_choice(emll_context *context, const emll_gemm_desc *gemm,
                                             const int32_t *plan, emll_gemm_plan *found);
 
+double emll_seconds(void);
+
 /* For dense operands, and only on the model: elsewhere its system calls may end the process. */
 emll_status emll_model_gemm(emll_context *context, const emll_gemm_desc *gemm, double *cycles);

@@ -110,4 +110,5 @@ typedef struct {
    * a stage applies alpha, beta and a bias. Before a requantization, it adds a bias. */
   emll_kernel *const *stages[EMLL_TYPES][5];
   const struct emll_gpu_table *gpu; /* NULL unless the pack was built with --gpu */
+  const struct emll_program *program; /* NULL unless it was compiled from a model */
 } emll_table;

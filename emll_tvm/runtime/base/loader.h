@@ -8,6 +8,8 @@ typedef struct {
   void *library;
 } emll_kernels;
 
+extern const bool emll_loads_libraries;
+
 emll_status emll_open_kernels(const char *path, emll_kernels *kernels);
 void emll_close_kernels(emll_kernels *kernels);
 

@@ -17,6 +17,7 @@ enum { OUR_MACHINE = EM_ARM };
 enum { OUR_MACHINE = EM_X86_64 };
 #endif
 
+const bool emll_loads_libraries = true;
 static const char kernels_name[] = "libemll_kernels.so";
 
 static char default_path[PATH_MAX];

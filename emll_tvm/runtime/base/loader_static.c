@@ -2,6 +2,7 @@
 #include "status.h"
 
 extern const emll_table emll_kernel_table;
+const bool emll_loads_libraries = false;
 
 emll_status emll_open_kernels(const char *path, emll_kernels *kernels) {
   EMLL_REQUIRE(!path, "options->kernels must be NULL with libemll.a, which holds its own kernels");

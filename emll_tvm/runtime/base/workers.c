@@ -66,13 +66,16 @@ static void *take_scratch(emll_workers *workers, const emll_execution *execution
   return borrow_scratch(workers, number);
 }
 
+emll_status emll_pool_of(emll_workers *workers, emll_pool **pool) {
+  const emll_cpu_mask *cpus = workers->confined ? &workers->cpus : NULL;
+  return emll_running_pool(&workers->pool, workers->threads - 1, cpus, pool);
+}
+
 emll_status emll_run_team(emll_workers *workers, const emll_execution *execution, int threads,
                           bool needs_scratch, emll_work *work, void *job) {
   if (!execution) execution = &defaults;
   emll_pool *pool = NULL;
-  if (threads > 1 && !execution->pool)
-    EMLL_TRY(emll_running_pool(&workers->pool, workers->threads - 1,
-                               workers->confined ? &workers->cpus : NULL, &pool));
+  if (threads > 1 && !execution->pool) EMLL_TRY(emll_pool_of(workers, &pool));
   team all;
   all.workers = workers, all.work = work, all.job = job, all.threads = threads;
   atomic_init(&all.joined, 0);

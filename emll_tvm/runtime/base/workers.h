@@ -32,6 +32,9 @@ static inline int emll_thread_limit(const emll_workers *workers, const emll_exec
   return execution ? emll_execution_limit(workers, execution) : workers->threads;
 }
 
+/* Starts the workers' threads, unless they are running. */
+emll_status emll_pool_of(emll_workers *workers, struct emll_pool **pool);
+
 /* Memory that starts on a cache line, or NULL. */
 void *emll_allocate(size_t bytes);
 

@@ -2,16 +2,10 @@
 #include <stdlib.h>
 
 #include "base/context.h"
+#include "base/recipes.h"
 #include "base/status.h"
 #include "gpu/gpu.h"
 #include "weight_cache.h"
-
-static int recipe_of_part(const emll_table *table, uint32_t part) {
-  for (int recipe = 0; recipe < table->recipe_count; recipe++)
-    for (const uint32_t *known = table->recipes[recipe].parts; *known; known++)
-      if (*known == part) return recipe;
-  return table->recipe_count == 1 ? 0 : EMLL_UNKNOWN_CORE;
-}
 
 static emll_status recipe_of_name(const emll_table *table, const char *name, int *recipe) {
   char known[256] = "";
@@ -28,7 +22,7 @@ static emll_status choose_recipes(emll_context *context, const emll_cpu *cpu, co
   if (name) EMLL_TRY(recipe_of_name(table, name, &named));
   context->cpu_count = cpu->count;
   for (int n = 0; n < cpu->count; n++) {
-    context->recipe_of_cpu[n] = (uint8_t)(name ? named : recipe_of_part(table, cpu->parts[n]));
+    context->recipe_of_cpu[n] = (uint8_t)(name ? named : emll_recipe_of_part(table, cpu->parts[n]));
     context->mixed_cores |= context->recipe_of_cpu[n] != context->recipe_of_cpu[0];
   }
   return EMLL_OK;
@@ -61,14 +55,6 @@ static void choose_cpus(emll_context *context, const emll_cpu *cpu, const emll_o
   context->planning_recipe = context->recipe_of_cpu[first];
 }
 
-static emll_status require_features(const emll_table *table, uint32_t features, const char *why) {
-  char missing[64];
-  emll_name_features(table->features & ~features, missing, sizeof missing);
-  if (!missing[0]) return EMLL_OK;
-  return emll_fail(EMLL_WRONG_CPU, "this pack was built for %s and needs %s, which %s",
-                   table->device, missing, why);
-}
-
 static emll_status set_up(emll_context *context, const emll_options *options) {
   emll_cpu cpu;
   emll_detect_cpu(&cpu);
@@ -77,8 +63,8 @@ static emll_status set_up(emll_context *context, const emll_options *options) {
   EMLL_TRY(emll_parse_features("EMLL_DISABLE", getenv("EMLL_DISABLE"), &disabled));
   /* On a GPU, dotprod is the GPU's, and may be disabled even if the CPU's kernels need theirs. */
   context->features = options->gpu ? cpu.features : cpu.features & ~disabled;
-  EMLL_TRY(require_features(context->kernels.table, cpu.features, "this CPU lacks"));
-  EMLL_TRY(require_features(context->kernels.table, context->features, "you have disabled"));
+  EMLL_TRY(emll_require_features(context->kernels.table, cpu.features, "this CPU lacks"));
+  EMLL_TRY(emll_require_features(context->kernels.table, context->features, "you have disabled"));
   EMLL_TRY(choose_recipes(context, &cpu, options->recipe));
   choose_variants(context);
   choose_cpus(context, &cpu, options);

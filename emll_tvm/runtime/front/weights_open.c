@@ -1,15 +1,8 @@
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
+#include "base/mapping.h"
 #include "gemm/calls.h"
 #include "weights_file.h"
-
-/* On 32 bits, mmap's offset is one word to Android and glibc, and an aligned pair to musl. Three
- * words of 0 are an offset of 0 to all of them. */
-void *map_file(void *at, size_t size, int protection, int flags, int descriptor, long, long,
-               long) __asm__("mmap");
 
 typedef struct {
   emll_layer layer;
@@ -18,40 +11,13 @@ typedef struct {
 } entry;
 
 struct emll_weights_file {
-  const char *data;
-  size_t size;
-  void *mapping, *copy; /* `data`, if it is ours to release */
+  emll_mapping bytes;
   entry *entries;
   int32_t count;
 };
 
 EMLL_SMALL static emll_status out_of_memory(void) {
   return emll_fail(EMLL_OUT_OF_RESOURCES, "out of memory for a weights file");
-}
-
-EMLL_SMALL static emll_status map_path(emll_weights_file *file, const char *path) {
-  FILE *stream = fopen(path, "rbe");
-  EMLL_REQUIRE_OF_FILE(stream, "%s %s", path,
-                       access(path, F_OK) ? "does not exist" : "cannot be read");
-  long size = fseek(stream, 0, SEEK_END) ? -1 : ftell(stream);
-  void *mapping =
-      size ? map_file(NULL, (size_t)size, PROT_READ, MAP_PRIVATE, fileno(stream), 0, 0, 0) : NULL;
-  fclose(stream);
-  EMLL_REQUIRE_OF_FILE(mapping != MAP_FAILED, "cannot map %s: it is no plain file, or too large",
-                       path);
-  file->data = file->mapping = mapping, file->size = (size_t)size;
-  return EMLL_OK;
-}
-
-EMLL_SMALL static emll_status take_memory(emll_weights_file *file, const emll_open_desc *source) {
-  EMLL_REQUIRE(source->size <= PTRDIFF_MAX, "size exceeds the address space");
-  file->data = source->memory, file->size = (size_t)source->size;
-  if (source->flags & EMLL_COPY_MEMORY && file->size) {
-    if (!(file->copy = emll_allocate(file->size))) return out_of_memory();
-    file->data = memcpy(file->copy, source->memory, file->size);
-  }
-  EMLL_REQUIRE(!((uintptr_t)file->data & 3), "memory is not aligned to 4 bytes");
-  return EMLL_OK;
 }
 
 /* Gathers a few columns at a time into a dense matrix, for the path's own kernel to pack. */
@@ -108,9 +74,9 @@ EMLL_SMALL static void describe(emll_layer *layer, const emll_record *r) {
 EMLL_SMALL static emll_status read_layer(const emll_weights_file *file, int index, size_t *at) {
   entry *e = &file->entries[index];
   emll_record *record = &e->record;
-  EMLL_REQUIRE_OF_FILE(file->size - *at >= sizeof *record,
+  EMLL_REQUIRE_OF_FILE(file->bytes.size - *at >= sizeof *record,
                        "the weights file is damaged: it ends within layer %d", index);
-  memcpy(record, file->data + *at, sizeof *record);
+  memcpy(record, file->bytes.data + *at, sizeof *record);
   *at += sizeof *record;
   const char *fault =
       record->checksum == emll_record_checksum(record) ? emll_record_fault(record) : "checksum";
@@ -120,9 +86,9 @@ EMLL_SMALL static emll_status read_layer(const emll_weights_file *file, int inde
   for (int n = 0; n < EMLL_ARRAYS; n++) {
     int64_t bytes = (int64_t)emll_array_bytes(record, &e->layer.weights, n);
     uint64_t room = (uint64_t)round_up(bytes, EMLL_FILE_ALIGNMENT);
-    EMLL_REQUIRE_OF_FILE(file->size - *at >= room,
+    EMLL_REQUIRE_OF_FILE(file->bytes.size - *at >= room,
                          "the weights file is damaged: it ends within layer %d", index);
-    const char *array = room ? file->data + *at : NULL;
+    const char *array = room ? file->bytes.data + *at : NULL;
     memcpy(emll_array_pointer(&e->layer, n), &array, sizeof array);
     *at += (size_t)room;
   }
@@ -131,9 +97,9 @@ EMLL_SMALL static emll_status read_layer(const emll_weights_file *file, int inde
 
 EMLL_SMALL static emll_status read_layers(emll_weights_file *file) {
   emll_file_header header = {0};
-  size_t size = file->size, at = size < sizeof header ? size : sizeof header;
+  size_t size = file->bytes.size, at = size < sizeof header ? size : sizeof header;
   EMLL_REQUIRE_OF_FILE(size, "the weights file is empty");
-  memcpy(&header, file->data, at);
+  memcpy(&header, file->bytes.data, at);
   EMLL_REQUIRE_OF_FILE(!memcmp(header.magic, EMLL_FILE_MAGIC, at < 8 ? at : 8),
                        "this is not a file of packed weights");
   EMLL_REQUIRE_OF_FILE(at < sizeof header || header.version - 1 < EMLL_FILE_VERSION,
@@ -168,7 +134,8 @@ EMLL_SMALL emll_status emll_open_weights_file(emll_context *context, const emll_
   if (on_gpu(context)) return emll_require_cpu(context, "weights files");
   emll_weights_file *file = calloc(1, sizeof *file);
   if (!file) return out_of_memory();
-  emll_status status = source->path ? map_path(file, source->path) : take_memory(file, source);
+  emll_status status = emll_open_mapping(source->path, source->memory, source->size,
+                                         source->flags & EMLL_COPY_MEMORY, &file->bytes);
   if (status == EMLL_OK) status = read_layers(file);
   for (int n = 0; status == EMLL_OK && n < file->count; n++)
     status = suit_context(context, &file->entries[n]);
@@ -180,8 +147,7 @@ EMLL_SMALL emll_status emll_open_weights_file(emll_context *context, const emll_
 EMLL_SMALL void emll_close_weights_file(emll_weights_file *file) {
   if (!file) return;
   for (int n = 0; n < file->count; n++) free(file->entries[n].repacked);
-  if (file->mapping) munmap(file->mapping, file->size);
-  free(file->copy);
+  emll_close_mapping(&file->bytes);
   free(file->entries);
   free(file);
 }

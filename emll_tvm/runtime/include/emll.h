@@ -26,7 +26,7 @@ typedef enum emll_status {
   EMLL_OUT_OF_RESOURCES = 3, /* memory or threads */
   EMLL_BAD_PACK = 4,         /* the kernels are missing, damaged or of another version */
   EMLL_WRONG_CPU = 5,
-  EMLL_BAD_FILE = 6 /* a weights file cannot be read or written */
+  EMLL_BAD_FILE = 6 /* a file of weights cannot be read or written */
 } emll_status;
 
 /* Why the calling thread's last failed call failed. Valid until its next failure. */
@@ -108,7 +108,13 @@ typedef enum emll_type {
   EMLL_U8 = 4,
   EMLL_S16 = 5,
   EMLL_S32 = 6,
-  EMLL_U16 = 7
+  EMLL_U16 = 7,
+  /* Only a model's tensors have these. A bool is a byte that is 0 or 1. */
+  EMLL_S64 = 32,
+  EMLL_U32 = 33,
+  EMLL_U64 = 34,
+  EMLL_F64 = 35,
+  EMLL_BOOL = 36
 } emll_type;
 
 typedef enum emll_order { EMLL_ROW_MAJOR = 0, EMLL_COLUMN_MAJOR = 1 } emll_order;

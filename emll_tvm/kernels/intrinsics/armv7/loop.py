@@ -7,7 +7,7 @@ so that one loads while the other is in use. The sums are in q8 to q15.
 from collections.abc import Iterator
 from typing import ClassVar
 
-from emll_tvm.kernels.intrinsics.neon.k_loop import KLoop, spread
+from emll_tvm.kernels.intrinsics.neon.k_loop import KLoop
 from emll_tvm.spec.limits import CACHE_LINE
 from emll_tvm.spec.types import size_of
 
@@ -39,7 +39,7 @@ class Armv7Loop(KLoop):
         single += [*self._load_b(0), *self._multiply(0, 0)]
         count = f"subs {{steps}}, {{steps}}, #{unroll}"
         return [
-            *spread(self.row_pointers, "a_stride"),
+            *self.find_rows(),
             *(count, "blt 2f"),
             *("1:", *self._pass(), count, "bge 1b"),
             *("2:", f"adds {{steps}}, {{steps}}, #{unroll}", "beq 4f"),

@@ -24,6 +24,7 @@ class KLoop(ABC):
     path: KernelPath
     settings: Settings
     rows: int
+    pointed: bool = False  # whether it takes a pointer to each row, in place of {a_stride}
     bank: ClassVar[str] = "v"  # as LLVM names the vector registers
     word: ClassVar[str] = "i64"
     streams: ClassVar[tuple[str, ...]] = ()  # pointers that it takes besides {a0} and {b0}
@@ -43,6 +44,9 @@ class KLoop(ABC):
     @property
     def row_pointers(self) -> list[str]:
         return [f"a{group}" for group in range(self.path.row_groups(self.rows))]
+
+    def find_rows(self) -> list[str]:
+        return [] if self.pointed else spread(self.row_pointers, "a_stride")
 
     @property
     def sum_registers(self) -> range:

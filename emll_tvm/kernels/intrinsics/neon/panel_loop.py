@@ -27,7 +27,7 @@ class PanelLoop(KLoop):
     def assembly(self) -> list[str]:
         unroll, step_bytes = self.settings.unroll, self._step_bytes
         body = [*self._steps(unroll, LOAD_BYTES[self.settings.a_load], split=True)]
-        lines = k_loop.spread(self.row_pointers, "a_stride")
+        lines = self.find_rows()
         lines += self.main_loop([*body, *self._prefetches()], unroll, unroll * step_bytes)
         # A single step loads as much of a as a whole pass, so a long remainder goes in pairs.
         for count in (2, 1) if unroll >= 8 and self.path.widen else (1,) if unroll > 1 else ():

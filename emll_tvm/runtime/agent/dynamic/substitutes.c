@@ -2,7 +2,7 @@
 #include <stdint.h>
 #include <time.h>
 
-#include "agent/timing.h"
+#include "agent/models.h"
 #include "base/status.h"
 
 #if defined(__arm__) && defined(_REDIR_TIME64)
@@ -21,4 +21,9 @@ int clock_gettime(clockid_t clock, struct timespec *time) {
 emll_status emll_model_gemm(emll_context *context, const emll_gemm_desc *gemm, double *cycles) {
   (void)context, (void)gemm, (void)cycles;
   return emll_fail(EMLL_UNSUPPORTED, "the cycle model runs only the static agent");
+}
+
+emll_status emll_count_model_cycles(emll_model *model, const emll_run_desc *run, double *steps) {
+  (void)model, (void)run;
+  return emll_model_gemm(NULL, NULL, steps);
 }

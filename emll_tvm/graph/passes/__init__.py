@@ -1,0 +1,1 @@
+"""Rewrites of the graph, in the order: simplify, precision, simplify again, packing."""

@@ -1,0 +1,133 @@
+"""Chooses each product's instruction, and puts its operands into the layouts that this fixes.
+
+Packing is spelled as padding, reshaping and transposing. So constant weights are packed as they are
+written to the pack, and any other b by a kernel.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from emll_tvm.graph.ir import ops, views
+from emll_tvm.graph.ir.nodes import Contract, Graph, ModelInput, Node, Shape
+from emll_tvm.graph.ir.views import cut, reshape, transpose
+from emll_tvm.graph.passes.rewriting import rewrite
+from emll_tvm.spec.limits import INT4_BLOCK
+from emll_tvm.spec.paths import KernelPath, depthwise_path
+from emll_tvm.spec.sizes import Size, Symbol, ceil_div, counter, highest, product, stride_of
+
+
+def pack_products(graph: Graph, paths: Mapping[str, KernelPath]) -> Graph:
+    """`paths` has the path for each kind of product that the CPU offers."""
+
+    def rule(node: Node, *_: object) -> Node | None:
+        if not isinstance(node.op, Contract):
+            return None
+        if node.size == 0 or node.inputs[1].size == 0:
+            return views.broadcast(node.inputs[2], node.shape)
+        return ops.cast(_packed(node, node.op, _path_for(node, node.op, paths)), node.dtype)
+
+    return rewrite(graph, rule)
+
+
+def _path_for(node: Node, op: Contract, paths: Mapping[str, KernelPath]) -> KernelPath:
+    a, b = node.inputs[:2]
+    stored = views.under_views(b)
+    kinds = ["f32_s4"] if op.four_bits else ["f32"] if a.is_float else ["s8"]
+    if node.dtype == "float16":
+        kinds = ["f16", "f16_f32", "f32"]
+    elif stored.is_constant and stored.applies("cast") and stored.inputs[0].dtype == "float16":
+        kinds = ["f16_f32", "f32"]
+    path = next(paths[kind] for kind in kinds if kind in paths)
+    return depthwise_path(path) if op.depthwise else path.narrowed(highest(node.shape[-1]))
+
+
+def _packed(node: Node, op: Contract, path: KernelPath) -> Node:
+    a, b, *per_column = node.inputs
+    lead, columns = node.rank - 1, node.shape[-1]
+    a = views.beneath(a, lambda x: _converted(x, path.a_type))
+    b = views.beneath(b, lambda x: ops.cast(x, path.product.weights))
+    if not op.depthwise:
+        a, b = _longest_runs(a, b, lead)
+    a = _readable(a, lead - op.depthwise, path.depth)
+    if op.four_bits:
+        b = _two_in_a_byte(b)
+        per_column = [_by_panel(x, 0, path.columns, 1) for x in per_column]
+    else:
+        start = views.broadcast(per_column[0], (*per_column[0].shape[:-1], columns))
+        per_column = [_whole(ops.cast(start, path.product.sums), -1, path.columns)]
+    b = _by_panel(b, lead, path.columns, path.depth)
+    # A tile's width has to be fixed, so with a range of columns the last panel is computed whole.
+    fixed = isinstance(columns, int)
+    shape = (*node.shape[:-1], columns if fixed else b.shape[lead] * path.columns)
+    packed = replace(op, summed=a.rank - lead - op.depthwise, path=path)
+    if op.depthwise and not fixed:
+        raise ValueError("a depthwise convolution needs a fixed number of channels")
+    inputs = (a, views.dense(b), *map(views.dense, per_column))
+    return cut(Node(packed, inputs, shape, path.product.sums), -1, 0, columns)
+
+
+def _converted(x: Node, dtype: str) -> Node:
+    """What was narrowed only for this product need not be."""
+    if x.applies("cast") and (x.dtype, x.inputs[0].dtype) == ("float16", dtype):
+        return x.inputs[0]
+    return ops.cast(x, dtype)
+
+
+def _longest_runs(a: Node, b: Node, lead: int) -> tuple[Node, Node]:
+    """Joins the last axes of K while they follow each other in memory, as a window's row does."""
+    while a.rank > lead + 1:
+        joined = reshape(a, (*a.shape[:-2], product(a.shape[-2:])))
+        if not _lies_in_runs(joined, lead):
+            break
+        a, b = joined, reshape(b, (*b.shape[:-3], product(b.shape[-3:-1]), b.shape[-1]))
+    return a, b
+
+
+def _lies_in_runs(a: Node, lead: int) -> bool:
+    """Whether the last axis is dense, and those from `lead` on have strides."""
+    counters = [counter(f"i{axis}", extent) for axis, extent in enumerate(a.shape)]
+    _, offset = views.locate(a, _index(counters))
+    strides = [stride_of(offset, each) for each in counters[lead:]]
+    return None not in strides and (a.shape[-1] == 1 or strides[-1] == 1)
+
+
+def _index(counters: list[Symbol]) -> Shape:
+    return tuple(0 if each.extent == 1 else each.size for each in counters)
+
+
+def _readable(a: Node, first_strided: int, depth: int) -> Node:
+    """A run that ends within a step is read on. What follows meets weights of 0, but must exist."""
+    if not _lies_in_runs(a, first_strided):
+        return views.copied(a)
+    if a.shape[-1] % depth == 0:
+        return a
+
+    def in_arena(x: Node) -> Node:
+        if x.is_view:
+            return replace(x, inputs=(in_arena(x.inputs[0]),))
+        return views.copied(x) if isinstance(x.op, ModelInput) else x
+
+    return in_arena(a)
+
+
+def _two_in_a_byte(b: Node) -> Node:
+    """Byte j of a block holds the values j and 16 + j."""
+    *lead, k, n = b.shape
+    halves = reshape(b, (*lead, k // INT4_BLOCK, 2, INT4_BLOCK // 2, n))
+    low, high = (cut(halves, -3, half, 1) for half in (0, 1))
+    return reshape(ops.add(low, ops.multiply(high, 16)), (*lead, k // 2, n))
+
+
+def _whole(x: Node, axis: int, unit: int) -> Node:
+    """Padded with zeros to a multiple of the unit."""
+    extent: Size = x.shape[axis]
+    return ops.pad_axis(x, axis, 0, ceil_div(extent, unit) * unit - extent)
+
+
+def _by_panel(b: Node, lead: int, columns: int, depth: int) -> Node:
+    """From [lead, taps, K, N] to [lead, panel, taps, step, column, depth]."""
+    b = _whole(_whole(b, -2, depth), -1, columns)
+    *outer, k, n = b.shape
+    split = reshape(b, (*outer, k // depth, depth, n // columns, columns))
+    step = len(outer)
+    return transpose(split, [*range(lead), step + 2, *range(lead, step + 1), step + 3, step + 1])
