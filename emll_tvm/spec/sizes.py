@@ -258,7 +258,8 @@ def _divide(size: Size, divisor: Size) -> Size:
         shared, count = terms_of(divisor)[0]
         common = tuple(atom for atom in dict.fromkeys(atoms) if atom in shared)
         factor = _collect([(common, math.gcd(n, count))])
-        (outer, inner), (smaller_divisor, odd) = (_long_division(x, factor) for x in (rest, divisor))
+        outer, inner = _long_division(rest, factor)
+        smaller_divisor, odd = _long_division(divisor, factor)
         if factor != 1 and not odd and lowest(inner) >= 0 and highest(inner - factor) < 0:
             return whole + outer // smaller_divisor
     return whole + _single(Quotient(rest, divisor))

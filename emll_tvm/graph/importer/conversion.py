@@ -3,6 +3,7 @@
 import inspect
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,21 +15,37 @@ from onnx import AttributeProto, FunctionProto, ModelProto, NodeProto, TensorPro
 import emll_tvm.graph.importer.converters  # noqa: F401
 from emll_tvm.graph.importer.files import dtype_of, needed_nodes, read_model, tensor_node
 from emll_tvm.graph.importer.registry import CONVERTERS, EXPANDED, Converter, Site
+from emll_tvm.graph.importer.safety import require_sound
 from emll_tvm.graph.importer.shapes import GivenShape, InputAxis, settle_shapes
 from emll_tvm.graph.ir import ops, views
-from emll_tvm.graph.ir.nodes import Graph, ModelInput, NamedTensor, Node, Origin, Port, attribute
+from emll_tvm.graph.ir.evaluation import value_of
+from emll_tvm.graph.ir.nodes import (
+    Graph,
+    Known,
+    ModelInput,
+    NamedTensor,
+    Node,
+    Origin,
+    Port,
+    attribute,
+    is_fixed,
+)
 from emll_tvm.spec.limits import MAX_RANK
 from emll_tvm.spec.names import printable, shown
-from emll_tvm.spec.sizes import Size, Symbol, stride_of, substitute, symbols_in, terms_of
+from emll_tvm.spec.sizes import Size, Symbol, highest, stride_of, substitute, symbols_in, terms_of
 
 OLDEST_OPSET = 9
+_LATEST_OPSET = onnx.defs.onnx_opset_version()
+_MOST_FOLDED = 64  # elements
+_LONGEST_REASON = 300
 _OUT_OF_SCOPE = {
     "control flow": ("If", "Loop", "Scan"),
     "a recurrent layer": ("GRU", "LSTM", "RNN", "DynamicQuantizeLSTM"),
     "a shape that depends on data": ("Compress", "NonMaxSuppression", "NonZero", "Unique"),
 }
 # What a converter raises for a node that makes no sense.
-_MISFITS = (ValueError, TypeError, IndexError, AttributeError, ArithmeticError)
+_MISFITS: tuple[type[Exception], ...] = (ValueError, TypeError, LookupError, AttributeError)
+_MISFITS += (ArithmeticError, MemoryError, RuntimeError, onnx.checker.ValidationError)
 
 
 class _Dependent(Exception):
@@ -39,8 +56,8 @@ def import_model(file: Path, shapes: Mapping[str, GivenShape]) -> Graph:
     """Raises ValueError for a model that cannot be compiled."""
     model = read_model(file)
     nodes, opset = needed_nodes(model.graph), _opset(model.opset_import)
-    if not OLDEST_OPSET <= opset <= (latest := onnx.defs.onnx_opset_version()):
-        raise ValueError(f"it has opset {opset}, and we read opsets {OLDEST_OPSET} to {latest}")
+    if not OLDEST_OPSET <= opset <= _LATEST_OPSET:
+        raise ValueError(f"it has opset {opset}, and we read {OLDEST_OPSET} to {_LATEST_OPSET}")
     _require_supported(nodes)
     stored = {tensor.name for tensor in model.graph.initializer}
     axes = settle_shapes([x for x in model.graph.input if x.name not in stored], shapes)
@@ -57,7 +74,7 @@ def import_model(file: Path, shapes: Mapping[str, GivenShape]) -> Graph:
 
 def _opset(imports: Iterable[onnx.OperatorSetIdProto]) -> int:
     versions = (entry.version for entry in imports if entry.domain in ("", "ai.onnx"))
-    return max(versions, default=onnx.defs.onnx_opset_version())
+    return max(versions, default=_LATEST_OPSET)
 
 
 def _operator(node: NodeProto) -> str:
@@ -103,7 +120,8 @@ class _Walk:
 
         for value in (x for x in model.graph.input if x.name in axes):
             shape = tuple(extent(axis, (value.name, n)) for n, axis in enumerate(axes[value.name]))
-            node = Node(ModelInput(value.name), (), shape, dtype_of(value.type.tensor_type.elem_type))
+            dtype = dtype_of(value.type.tensor_type.elem_type)
+            node = Node(ModelInput(value.name), (), shape, dtype)
             self._graph.inputs[value.name] = Port(node, tuple(x.extents for x in axes[value.name]))
         self._graph.symbols = [symbol for symbol in symbols.values() if symbol not in dependent]
 
@@ -113,18 +131,20 @@ class _Walk:
         for number, node in enumerate(nodes):
             origin = Origin(number, _name(node), node.op_type)
             subject = f"node {shown(origin.name)} ({origin.operator})"
-            guards = len(self._graph.guards)
+            site, guards = Site(self._graph, subject, opset), len(self._graph.guards)
             try:
-                results = self._convert(node, values, opset, subject)
+                results = self._convert(node, values, site)
                 for x in (*results.values(), *(x for x, _ in self._graph.guards[guards:])):
                     for new in attribute(x, origin):
+                        require_sound(site, new)
                         self._note_assumptions(new, subject)
-            except (*_MISFITS, onnx.checker.ValidationError) as error:
-                reason = printable(str(error).strip().partition("\n")[0])
+            except _MISFITS as error:
+                reason = printable(str(error).strip().partition("\n")[0][:_LONGEST_REASON])
                 raise ValueError(f"{subject}: {reason}") from error
-            values |= results
             for name, x in results.items():
-                self._name_tensor(name, x, origin)
+                values[name] = _folded(x)
+                attribute(values[name], origin)
+                self._name_tensor(name, values[name], origin)
         for output in self._model.graph.output:
             self._graph.outputs[output.name] = self._output(output, values)
         if not self._graph.outputs:
@@ -139,30 +159,28 @@ class _Walk:
         declared = output.type.tensor_type.elem_type
         return ops.cast(x, dtype_of(declared)) if declared else x
 
-    def _convert(
-        self, node: NodeProto, values: Mapping[str, Node], opset: int, subject: str
-    ) -> dict[str, Node]:
+    def _convert(self, node: NodeProto, values: Mapping[str, Node], at: Site) -> dict[str, Node]:
         if missing := [name for name in node.input if name and name not in values]:
             raise ValueError(f"nothing gives its input {shown(missing[0])}")
         inputs = [values[name] if name else None for name in node.input]
-        if onnx.defs.has(_operator(node), opset) and node.op_type != "Constant":
-            onnx.checker.check_node(node, _checker_context(opset))
-        if node.op_type in EXPANDED and _operator(node) not in CONVERTERS:
-            results = self._expand(node, inputs, opset, subject)
+        if onnx.defs.has(_operator(node), at.opset) and not _holds_tensor(node):
+            onnx.checker.check_node(node, _checker_context(at.opset))
+        if _operator(node) in EXPANDED:
+            results = self._expand(node, inputs, at)
         else:
             converter = CONVERTERS[_operator(node)]
             wanted = max((n + 1 for n, name in enumerate(node.output) if name), default=0)
-            site = Site(self._graph, subject, opset, wanted, self._declared_shape(node.output[0]))
+            site = replace(at, outputs=wanted, declared_shape=self._declared_shape(node.output[0]))
             attributes = {each.name: self._attribute(each) for each in node.attribute}
             results = _call(converter, site, inputs, attributes)
         if any(node.output[len(results) :]):
             raise ValueError(f"only its first {len(results)} outputs are supported")
         return {name: _widened(x) for name, x in zip(node.output, results, strict=False) if name}
 
-    def _expand(
-        self, node: NodeProto, inputs: Sequence[Node | None], opset: int, subject: str
-    ) -> list[Any]:
-        schema = onnx.defs.get_schema(node.op_type, opset)
+    def _expand(self, node: NodeProto, inputs: Sequence[Node | None], at: Site) -> list[Any]:
+        if not onnx.defs.has(node.op_type, at.opset):
+            raise ValueError(f"opset {at.opset} has no such operator")
+        schema: Any = onnx.defs.get_schema(node.op_type, at.opset)
         if schema.has_context_dependent_function:
             types = [_type_proto(x).SerializeToString() for x in inputs]
             text = schema.get_context_dependent_function(node.SerializeToString(), types)
@@ -180,7 +198,7 @@ class _Walk:
             inner.input[:] = [name if name in values else "" for name in inner.input]
             if _operator(inner) not in CONVERTERS and inner.op_type not in EXPANDED:
                 raise ValueError(f"with these arguments it needs {inner.op_type}, which we lack")
-            values |= self._convert(inner, values, _opset(function.opset_import), subject)
+            values |= self._convert(inner, values, replace(at, opset=_opset(function.opset_import)))
         return [values.get(name) for name in function.output]
 
     def _attribute(self, given: AttributeProto) -> Any:
@@ -198,9 +216,10 @@ class _Walk:
     def _note_assumptions(self, node: Node, subject: str) -> None:
         for gap in node.assumes:
             for symbol in sorted(symbols_in(gap), key=str, reverse=True):
-                if (stride := stride_of(gap, symbol)) not in (1, -1):
+                stride = stride_of(gap, symbol)
+                if stride is None or stride not in (1, -1):
                     continue
-                equal = symbol.size - gap * stride  # type: ignore[operator]
+                equal = symbol.size - gap * stride
                 if isinstance(equal, int):
                     raise ValueError(f"it needs {self._axis_of(symbol)} to be {equal}, not a range")
                 if all(n > 0 for atoms, n in terms_of(equal) if atoms):
@@ -220,6 +239,22 @@ class _Walk:
         if not held.is_view and not held.is_constant:
             tensor = NamedTensor(name, origin, order and views.inverse(order))
             self._graph.tensors.setdefault(held, tensor)
+
+
+def _holds_tensor(node: NodeProto) -> bool:
+    """ONNX's checker would look for such a tensor's external data in the current folder."""
+    return any(each.HasField("t") for each in node.attribute)
+
+
+def _folded(x: Node) -> Node:
+    """A constant, if x comes from a shape with a range, but only from its fixed extents."""
+    if x.known != Known.WITH_SHAPES or not is_fixed(x.shape) or highest(x.size) > _MOST_FOLDED:
+        return x
+    try:
+        value = value_of(x)
+    except _MISFITS:
+        return x
+    return x if value.dtype == object else ops.constant(value)
 
 
 def _widened(x: Node) -> Node:

@@ -1,6 +1,7 @@
 """Reads an ONNX file, and the tensors in it and beside it."""
 
 import math
+from collections.abc import Iterator
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -16,12 +17,15 @@ from emll_tvm.spec.names import shown
 from emll_tvm.spec.types import MODEL_TYPES, Array
 
 MAX_FILE_BYTES = 2**31  # protobuf's own limit
+_LONGEST_LOCATION = 255  # bytes, which every file system allows in a name
 # Constants of these types are held in a wider one.
 _WIDENED = {"bfloat16": "float32", "int4": "int8", "uint4": "uint8"}
 
 
 def read_model(file: Path) -> ModelProto:
     """Its external data is not opened."""
+    if not file.is_file():
+        raise ValueError("it is a folder" if file.is_dir() else "there is no such file")
     if file.stat().st_size > MAX_FILE_BYTES:
         raise ValueError("it has over 2 GiB, which no ONNX file can")
     try:
@@ -30,10 +34,23 @@ def read_model(file: Path) -> ModelProto:
         model = ModelProto()
     if not (model.HasField("graph") and model.opset_import):
         raise ValueError("it is cut short, or not an ONNX model")
+    if not all(isinstance(name, str) for name in _names_in(model.graph)):
+        raise ValueError("it is damaged: a name in it is not UTF-8")
     try:
         return inline_local_functions(model) if model.functions else model
     except (onnx.checker.ValidationError, RuntimeError) as error:
         raise ValueError(f"its graph is not valid ONNX: {shown(str(error))}") from None
+
+
+def _names_in(graph: onnx.GraphProto) -> Iterator[str | bytes]:
+    """protobuf gives bytes for a string that it cannot decode."""
+    yield from (tensor.name for tensor in graph.initializer)
+    yield from (entry.value for tensor in graph.initializer for entry in tensor.external_data)
+    for value in (*graph.input, *graph.output):
+        yield from (value.name, *(dim.dim_param for dim in value.type.tensor_type.shape.dim))
+    for node in graph.node:
+        yield from (node.name, node.op_type, node.domain, *node.input, *node.output)
+        yield from (each.name for each in node.attribute)
 
 
 def needed_nodes(graph: onnx.GraphProto) -> list[NodeProto]:
@@ -85,17 +102,20 @@ def tensor_node(tensor: TensorProto, model_file: Path) -> Node:
 def _embedded(tensor: TensorProto, dtype: str) -> Array:
     try:
         return np.asarray(numpy_helper.to_array(tensor), dtype)
-    except ValueError:
+    except (ValueError, TypeError):
         raise ValueError(f"the data of the tensor {shown(tensor.name)} is damaged") from None
 
 
 def _external(tensor: TensorProto, model_file: Path, size: int) -> tuple[Path, int]:
     """The file and the offset. A download cache links both files into another folder."""
     fields = {entry.key: entry.value for entry in tensor.external_data}
-    location, offset = fields.get("location", ""), int(fields.get("offset", 0))
-    file = (model_file.parent / location).resolve()
+    location, start = fields.get("location", ""), fields.get("offset", "0")
+    if not start.isdecimal() or "\0" in location or len(location.encode()) > _LONGEST_LOCATION:
+        raise ValueError(f"the place of the tensor {shown(tensor.name)} is damaged")
+    file, offset = (model_file.parent / location).resolve(), int(start)
     subject = f"the weights' file {shown(location)}"
-    if not any(map(file.is_relative_to, (model_file.parent.resolve(), model_file.resolve().parent))):
+    folders = (model_file.parent.resolve(), model_file.resolve().parent)
+    if not any(map(file.is_relative_to, folders)):
         raise ValueError(f"{subject} lies outside the model's folder")
     if not file.is_file():
         raise ValueError(f"{subject} is missing: it belongs beside the model")

@@ -6,10 +6,11 @@ import numpy as np
 
 from emll_tvm.graph.ir import ops, views
 from emll_tvm.graph.ir.evaluation import value_of
-from emll_tvm.graph.ir.nodes import Node
+from emll_tvm.graph.ir.nodes import Constant, Node
 from emll_tvm.graph.ir.quantized import Quantized, as_quantized, signed
 
-ZeroPoints: TypeAlias = tuple[Node, Node] | None  # of a and b, shaped as the result; None for floats
+# Those of a and of b, shaped as the result. Floats have none.
+ZeroPoints: TypeAlias = tuple[Node, Node] | None
 
 
 def float_operands(*operands: Node) -> None:
@@ -21,7 +22,8 @@ def eight_bit(x: Node, zero_point: Node | None) -> tuple[Node, Node]:
     """Both as int8."""
     zero_point = zero_point or ops.constant(0, x.dtype)
     if x.dtype not in ("int8", "uint8") or zero_point.dtype != x.dtype:
-        raise ValueError(f"it takes 8-bit integers, not {x.dtype} with a {zero_point.dtype} zero point")
+        found = f"{x.dtype} with a zero point of {zero_point.dtype}"
+        raise ValueError(f"it takes 8-bit integers, not {found}")
     return signed(x), signed(zero_point)
 
 
@@ -43,6 +45,18 @@ def scaled(sums: Node, scale: Node, bias: Node | None) -> Node:
             sums, bias = ops.add(sums, found.values), None
     result = ops.multiply(ops.cast(sums, "float32"), scale)
     return ops.add(result, bias) if bias else result
+
+
+def is_narrow(x: Node) -> bool:
+    """Whether the file holds x in fewer bits than its type here has."""
+    return isinstance(x.op, Constant) and x.op.narrow
+
+
+def nibbles(pairs: Node) -> Node:
+    """Each byte on the last axis becomes two values, of which the first is its low half."""
+    spread = views.reshape(pairs, (*pairs.shape, 1))
+    halves = ops.both(ops.binary("shift_right", spread, ops.constant([0, 4], "uint8")), 15)
+    return views.reshape(halves, (*pairs.shape[:-1], 2 * pairs.shape[-1]))
 
 
 def on_axis(factor: Node, axis: int, rank: int) -> Node:

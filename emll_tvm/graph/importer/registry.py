@@ -13,17 +13,18 @@ import numpy as np
 
 from emll_tvm.graph.ir.evaluation import value_of
 from emll_tvm.graph.ir.nodes import Graph, Node, is_fixed
-from emll_tvm.spec.sizes import Polynomial, Size, bounds, smaller
+from emll_tvm.spec.names import shown
+from emll_tvm.spec.sizes import Polynomial, Size, highest, smaller
 
 Converter: TypeAlias = Callable[..., Node | Sequence[Node]]
 Numbers: TypeAlias = Node | Sequence[int]  # an input in later opsets, and an attribute in earlier
 _Function = TypeVar("_Function", bound=Converter)
 
 CONVERTERS: dict[str, Converter] = {}
-RUNTIME_DOMAIN = "com.microsoft"  # of ONNX Runtime's own operators
+LONGEST_LIST = 1 << 16  # of numbers that the importer goes through one by one
 # ONNX defines these as functions of other operators, and we follow those definitions.
-EXPANDED = ("Attention", "Celu", "CenterCropPad", "GeGLU", "MeanVarianceNormalization")
-EXPANDED += ("RotaryEmbedding", "Shrink", "SwiGLU", "ThresholdedRelu")
+EXPANDED = {"Attention", "Celu", "CenterCropPad", "GeGLU", "MeanVarianceNormalization"}
+EXPANDED |= {"RotaryEmbedding", "Shrink", "SwiGLU", "ThresholdedRelu"}
 
 
 def converts(*operators: str) -> Callable[[_Function], _Function]:
@@ -43,8 +44,8 @@ class Site:
     graph: Graph
     subject: str  # the node, for a message
     opset: int
-    outputs: int
-    declared_shape: Sequence[int | None] | None  # of the first output, as the file has it
+    outputs: int = 1
+    declared_shape: Sequence[int | None] | None = None  # of the first output, as the file has it
 
     def guard(self, is_wrong: Node, problem: str) -> None:
         """Makes a run fail if the node's one element is true."""
@@ -54,13 +55,15 @@ class Site:
             raise ValueError(problem)
 
     def require_positive(self, size: Size, problem: str) -> None:
-        if bounds(size)[1] <= 0:
+        if highest(size) <= 0:
             raise ValueError(problem)
         if short := smaller(size - 1, 0):
             self.graph.conditions.setdefault(short, f"{self.subject}: {problem}")
 
 
 def sizes_in(given: Numbers) -> list[Size]:
+    if isinstance(given, Node) and given.is_constant and highest(given.size) > LONGEST_LIST:
+        raise ValueError(f"a shape or a list of axes has {given.size} elements")
     values = value_of(given) if isinstance(given, Node) else np.asarray(given)
     return [x if isinstance(x, Polynomial) else int(x) for x in values.ravel().tolist()]
 
@@ -89,5 +92,5 @@ def axes_in(axes: Numbers, rank: int) -> list[int]:
 
 def one_of(name: str, value: str, *choices: str) -> str:
     if value not in choices:
-        raise ValueError(f"its {name} is {value!r}, and can be {', '.join(choices)}")
+        raise ValueError(f"its {name} is {shown(str(value))}, and can be {', '.join(choices)}")
     return value

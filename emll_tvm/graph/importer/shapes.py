@@ -22,8 +22,10 @@ def parse_shape(given: GivenShape) -> list[range]:
     """From "1x3x48x192" or "1x1..128". "scalar" has no axes."""
     text = given if isinstance(given, str) else "x".join(map(str, given))
     text = "".join(text.lower().split()).strip("[]()").rstrip(",")
+    if text in ("", "scalar"):
+        return []
     ranges = []
-    for part in re.split(r"[x,*\N{MULTIPLICATION SIGN}]", text) if text not in ("", "scalar") else ():
+    for part in re.split(r"[x,*\N{MULTIPLICATION SIGN}]", text):
         if not (found := re.fullmatch(r"([0-9]{1,12})(?:\.\.([0-9]{1,12}))?", part)):
             raise ValueError(f"{given!r} is no shape: write it as in 1x3x224x224, or 1x1..128")
         low, high = int(found[1]), int(found[2] or found[1])
@@ -66,6 +68,8 @@ def _declared(value: ValueInfoProto) -> list[InputAxis] | None:
         raise ValueError(f"the input {shown(value.name)} is no tensor")
     if not value.type.tensor_type.HasField("shape"):
         return None
+    if any(dim.dim_value > MAX_EXTENT for dim in value.type.tensor_type.shape.dim):
+        raise ValueError(f"the input {shown(value.name)} has an extent above 2^31 - 1")
     return [
         InputAxis(range(dim.dim_value, dim.dim_value + 1), "")
         if dim.HasField("dim_value") and dim.dim_value >= 0
@@ -94,7 +98,8 @@ def _request(missing: Mapping[str, list[InputAxis] | None]) -> str:
         names = [axis.name for axis in axes or () if not axis.extents]
         if axes is None or not all(each and each in settled for each in names):
             words = [_placeholder(axis, number) for number, axis in enumerate(axes or ())]
-            options.append("--shape " + shlex.quote(f"{printable(name)}={'x'.join(words) or 'SHAPE'}"))
+            shape = "x".join(words) or "SHAPE"
+            options.append("--shape " + shlex.quote(f"{printable(name)}={shape}"))
         settled.update(names)
     return (
         "the file leaves the shape of an input open. Add this, with a number such as 128, or a "

@@ -48,11 +48,13 @@ def sliding_axes(
     rank = x.rank - 2
     if len(kernel_shape) != rank or rank < 1 or min(map(highest, kernel_shape)) < 1:
         raise ValueError(f"the window {views.shown(kernel_shape)} does not suit {rank} axes")
-    strides, dilations = per_axis("strides", strides, rank, 1), per_axis("dilations", dilations, rank, 1)
+    strides = per_axis("strides", strides, rank, 1)
+    dilations = per_axis("dilations", dilations, rank, 1)
     mode = one_of("auto_pad", auto_pad or "NOTSET", *PADDINGS)
     pads = per_axis("pads", pads if mode == "NOTSET" else (), 2 * rank, 0)
     axes = []
-    for n, (extent, kernel, stride) in enumerate(zip(x.shape[2:], kernel_shape, strides, strict=True)):
+    for n, extent in enumerate(x.shape[2:]):
+        kernel, stride = kernel_shape[n], strides[n]
         span = (kernel - 1) * dilations[n] + 1
         before: Size = pads[n]
         after: Size = pads[rank + n]
@@ -76,12 +78,13 @@ def windows_of(pixels: Node, axes: Sequence[SlidingAxis], padding: Value) -> Nod
     """
     pairs = zip(axes, pixels.shape[1:-1], strict=True)
     after = [max(highest(axis.reach - axis.before - extent), 0) for axis, extent in pairs]
-    padded = ops.pad(pixels, [0, *(axis.before for axis in axes), 0], [0, *after, 0], padding)
+    before = [axis.before for axis in axes]
+    padded = ops.pad(views.dense(pixels), [0, *before, 0], [0, *after, 0], padding)
     shape: Shape = (*(axis.count for axis in axes), *(axis.kernel for axis in axes))
     walks = [Walk(n, axis.stride) for n, axis in enumerate(axes, 1)]
     walks += [Walk(n, axis.dilation) for n, axis in enumerate(axes, 1)]
     return views.restride(
-        views.dense(padded),
+        padded,
         (pixels.shape[0], *shape, pixels.shape[-1]),
         [Walk(0, 1), *walks, Walk(pixels.rank - 1, 1)],
         (0,) * pixels.rank,

@@ -10,8 +10,9 @@ import numpy as np
 from emll_tvm.graph.ir import nodes
 from emll_tvm.graph.ir.nodes import Contract, Known, Node, in_order
 from emll_tvm.graph.ir.numpy_ops import REDUCERS, applied, applied_to_sizes
+from emll_tvm.graph.ir.views import margins
 from emll_tvm.spec.limits import INT4_BLOCK
-from emll_tvm.spec.sizes import Size, Symbol, substitute
+from emll_tvm.spec.sizes import Size, Symbol, lowest, substitute
 from emll_tvm.spec.types import Array
 
 _MOST_CACHED = 1 << 14  # elements. Weights are computed again, rather than all held at once
@@ -40,10 +41,10 @@ def _values(
     roots: Sequence[Node], resolve: Callable[[Size], Any], inputs: Mapping[str, Array]
 ) -> Iterator[tuple[Node, Array]]:
     def is_new(node: Node) -> bool:
-        return node.cached is None or node.cached.dtype == object
+        return node.cached is None or (bool(inputs) and node.cached.dtype == object)
 
-    order = in_order(roots, is_new if inputs else lambda node: node.cached is None)
-    entered = {node for node in order if (is_new(node) if inputs else node.cached is None)}
+    order = in_order(roots, is_new)
+    entered = set(filter(is_new, order))
     uses = Counter(x for node in entered for x in node.inputs)
     alive: dict[Node, Array] = {}
     for node in order:
@@ -113,8 +114,11 @@ def _restrided(
     if x.dtype == object:
         numbers = np.arange(x.size).reshape(x.shape)
         return x.ravel()[_restrided(numbers, shape, walks, starts).ravel()].reshape(shape)
-    first = x[(*(slice(start, None) for start in starts), ...)]
-    strides = [x.strides[walk.axis] * walk.step if walk else 0 for walk in walks]
+    if min(map(lowest, margins(x.shape, shape, walks, starts)), default=0) < 0:
+        raise ValueError("it would read outside a tensor")  # which as_strided does not check
+    first = x[tuple(slice(start, None) for start in starts)] if starts else x
+    pairs = zip(walks, shape, strict=True)
+    strides = [x.strides[walk.axis] * walk.step if walk and n > 1 else 0 for walk, n in pairs]
     return np.lib.stride_tricks.as_strided(first, shape, strides, writeable=False)
 
 

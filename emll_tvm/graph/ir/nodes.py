@@ -182,9 +182,7 @@ def is_fixed(sizes: Iterable[Size]) -> bool:
     return all(isinstance(size, int) for size in sizes)
 
 
-def in_order(
-    roots: Iterable[Node], enters: Callable[[Node], bool] = lambda _: True
-) -> list[Node]:
+def in_order(roots: Iterable[Node], enters: Callable[[Node], bool] = lambda _: True) -> list[Node]:
     """Each node after its inputs. It skips the inputs of a node for which `enters` is false."""
     done: dict[Node, None] = {}
     waiting = [(node, False) for node in reversed(list(roots))]

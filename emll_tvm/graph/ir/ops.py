@@ -71,19 +71,32 @@ def apply(name: str, *values: Value, dtype: str | None = None) -> Node:
     nodes = [scalar(x, like) for x in values]
     shape = common_shape(*(x.shape for x in nodes))
     nodes = [_broadcastable(x, shape) for x in nodes]
-    dtype = dtype or like
-    leaders = [x for x in nodes if x.shape == shape and not x.is_constant]
-    if order := next(filter(None, map(order_of, leaders)), None):
-        moved = apply(name, *(transpose(x, inverse(order)) for x in nodes), dtype=dtype)
-        return transpose(moved, order)
-    # Beneath a reshape, this can be part of a product's epilogue.
-    if all(x.shape == shape or x.is_constant or x.size == 1 for x in nodes):
-        for leader in leaders:
-            if isinstance(leader.op, Reshape) and follows_product(source := leader.inputs[0]):
-                whole = (x if x.size == 1 else views.broadcast(x, shape) for x in nodes)
-                under = (reshape(x, () if x.size == 1 else source.shape) for x in whole)
-                return reshape(apply(name, *under, dtype=dtype), shape)
-    return Node(Apply(name), tuple(nodes), shape, dtype)
+    order = next(filter(None, map(order_of, _leaders(nodes, shape))), None)
+    if not order:
+        return _under_reshape(name, nodes, dtype or like)
+    moved = [transpose(x, inverse(order)) for x in nodes]
+    return transpose(_under_reshape(name, moved, dtype or like), order)
+
+
+def _leaders(nodes: Sequence[Node], shape: Shape) -> list[Node]:
+    """The operands whose layout the result may take."""
+    return [x for x in nodes if x.shape == shape and not x.is_constant]
+
+
+def _under_reshape(name: str, nodes: Sequence[Node], dtype: str) -> Node:
+    """Beneath the reshape of a product's result, the operation can be part of its epilogue."""
+    shape = common_shape(*(x.shape for x in nodes))
+    sources = (x.inputs[0] for x in _leaders(nodes, shape) if isinstance(x.op, Reshape))
+    source = next(filter(follows_product, sources), None)
+    if not source or not all(x.shape == shape or x.is_constant or x.size == 1 for x in nodes):
+        return Node(Apply(name), tuple(nodes), shape, dtype)
+
+    def moved(x: Node) -> Node:
+        if x.size == 1:
+            return reshape(x, (1,) * source.rank)
+        return reshape(views.broadcast(x, shape), source.shape)
+
+    return reshape(Node(Apply(name), tuple(map(moved, nodes)), source.shape, dtype), shape)
 
 
 def _broadcastable(x: Node, shape: Shape) -> Node:
@@ -205,15 +218,16 @@ def pad_axis(x: Node, axis: int, before: Size, after: Size, value: Value = 0) ->
 
 def _assemble(placed: Sequence[tuple[Node, Shape]], shape: Shape) -> Node:
     placed = [(x, start) for x, start in placed if x.size != 0] or placed[:1]
-    pieces, starts = zip(*placed, strict=True)
-    if len(pieces) == 1 and pieces[0].shape == shape:
-        return pieces[0]  # type: ignore[no-any-return]
-    orders = [order_of(x) for x in pieces if not x.is_constant and x.shape != (1,) * x.rank]
-    if orders and (order := orders[0]):
-        back = inverse(order)
-        moved = [(transpose(x, back), tuple(start[n] for n in back)) for x, start in placed]
-        return transpose(_assemble(moved, tuple(shape[n] for n in back)), order)
-    return Node(Assemble(starts), pieces, shape, pieces[0].dtype)
+    first = placed[0][0]
+    if len(placed) == 1 and first.shape == shape:
+        return first
+    leaders = (x for x, _ in placed if not x.is_constant and x.size != 1)
+    order = next(map(order_of, leaders), None) or range(first.rank)
+    back = inverse(order)
+    pieces = tuple(transpose(x, back) for x, _ in placed)
+    starts = tuple(tuple(start[n] for n in back) for _, start in placed)
+    whole = Node(Assemble(starts), pieces, tuple(shape[n] for n in back), first.dtype)
+    return transpose(whole, order)
 
 
 def contract(a: Node, b: Node, summed: int = 1, depthwise: bool = False) -> Node:

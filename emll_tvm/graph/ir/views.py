@@ -126,6 +126,17 @@ def repeats(view: Node) -> bool:
     return None in axes or len(set(axes)) < len(axes)
 
 
+def margins(
+    source: Shape, shape: Sequence[Size], walks: Sequence[Walk | None], starts: Sequence[Size]
+) -> list[Size]:
+    """On each axis of a Restride's input, the elements before all that it reads, and after."""
+    first, last = list(starts), list(starts)
+    for walk, extent in zip(walks, shape, strict=True):
+        if walk:
+            (last if walk.step > 0 else first)[walk.axis] += (extent - 1) * walk.step
+    return first + [n - 1 - end for n, end in zip(source, last, strict=True)]
+
+
 def source_index(view: Node, index: Shape) -> Shape:
     """Where the view's element at `index` is in its input."""
     if isinstance(view.op, Restride):

@@ -11,6 +11,7 @@ from emll_tvm.graph.importer.converters import (
     quantization,
     reduction,
     resize,
+    sampling,
 )
 
 __all__ = [
@@ -24,4 +25,5 @@ __all__ = [
     "quantization",
     "reduction",
     "resize",
+    "sampling",
 ]

@@ -12,8 +12,14 @@ from emll_tvm.graph.importer.operands import (
     quantized_on,
     scaled,
 )
-from emll_tvm.graph.importer.registry import Site, converts, one_of, whole_numbers
-from emll_tvm.graph.importer.windows import PADDINGS, SlidingAxis, per_axis, sliding_axes, windows_of
+from emll_tvm.graph.importer.registry import LONGEST_LIST, Site, converts, one_of, whole_numbers
+from emll_tvm.graph.importer.windows import (
+    PADDINGS,
+    SlidingAxis,
+    per_axis,
+    sliding_axes,
+    windows_of,
+)
 from emll_tvm.graph.ir import ops, views
 from emll_tvm.graph.ir.nodes import Node
 from emll_tvm.graph.ir.quantized import integer_sums
@@ -119,9 +125,14 @@ def _transposed(
     So this is one plain convolution that has all the phases as its channels.
     """
     rank, outputs = x.rank - 2, w.shape[1]
-    strides, dilations = per_axis("strides", strides, rank, 1), per_axis("dilations", dilations, rank, 1)
+    strides = per_axis("strides", strides, rank, 1)
+    dilations = per_axis("dilations", dilations, rank, 1)
     kernel = whole_numbers(ops.size_list(w.shape[2:]))
+    if w.rank != x.rank or groups < 1 or min(kernel, default=0) < 1:
+        raise ValueError(f"weights {views.shown(w.shape)} in {groups} groups do not suit its input")
     spans = [(k - 1) * dilation + 1 for k, dilation in zip(kernel, dilations, strict=True)]
+    if max(*spans, *strides) > LONGEST_LIST:
+        raise ValueError(f"a stride, or the span of its window, is above {LONGEST_LIST}")
     crops = _crops(x, spans, strides, **padding)
     nothing = views.broadcast(zeros[1], w.shape) if zeros else ops.scalar(0, w.dtype)
     axes = []
@@ -140,8 +151,8 @@ def _transposed(
         present = [place % dilations[n] == 0 and place < spans[n] for place in places]
         index = ops.constant([min(place // dilations[n], kernel[n] - 1) for place in places])
         absent = cut(nothing, 2 + n, 0, 1) if zeros else nothing
-        w = ops.where(along(ops.constant(present), 2 + n, w.rank), ops.take(w, 2 + n, index), absent)
-        nothing = absent
+        is_present = along(ops.constant(present), 2 + n, w.rank)
+        w, nothing = ops.where(is_present, ops.take(w, 2 + n, index), absent), absent
     inputs, phases = w.shape[0] // groups, product(strides)
     split = [n for axis, stride in zip(axes, strides, strict=True) for n in (axis.kernel, stride)]
     w = reshape(w, (groups, inputs, outputs, *split))

@@ -1,13 +1,14 @@
 """Arithmetic, comparisons, casts and activations."""
 
 import math
+from collections.abc import Sequence
 from functools import partial, reduce
 
 import numpy as np
 
 from emll_tvm.graph.importer.files import dtype_of
 from emll_tvm.graph.importer.registry import CONVERTERS, converts, one_of
-from emll_tvm.graph.ir import ops
+from emll_tvm.graph.ir import ops, views
 from emll_tvm.graph.ir.evaluation import value_of
 from emll_tvm.graph.ir.nodes import Node
 from emll_tvm.graph.ir.ops import Value, add, apply, divide, function, multiply, subtract, where
@@ -45,10 +46,6 @@ CONVERTERS |= {
     "Relu": lambda x: ops.maximum(x, 0),
     "Softsign": lambda x: divide(x, add(apply("absolute", x), 1)),
     "Mish": lambda x: multiply(x, function("tanh", function("softplus", x))),
-    "HardSwish": lambda x: multiply(x, hard_sigmoid(x, 1 / 6)),
-    "com.microsoft.BiasGelu": lambda x, bias: gelu(add(x, bias)),
-    "com.microsoft.FastGelu": lambda x, bias=None: gelu(add(x, bias) if bias else x, "tanh"),
-    "com.microsoft.QuickGelu": lambda x, alpha=1.702: swish(x, alpha),
 }
 
 
@@ -100,7 +97,7 @@ def bit_shift(x: Node, y: Node, direction: str) -> Node:
 @converts("Pow")
 def power(x: Node, y: Node) -> Node:
     exponent = float(value_of(y).item()) if y.is_constant and y.size == 1 else math.nan
-    x = ops.with_rank(x, max(x.rank, y.rank))
+    x = views.with_rank(x, max(x.rank, y.rank))
     if exponent in range(1, _MOST_MULTIPLIED + 1):
         return reduce(multiply, [x] * int(exponent))
     if x.is_float and exponent in (-1, 0.5, -0.5):
@@ -124,6 +121,33 @@ def _whole_power(x: Node, y: Node) -> Node:
         result = where(ops.equal(ops.both(bits, 1 << bit), 0), result, multiply(result, square))
         square = multiply(square, square)
     return where(ops.both(beyond, ops.less(1, apply("absolute", x))), 0, result)
+
+
+def _polynomial(x: Node, coefficients: Sequence[float]) -> Node:
+    """The coefficient of the highest power comes first."""
+    result = ops.scalar(coefficients[0], x.dtype)
+    for coefficient in coefficients[1:]:
+        result = add(multiply(result, x), coefficient)
+    return result
+
+
+@converts("Expm1")
+def exp_minus_one(x: Node) -> Node:
+    series = multiply(x, _polynomial(x, [1 / math.factorial(n) for n in range(7, 0, -1)]))
+    return where(_is_near_zero(x), series, subtract(function("exp", x), 1))
+
+
+@converts("Log1p")
+def log_of_one_plus(x: Node) -> Node:
+    """Near 0 it is 2 * atanh(x / (2 + x)), whose series is short."""
+    u = divide(x, add(multiply(x, 0.5), 1))
+    series = multiply(u, _polynomial(multiply(u, u), [1 / 448, 1 / 80, 1 / 12, 1]))
+    return where(_is_near_zero(x), series, function("log", add(x, 1)))
+
+
+def _is_near_zero(x: Node) -> Node:
+    """Whether adding 1 or taking it away would lose more than two bits."""
+    return ops.less(apply("absolute", x), 0.25)
 
 
 @converts("LeakyRelu")
@@ -164,6 +188,14 @@ def gelu(x: Node, approximate: str = "none") -> Node:
     scale = 2 * np.sqrt(2 / np.pi)
     doubled = multiply(x, add(multiply(multiply(x, x), 0.044715 * scale), scale))
     return multiply(x, function("sigmoid", doubled))
+
+
+CONVERTERS |= {
+    "HardSwish": lambda x: multiply(x, hard_sigmoid(x, 1 / 6)),
+    "com.microsoft.BiasGelu": lambda x, bias: gelu(add(x, bias)),
+    "com.microsoft.FastGelu": lambda x, bias=None: gelu(add(x, bias) if bias else x, "tanh"),
+    "com.microsoft.QuickGelu": lambda x, alpha=1.702: swish(x, alpha),
+}
 
 
 @converts("Dropout")

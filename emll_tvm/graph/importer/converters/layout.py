@@ -7,6 +7,7 @@ import numpy as np
 from emll_tvm.graph.importer.files import dtype_of
 from emll_tvm.graph.importer.registry import (
     CONVERTERS,
+    LONGEST_LIST,
     Numbers,
     Site,
     axes_in,
@@ -14,6 +15,7 @@ from emll_tvm.graph.importer.registry import (
     converts,
     one_of,
     sizes_in,
+    whole_number,
     whole_numbers,
 )
 from emll_tvm.graph.ir import ops, views
@@ -37,7 +39,9 @@ def constant(**given: Any) -> Node:
     ((kind, value),) = given.items()
     if kind.removesuffix("s") not in ("value", "value_float", "value_int"):
         raise ValueError(f"a {kind} is not supported")
-    return value if kind == "value" else ops.constant(value, "float32" if "float" in kind else "int64")  # type: ignore[no-any-return]
+    if isinstance(value, Node):
+        return value
+    return ops.constant(value, "float32" if "float" in kind else "int64")
 
 
 @converts("ConstantOfShape")
@@ -106,7 +110,7 @@ def unsqueeze(x: Node, axes: Numbers) -> Node:
 
 @converts("Expand")
 def expand(x: Node, shape: Node) -> Node:
-    return views.broadcast(x, ops.common_shape(x.shape, tuple(_extents(shape))))
+    return views.broadcast(x, ops.common_shape(tuple(_extents(shape)), x.shape))
 
 
 @converts("Tile")
@@ -128,6 +132,8 @@ def split(
     at: Site, x: Node, split: Numbers = (), axis: int = 0, num_outputs: int = 0
 ) -> list[Node]:
     extent, count = x.shape[axis_in(axis, x.rank)], num_outputs or at.outputs
+    if not 0 < count <= LONGEST_LIST:
+        raise ValueError(f"it splits into {count} parts")
     most = ceil_div(extent, count)
     sizes = sizes_in(split) or [larger(smaller(most, extent - n * most), 0) for n in range(count)]
     if min(bounds(size)[1] for size in sizes) < 0:
@@ -146,11 +152,12 @@ def sliced(
     steps: Numbers | None = None,
 ) -> Node:
     pair = [each if isinstance(each, Node) else ops.constant(each) for each in (starts, ends)]
-    count = len(range(pair[0].size))  # type: ignore[arg-type]
+    count = whole_number(ops.scalar(pair[0].size, "int64"))
+    pair = [reshape(each, (count,)) for each in pair]
     chosen = axes_in(range(count) if axes is None else axes, x.rank)
     strides = [1] * count if steps is None else whole_numbers(steps)
-    if 0 in strides:
-        raise ValueError("a step is 0")
+    if 0 in strides or not len(set(chosen)) == len(chosen) == len(strides) == count:
+        raise ValueError(f"it has {count} starts, the axes {chosen} and the steps {strides}")
     for n, (axis, step) in enumerate(zip(chosen, strides, strict=True)):
         if any(each.known == Known.WITH_DATA for each in pair):
             x = _moving_slice(at, x, axis, step, *(cut(each, 0, n, 1) for each in pair))
@@ -174,7 +181,7 @@ def _moving_slice(at: Site, x: Node, axis: int, step: int, start: Node, end: Nod
     """Its place comes from data. So its length has to come from the file, and a run checks that."""
     length = at.declared_shape[axis] if at.declared_shape else None
     if length is None:
-        raise ValueError("its length depends on data, and the file does not give its result's shape")
+        raise ValueError("its length depends on data, and the file does not give that length")
     extent = ops.scalar(x.shape[axis], "int64")
     start, end = (ops.cast(index, "int64") for index in (start, end))
     start, end = (ops.where(ops.less(n, 0), ops.add(n, extent), n) for n in (start, end))
@@ -196,29 +203,43 @@ def pad(
     mode: str = "constant",
 ) -> Node:
     chosen, widths = axes_in(range(x.rank) if axes is None else axes, x.rank), sizes_in(pads)
+    if len(widths) != 2 * len(set(chosen)) or len(widths) != 2 * len(chosen):
+        raise ValueError(f"it has {len(widths)} pads for the axes {chosen}")
     before: list[Size] = [0] * x.rank
     after = before.copy()
-    for axis, low, high in zip(chosen, widths[: len(chosen)], widths[len(chosen) :], strict=True):
-        before[axis], after[axis] = larger(low, 0), larger(high, 0)
-        left = x.shape[axis] + smaller(low, 0) + smaller(high, 0)
-        at.require_positive(left + 1, "it cuts off more than there is")
-        x = cut(x, axis, -smaller(low, 0), left)
+    for n, axis in enumerate(chosen):
+        before[axis], after[axis] = widths[n], widths[len(chosen) + n]
     if one_of("mode", mode, "constant", "edge", "reflect", "wrap") == "constant":
-        return ops.pad(x, before, after, 0 if value is None else value)
-    for axis in (axis for axis in chosen if before[axis] or after[axis]):
-        extent = x.shape[axis]
-        at.require_positive(extent, "it has no element to repeat")
-        index = ops.subtract(ops.positions([before[axis] + extent + after[axis]], 0), before[axis])
-        x = ops.take(x, axis, _repeated(index, extent, mode))
+        lows, highs = ([larger(width, 0) for width in side] for side in (before, after))
+        return _cropped(at, ops.pad(x, lows, highs, 0 if value is None else value), before, after)
+    x = _cropped(at, x, before, after)
+    for axis in chosen:
+        low, extent, high = larger(before[axis], 0), x.shape[axis], larger(after[axis], 0)
+        if low or high:
+            at.require_positive(extent, "it has no element to repeat")
+            index = ops.subtract(ops.positions([low + extent + high], 0), low)
+            x = ops.take(x, axis, folded_index(index, extent, mode))
     return x
 
 
-def _repeated(index: Node, extent: Size, mode: str) -> Node:
+def _cropped(at: Site, x: Node, before: list[Size], after: list[Size]) -> Node:
+    """A negative pad cuts elements off."""
+    for axis, (low, high) in enumerate(zip(before, after, strict=True)):
+        left = x.shape[axis] + smaller(low, 0) + smaller(high, 0)
+        at.require_positive(left + 1, "it cuts off more than there is")
+        x = cut(x, axis, -smaller(low, 0), left)
+    return x
+
+
+def folded_index(index: Node, extent: Size, mode: str) -> Node:
+    """Brings any index within the extent. The modes are those of numpy.pad."""
     if mode == "edge":
         return ops.clip(index, 0, extent - 1)
-    period = extent if mode == "wrap" else larger(2 * extent - 2, 1)
+    period = {"wrap": extent, "symmetric": 2 * extent, "reflect": larger(2 * extent - 2, 1)}[mode]
     rest = ops.binary("remainder", ops.add(ops.binary("remainder", index, period), period), period)
-    return rest if mode == "wrap" else ops.minimum(rest, ops.subtract(period, rest))
+    if mode == "wrap":
+        return rest
+    return ops.minimum(rest, ops.subtract(period - (mode == "symmetric"), rest))
 
 
 @converts("DepthToSpace")

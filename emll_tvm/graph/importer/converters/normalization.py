@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from emll_tvm.graph.importer.converters.elementwise import log_of_one_plus
 from emll_tvm.graph.importer.converters.reduction import position_of
 from emll_tvm.graph.importer.registry import CONVERTERS, Site, axis_in, converts
 from emll_tvm.graph.ir import ops, views
@@ -18,13 +19,17 @@ def softmax(x: Node, axis: int) -> Node:
 
 
 def _log_softmax(x: Node, axis: int) -> Node:
+    """The largest element's power is 1. It stays out of the sum, where it would drown the rest."""
     shifted = subtract(x, reduced("largest", x, [axis]))
-    total = reduced("sum", function("exp_of_negative", shifted), [axis])
-    return subtract(shifted, function("log", total))
+    is_top = ops.equal(shifted, 0)
+    below = reduced("sum", ops.where(is_top, 0, function("exp_of_negative", shifted)), [axis])
+    ties = subtract(reduced("sum", ops.cast(is_top, x.dtype), [axis]), 1)
+    return subtract(shifted, log_of_one_plus(add(below, ties)))
 
 
 def _hardmax(x: Node, axis: int) -> Node:
-    return ops.cast(ops.equal(position_of("largest", x, axis), ops.positions(x.shape, axis)), x.dtype)
+    is_first = ops.equal(position_of("largest", x, axis), ops.positions(x.shape, axis))
+    return ops.cast(is_first, x.dtype)
 
 
 def on_rows(of: Callable[[Node, int], Node], opset: int, x: Node, axis: int | None) -> Node:
@@ -83,6 +88,29 @@ def rms_norm(
     return multiply(multiply(x, inverse), scale)
 
 
+@converts("com.microsoft.SkipLayerNormalization")
+def skip_layer_norm(
+    x: Node,
+    skip: Node,
+    scale: Node,
+    shift: Node | None = None,
+    bias: Node | None = None,
+    epsilon: float = 1e-12,
+) -> tuple[Node, ...]:
+    total = add(add(x, bias) if bias else x, skip)
+    return *layer_norm(total, scale, shift, epsilon=epsilon), total
+
+
+@converts("com.microsoft.SkipSimplifiedLayerNormalization")
+def skip_rms_norm(
+    x: Node, skip: Node, scale: Node, bias: Node | None = None, epsilon: float = 1e-12
+) -> tuple[Node, ...]:
+    total = add(add(x, bias) if bias else x, skip)
+    inverse = _inverse_root(total, [-1], epsilon)
+    no_mean = ops.filled(inverse.shape, 0, x.dtype)
+    return multiply(multiply(total, inverse), scale), no_mean, inverse, total
+
+
 @converts("InstanceNormalization")
 def instance_norm(x: Node, scale: Node, bias: Node, epsilon: float = 1e-5) -> Node:
     return _by_channel(_standardized(x, range(2, x.rank), epsilon)[0], scale, bias)
@@ -132,6 +160,8 @@ def lp_norm(x: Node, axis: int = -1, p: int = 2) -> Node:
 def local_response_norm(
     x: Node, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1
 ) -> Node:
+    if size < 1:
+        raise ValueError(f"its size is {size}")
     pixels = views.move_axis(x, 1, -1)
     squares = ops.pad_axis(multiply(pixels, pixels), -1, (size - 1) // 2, size // 2)
     walks = [Walk(axis, 1) for axis in (*range(x.rank), x.rank - 1)]

@@ -9,7 +9,7 @@ from emll_tvm.graph.importer.windows import SlidingAxis, sliding_axes, windows_o
 from emll_tvm.graph.ir import ops, quantized, views
 from emll_tvm.graph.ir.nodes import Node
 from emll_tvm.graph.ir.views import move_axis, reshape
-from emll_tvm.spec.sizes import Size
+from emll_tvm.spec.sizes import Size, product
 from emll_tvm.spec.types import extremes_of
 
 CONVERTERS |= {
@@ -42,17 +42,30 @@ def max_pool(at: Site, x: Node, storage_order: int = 0, **window: Any) -> list[N
     order = [0, 1, *range(2, x.rank)[:: -1 if storage_order else 1]]
     numbers = reshape(ops.positions([x.size], 0), [x.shape[axis] for axis in order])
     numbers = windows_of(move_axis(views.transpose(numbers, order), 1, -1), axes, 2**62)
-    found = ops.equal(windows(x), ops.reduced("largest", windows(x), range(x.rank - 1, 2 * x.rank - 3)))
+    within = range(1 + len(axes), 1 + 2 * len(axes))
+    found = ops.equal(windows(x), ops.reduced("largest", windows(x), within))
     return [largest, _pooled("smallest", ops.where(found, numbers, 2**62))]
 
 
 @converts("AveragePool")
 def average_pool(at: Site, x: Node, count_include_pad: int = 0, **window: Any) -> Node:
     axes = sliding_axes(at, x, **window)
+    for axis, extent in zip(axes, x.shape[2:], strict=True):
+        if count_include_pad and axis.dilation > 1:
+            # ONNX's tests count what overhangs the padding here, and ONNX Runtime does not.
+            room = axis.before + extent + axis.after - axis.reach
+            at.require_positive(room + 1, "a dilated window that counts padding overhangs it")
     counts = [_counted(axis, x.shape[n], count_include_pad) for n, axis in enumerate(axes, 2)]
     count = reduce(ops.multiply, (views.along(each, n, x.rank) for n, each in enumerate(counts, 2)))
     total = _pooled("sum", windows_of(move_axis(x, 1, -1), axes, 0))
     return ops.divide(total, ops.cast(quantized.compact(count), x.dtype))
+
+
+def whole_window_mean(at: Site, x: Node, **window: Any) -> Node:
+    """Even what overhangs the padding counts."""
+    axes = sliding_axes(at, x, **window)
+    total = _pooled("sum", windows_of(move_axis(x, 1, -1), axes, 0))
+    return ops.divide(total, product(axis.kernel for axis in axes))
 
 
 def _counted(axis: SlidingAxis, extent: Size, with_padding: int) -> Node:

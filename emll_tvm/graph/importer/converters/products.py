@@ -1,12 +1,19 @@
 """Matrix products, of floats and of integers."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from string import ascii_letters
 
 import numpy as np
 
-from emll_tvm.graph.importer.operands import eight_bit, float_operands, quantized_on, scaled
-from emll_tvm.graph.importer.registry import converts
+from emll_tvm.graph.importer.operands import (
+    eight_bit,
+    float_operands,
+    nibbles,
+    quantized_on,
+    scaled,
+)
+from emll_tvm.graph.importer.registry import converts, whole_numbers
 from emll_tvm.graph.ir import ops, views
 from emll_tvm.graph.ir.evaluation import value_of
 from emll_tvm.graph.ir.nodes import Node, Walk
@@ -20,7 +27,7 @@ from emll_tvm.graph.ir.quantized import (
 )
 from emll_tvm.graph.ir.views import cut, reshape, transpose
 from emll_tvm.spec.limits import INT4_BLOCK
-from emll_tvm.spec.sizes import product
+from emll_tvm.spec.sizes import product, smaller
 
 
 def _of_matrices(multiply: Callable[[Node, Node], Node], a: Node, b: Node) -> Node:
@@ -63,13 +70,13 @@ def _four_bit_blocks(b: Node) -> Quantized | None:
     found = as_quantized(b) if b.is_constant and b.rank == 2 else None
     if not found or found.scale.shape[0] == 1:
         return None
-    values, scales, zeros = (np.broadcast_to(value_of(x), value_of(found.values).shape) for x in found)
-    low = min(values.min(), zeros.min()).astype(int)
+    values, scales, zeros = np.broadcast_arrays(*map(value_of, found))
+    low, high = int(min(values.min(), zeros.min())), int(max(values.max(), zeros.max()))
     firsts = np.arange(len(values)) // INT4_BLOCK * INT4_BLOCK
-    if max(values.max(), zeros.max()) > low + 15 or any((x[firsts] != x).any() for x in (scales, zeros)):
+    if high > low + 15 or any((x[firsts] != x).any() for x in (scales, zeros)):
         return None
-    steps, zeros = (ops.constant(x - low, "uint8") for x in (values, zeros[::INT4_BLOCK]))
-    return Quantized(steps, ops.constant(scales[::INT4_BLOCK]), zeros)
+    steps, zero_points = (ops.constant(x - low, "uint8") for x in (values, zeros[::INT4_BLOCK]))
+    return Quantized(steps, ops.constant(scales[::INT4_BLOCK]), zero_points)
 
 
 @converts("MatMul")
@@ -87,12 +94,35 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Node:
-    a, b = (transpose(x, (1, 0) if flag else (0, 1)) for x, flag in ((a, transA), (b, transB)))
+    if not a.rank or b.rank != 2:
+        raise ValueError(f"its operands have {a.rank} and {b.rank} axes")
+    a, b = _flipped(a, transA), _flipped(b, transB)
     c = None if not c or not beta else c if beta == 1 else ops.multiply(c, beta)
     if alpha == 1:
-        return _product(a, b, c and views.with_rank(c, 2))
-    result = ops.multiply(_product(a, b), alpha)
+        return _of_matrices(partial(_product, bias=c and views.with_rank(c, max(c.rank, 2))), a, b)
+    result = ops.multiply(matmul(a, b), alpha)
     return ops.add(result, c) if c else result
+
+
+def _flipped(x: Node, flag: int) -> Node:
+    return views.move_axis(x, -1, -2) if flag and x.rank > 1 else x
+
+
+@converts("com.microsoft.FusedMatMul")
+def fused_matmul(
+    a: Node,
+    b: Node,
+    alpha: float = 1,
+    transA: int = 0,
+    transB: int = 0,
+    transBatchA: int = 0,
+    transBatchB: int = 0,
+) -> Node:
+    """With transBatch, an operand's first axis belongs to its matrices."""
+    a = views.move_axis(a, 0, -2) if transBatchA else a
+    b = views.move_axis(b, 0, -2) if transBatchB else b
+    c = matmul(_flipped(a, transA), _flipped(b, transB))
+    return c if alpha == 1 else ops.multiply(c, alpha)
 
 
 def per_row(factor: Node) -> Node:
@@ -154,19 +184,19 @@ def matmul_n_bits(
         raise ValueError("its weights must be constants")
     float_operands(a)
     blocks = -(-K // block_size)
-    zeros = _nibbles(zero_points, N, blocks) if zero_points else ops.filled((blocks, N), 8, "uint8")
+    values, scales = _columns(b, N, K), transpose(reshape(scales, (N, blocks)), (1, 0))
+    zeros = _columns(zero_points, N, blocks) if zero_points else ops.filled((blocks, N), 8, "uint8")
     owners = ops.constant(np.arange(0, K, INT4_BLOCK) // block_size)
-    factors = (ops.take(x, 0, owners) for x in (transpose(reshape(scales, (N, blocks)), (1, 0)), zeros))
-    c = four_bit_product(a, Quantized(_nibbles(b, N, K), *factors))
+    weights = Quantized(values, ops.take(scales, 0, owners), ops.take(zeros, 0, owners))
+    c = four_bit_product(views.fitted(a, (*a.shape[:-1], K)), weights)
     return ops.add(c, bias) if bias else c
 
 
-def _nibbles(pairs: Node, lines: int, count: int) -> Node:
-    """[count, lines], from lines of bytes that hold two values each, the first in the low half."""
-    shifts = ops.constant([0, 4], "uint8")
-    halves = ops.both(ops.binary("shift_right", reshape(pairs, (pairs.size, 1)), shifts), 15)
-    whole = reshape(halves, (lines, halves.size // lines))
-    return transpose(views.fitted(cut(whole, 1, 0, min(count, whole.shape[1])), (lines, count)), (1, 0))  # type: ignore[type-var]
+def _columns(pairs: Node, columns: int, count: int) -> Node:
+    """[count, columns], from a line of bytes for each column, which may end in padding."""
+    lines = nibbles(reshape(pairs, (columns, pairs.size // columns)))
+    lines = cut(lines, 1, 0, smaller(count, lines.shape[1]))
+    return transpose(views.fitted(lines, (columns, count)), (1, 0))
 
 
 @converts("Einsum")
@@ -196,7 +226,7 @@ def _diagonal(x: Node, axes: str) -> tuple[Node, str]:
     if letters == axes:
         return x, axes
     x = views.fitted(x, [x.shape[axes.index(letter)] for letter in axes])
-    strides = [product(x.shape[n + 1 :]) for n in range(x.rank)]
+    strides = whole_numbers(ops.size_list([product(x.shape[n + 1 :]) for n in range(x.rank)]))
     steps = [sum(s for s, each in zip(strides, axes, strict=True) if each == a) for a in letters]
     shape = [x.shape[axes.index(letter)] for letter in letters]
     return views.restride(reshape(x, (x.size,)), shape, [Walk(0, n) for n in steps], (0,)), letters
@@ -205,7 +235,8 @@ def _diagonal(x: Node, axes: str) -> tuple[Node, str]:
 def _arranged(x: Node, axes: str, wanted: Sequence[str]) -> Node:
     """Sums over the axes that are not wanted. A wanted one that x lacks gets the extent 1."""
     gone = [n for n, letter in enumerate(axes) if letter not in wanted]
-    x = transpose(ops.reduced("sum", x, gone), [*gone, *(axes.index(a) for a in wanted if a in axes)])
+    kept = [axes.index(letter) for letter in wanted if letter in axes]
+    x = transpose(ops.reduced("sum", x, gone), gone + kept)
     extents = iter(x.shape[len(gone) :])
     return reshape(x, [next(extents) if letter in axes else 1 for letter in wanted])
 
@@ -215,12 +246,12 @@ def _pair(x: Node, left: str, y: Node, right: str, kept: str) -> tuple[Node, str
     lead = [letter for letter in left if letter in kept]
     columns = [letter for letter in right if letter in kept and letter not in left]
     a, b = _arranged(x, left, lead + inner), _arranged(y, right, lead + inner + columns)
-    split, end = len(lead), len(lead) + len(inner)
+    split, end, result = len(lead), len(lead) + len(inner), "".join(lead + columns)
     if not inner or x.dtype != "float32":
         terms = ops.multiply(reshape(a, a.shape + (1,) * len(columns)), b)
-        return _arranged(terms, "".join(lead + inner + columns), lead + columns), "".join(lead + columns)
+        return _arranged(terms, "".join(lead + inner + columns), result), result
     k = product(a.shape[split:])
     c = ops.contract(
         reshape(a, (*a.shape[:split], k)), reshape(b, (*b.shape[:split], k, product(b.shape[end:])))
     )
-    return reshape(c, c.shape[:-1] + b.shape[end:]), "".join(lead + columns)
+    return reshape(c, c.shape[:-1] + b.shape[end:]), result

@@ -4,14 +4,14 @@ Each of the latter becomes its float operator between the two. Products then fin
 beneath their operands, as they do in a model that spells all three out.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from emll_tvm.graph.importer.converters import convolution, elementwise, pooling, products
 from emll_tvm.graph.importer.converters.normalization import on_rows, softmax
 from emll_tvm.graph.importer.files import dtype_of
-from emll_tvm.graph.importer.operands import on_axis
+from emll_tvm.graph.importer.operands import is_narrow, on_axis
 from emll_tvm.graph.importer.registry import CONVERTERS, Site, axis_in, converts
 from emll_tvm.graph.ir import ops, quantized, views
 from emll_tvm.graph.ir.nodes import Node
@@ -23,6 +23,8 @@ def _spread(factor: Node, x: Node, axis: int, block_size: int = 0) -> Node:
     if factor.size == 1:
         return reshape(factor, ())
     axis = axis_in(axis, x.rank)
+    if block_size < 0:
+        raise ValueError(f"its block_size is {block_size}")
     if not block_size:
         return on_axis(views.fitted(factor, (x.shape[axis],)), axis, x.rank)
     blocks = changed(x.shape, axis, (x.shape[axis] + block_size - 1) // block_size)
@@ -42,10 +44,10 @@ def quantize(
     saturate: int = 1,
 ) -> Node:
     zero_point = zero_point or ops.constant(0, dtype_of(output_dtype) if output_dtype else "uint8")
-    if getattr(zero_point.op, "narrow", False):
+    if is_narrow(zero_point):
         raise ValueError("quantizing to 4 bits is not supported")
-    factors = (_spread(each, x, axis, block_size) for each in (ops.cast(scale, "float32"), zero_point))
-    return quantized.quantize(ops.cast(x, "float32"), *factors)
+    x, scale = ops.cast(x, "float32"), ops.cast(scale, "float32")
+    return quantized.quantize(x, *(_spread(n, x, axis, block_size) for n in (scale, zero_point)))
 
 
 @converts("DequantizeLinear", "com.microsoft.DequantizeLinear")
@@ -68,6 +70,12 @@ def quantize_dynamically(x: Node) -> tuple[Node, Node, Node]:
     return unsigned(values), reshape(scale, ()), unsigned(reshape(zero_point, ()))
 
 
+def _operand(inputs: Sequence[Node], number: int, axis: int = 1) -> Node:
+    """Dequantized, from inputs in which a scale and a zero point follow each operand."""
+    values, scale, *zero_point = inputs[3 * number : 3 * number + 3]
+    return dequantize(values, scale, next(iter(zero_point), None), axis)
+
+
 def _like(x: Node, y: Node, scale: Node, zero_point: Node | None) -> Node:
     """Quantizes y. Without a zero point it gets the type of x."""
     return quantize(y, scale, zero_point or ops.constant(0, x.dtype))
@@ -80,7 +88,7 @@ def _bias(bias: Node | None, x_scale: Node, w_scale: Node) -> Node | None:
 
 @converts("QLinearConv")
 def quantized_convolution(at: Site, *inputs: Node, **attributes: Any) -> Node:
-    x, w = dequantize(*inputs[:3]), dequantize(*inputs[3:6], axis=0)  # type: ignore[arg-type, misc]
+    x, w = _operand(inputs, 0), _operand(inputs, 1, axis=0)
     bias = _bias(inputs[8] if len(inputs) > 8 else None, inputs[1], inputs[4])
     return quantize(convolution.convolve(at, x, w, bias, **attributes), inputs[6], inputs[7])
 
@@ -93,15 +101,15 @@ def quantized_matmul(*inputs: Node) -> Node:
 
 @converts("com.microsoft.QGemm")
 def quantized_gemm(*inputs: Any, alpha: float = 1, transA: int = 0, transB: int = 0) -> Node:
-    a, a_scale, a_zero, b, b_scale, b_zero, bias, scale, zero_point = (*inputs, None, None, None)[:9]
-    a, b = dequantize(a, a_scale, a_zero), dequantize(b, b_scale, b_zero, axis=int(not transB))
-    c = products.gemm(a, b, _bias(bias, a_scale, b_scale), alpha, alpha, transA, transB)
+    a, b = _operand(inputs, 0), _operand(inputs, 1, axis=int(not transB))
+    bias, scale, zero_point = (*inputs[6:], None, None, None)[:3]
+    c = products.gemm(a, b, _bias(bias, inputs[1], inputs[4]), alpha, alpha, transA, transB)
     return quantize(c, scale, zero_point) if scale else c
 
 
 def _between(function: Callable[..., Node], operands: int, *inputs: Any, **attributes: Any) -> Node:
     """Each operand comes with its scale and zero point, and the result's follow."""
-    floats = (dequantize(*inputs[n : n + 3]) for n in range(0, 3 * operands, 3))
+    floats = (_operand(inputs, n) for n in range(operands))
     scale, zero_point, *_ = (*inputs[3 * operands :], None)
     return _like(inputs[0], function(*floats, **attributes), scale, zero_point)
 
@@ -113,13 +121,17 @@ def _pool(function: Callable[..., Node], x: Node, channels_last: int = 0, **wind
 
 
 @converts("com.microsoft.QLinearAveragePool")
-def quantized_average_pool(at: Site, *inputs: Node, **attributes: Any) -> Node:
-    return _between(partial(_pool, partial(pooling.average_pool, at)), 1, *inputs, **attributes)
+def quantized_average_pool(
+    at: Site, *inputs: Node, count_include_pad: int = 0, **attributes: Any
+) -> Node:
+    """With ceil_mode, ONNX Runtime counts the padding in another way than for floats."""
+    mean = pooling.whole_window_mean if count_include_pad else pooling.average_pool
+    return _between(partial(_pool, partial(mean, at)), 1, *inputs, **attributes)
 
 
 @converts("com.microsoft.QLinearConcat")
 def quantized_concat(scale: Node, zero_point: Node, *inputs: Node, axis: int) -> Node:
-    floats = (dequantize(*inputs[n : n + 3]) for n in range(0, len(inputs), 3))  # type: ignore[arg-type]
+    floats = (_operand(inputs, n) for n in range((len(inputs) + 2) // 3))
     pieces = [quantized.signed(quantize(x, scale, zero_point)) for x in floats]
     joined = ops.concatenate(pieces, axis_in(axis, pieces[0].rank))
     return quantized.stored_as(joined, zero_point.dtype)
@@ -138,4 +150,5 @@ _WRAPPED: dict[str, tuple[Callable[..., Node], int]] = {
     "Softmax": (lambda x, opset, axis=-1: on_rows(softmax, opset, x, axis), 1),
     "GlobalAveragePool": (partial(_pool, lambda x: ops.mean(x, range(2, x.rank))), 1),
 }
-CONVERTERS |= {f"com.microsoft.QLinear{name}": partial(_between, *x) for name, x in _WRAPPED.items()}
+for _name, _wrapped in _WRAPPED.items():
+    CONVERTERS[f"com.microsoft.QLinear{_name}"] = partial(_between, *_wrapped)

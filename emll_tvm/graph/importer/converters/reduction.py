@@ -66,11 +66,14 @@ def _arg_extreme(
     kind: str, x: Node, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
 ) -> Node:
     axis = axis_in(axis, x.rank)
+    if x.shape[axis] == 0:
+        raise ValueError("its axis is empty")
     return _dropping(position_of(kind, x, axis, bool(select_last_index)), [axis] * (not keepdims))
 
 
 CONVERTERS |= {f"Reduce{kind}": partial(_reduce, kind) for kind in _REDUCTIONS}
-CONVERTERS |= {"ArgMax": partial(_arg_extreme, "largest"), "ArgMin": partial(_arg_extreme, "smallest")}
+CONVERTERS["ArgMax"] = partial(_arg_extreme, "largest")
+CONVERTERS["ArgMin"] = partial(_arg_extreme, "smallest")
 
 
 def _pairs(x: Node, axis: int) -> tuple[Node, Node, Node]:
@@ -83,16 +86,19 @@ def _pairs(x: Node, axis: int) -> tuple[Node, Node, Node]:
     return reshape(last, (*last.shape[:-1], 1, extent)), i, j
 
 
-def _sum_pairs(x: Node) -> Node:
-    return reshape(reduced("sum", x, [-1]), x.shape[:-1])
+def _over_pairs(x: Node, kind: str = "sum") -> Node:
+    return reshape(reduced(kind, x, [-1]), x.shape[:-1])
 
 
-@converts("CumSum")
-def running_sum(x: Node, axis: Node, exclusive: int = 0, reverse: int = 0) -> Node:
+def _running(kind: str, x: Node, axis: Node, exclusive: int = 0, reverse: int = 0) -> Node:
     along = axis_in(whole_number(axis), x.rank)
     others, i, j = _pairs(x, along)
     counts = (ops.less if exclusive else ops.at_most)(*((i, j) if reverse else (j, i)))
-    return views.move_axis(_sum_pairs(ops.where(counts, others, 0)), -1, along)
+    terms = ops.where(counts, others, int(kind == "product"))
+    return views.move_axis(_over_pairs(terms, kind), -1, along)
+
+
+CONVERTERS |= {"CumSum": partial(_running, "sum"), "CumProd": partial(_running, "product")}
 
 
 @converts("TopK")
@@ -108,8 +114,8 @@ def top_k(
     own = views.move_axis(others, -1, -2)
     ahead = ops.less(own, others) if largest else ops.less(others, own)
     ahead = ops.either(ahead, ops.both(ops.equal(own, others), ops.less(j, i)))
-    ranks = reshape(_sum_pairs(ops.cast(ahead, "int32")), others.shape)
-    chosen = _sum_pairs(ops.where(ops.equal(ranks, ops.positions((count, 1), 0, "int32")), j, 0))
+    ranks = reshape(_over_pairs(ops.cast(ahead, "int32")), others.shape)
+    chosen = _over_pairs(ops.where(ops.equal(ranks, ops.positions((count, 1), 0, "int32")), j, 0))
     indices = views.move_axis(ops.cast(chosen, "int64"), -1, axis)
     follows = [indices if n == axis else n for n in range(x.rank)]
     return ops.gather(x, changed(x.shape, axis, count), follows), indices

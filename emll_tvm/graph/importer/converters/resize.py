@@ -7,17 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from emll_tvm.graph.importer.registry import Numbers, Site, axes_in, converts, one_of, sizes_in
+from emll_tvm.graph.importer.registry import (
+    Numbers,
+    Site,
+    axes_in,
+    converts,
+    one_of,
+    sizes_in,
+    whole_numbers,
+)
 from emll_tvm.graph.ir import ops, views
 from emll_tvm.graph.ir.evaluation import value_of
-from emll_tvm.graph.ir.nodes import Node, is_fixed
+from emll_tvm.graph.ir.nodes import Node
 from emll_tvm.graph.ir.ops import add, divide, function, multiply, subtract, where
 from emll_tvm.graph.ir.views import along, changed, cut, reshape
 from emll_tvm.spec.sizes import Size, highest, rounded_down
 
-_TRANSFORMS = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners")
-_TRANSFORMS += ("asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize")
+_TRANSFORMS = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners"]
+_TRANSFORMS += ["asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"]
 _ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
+_WIDEST_RADIUS = 64  # each tap becomes nodes of its own
 
 
 @dataclass(frozen=True)
@@ -35,8 +44,8 @@ class _Method:
 
 @converts("Upsample")
 def upsample(at: Site, x: Node, scales: Node, mode: str = "nearest") -> Node:
-    old = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "as_in_opset_10"}
-    return _resize(at, x, None, scales, None, range(x.rank), "stretch", _Method(mode, **old))  # type: ignore[arg-type]
+    method = _Method(mode, "asymmetric", "as_in_opset_10")
+    return _resize(at, x, None, scales, None, range(x.rank), "stretch", method)
 
 
 @converts("Resize")
@@ -54,7 +63,8 @@ def resize(
         return upsample(at, x, roi, **attributes)
     method = _Method(**attributes)
     one_of("nearest_mode", method.nearest_mode, *_ROUNDINGS)
-    return _resize(at, x, roi, scales, sizes, axes or range(x.rank), keep_aspect_ratio_policy, method)
+    axes = axes or range(x.rank)
+    return _resize(at, x, roi, scales, sizes, axes, keep_aspect_ratio_policy, method)
 
 
 def _resize(
@@ -75,8 +85,9 @@ def _resize(
     for n, (axis, (length, scale)) in enumerate(zip(chosen, targets, strict=True)):
         crop = None
         if transform == "tf_crop_and_resize" and roi and roi.size != 0:
-            crop = [ops.cast(cut(roi, 0, end, 1), "float32") for end in (n, n + len(chosen))]
-        same = length == x.shape[axis] and (sizes or value_of(scale).item() == 1)
+            ends = ops.cast(reshape(roi, (2 * len(chosen),)), "float32")
+            crop = [cut(ends, 0, end, 1) for end in (n, n + len(chosen))]
+        same = length == x.shape[axis] and (not scale.is_constant or value_of(scale).item() == 1)
         if crop or not same:
             at.require_positive(x.shape[axis], "its input is empty")
             places = _places(x.shape[axis], length, scale, transform, crop)
@@ -93,10 +104,10 @@ def _targets(
         if one_of("policy", policy, "stretch", "not_larger", "not_smaller") == "stretch":
             pairs = zip(lengths, extents, strict=True)
             return [(new, _ratio(new, old)) for new, old in pairs]
-        if not is_fixed([*lengths, *extents]):
-            raise ValueError("keeping the aspect ratio needs fixed sizes")
-        ratio = (min if policy == "not_larger" else max)(np.divide(lengths, extents))  # type: ignore[arg-type]
-        return [(int(ratio * old + 0.5), ops.constant(ratio, "float32")) for old in extents]
+        fixed = whole_numbers(ops.size_list(extents))
+        ratios = [new / old for new, old in zip(whole_numbers(sizes), fixed, strict=True)]
+        ratio = min(ratios) if policy == "not_larger" else max(ratios)
+        return [(int(ratio * old + 0.5), ops.constant(ratio, "float32")) for old in fixed]
     if not scales or not scales.is_constant or not (value_of(scales) > 0).all():
         raise ValueError("it needs sizes, or scales that are constant and above 0")
     return [
@@ -155,6 +166,8 @@ def _resample(x: Node, axis: int, places: Node, scale: Node, method: _Method) ->
     else:
         shrink = min(float(value_of(scale).item()), 1) if method.antialias else 1
         radius = math.ceil((2 if method.mode == "cubic" else 1) / shrink)
+        if radius > _WIDEST_RADIUS:
+            raise ValueError(f"with antialias it would blend over {2 * _WIDEST_RADIUS} elements")
         taps = [add(function("floor", places), n) for n in range(1 - radius, radius + 1)]
         distances = (multiply(ops.apply("absolute", subtract(tap, places)), shrink) for tap in taps)
         weights = [_weight(distance, method) for distance in distances]
@@ -193,9 +206,16 @@ def _repeated(x: Node, axis: int, length: Size, scale: Node, method: _Method) ->
 
 
 def _weight(distance: Node, method: _Method) -> Node:
-    if method.mode != "cubic":
-        return ops.maximum(subtract(1, distance), 0)
-    a, d = method.cubic_coeff_a, ops.minimum(distance, 2)
+    cubic = method.mode == "cubic"
+    return cubic_weight(distance, method.cubic_coeff_a) if cubic else linear_weight(distance)
+
+
+def linear_weight(distance: Node) -> Node:
+    return ops.maximum(subtract(1, distance), 0)
+
+
+def cubic_weight(distance: Node, a: float) -> Node:
+    d = ops.minimum(distance, 2)
     near = add(multiply(multiply(subtract(multiply(d, a + 2), a + 3), d), d), 1)
     far = multiply(subtract(multiply(add(multiply(subtract(d, 5), d), 8), d), 4), a)
     return where(ops.at_most(d, 1), near, far)
