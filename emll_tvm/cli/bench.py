@@ -1,16 +1,30 @@
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import click
 
-from emll_tvm.cli.options import choice_option, file_option, gpu_option, pack_argument
+from emll_tvm.api.model import model_of
+from emll_tvm.cli.inputs import INPUT_OPTIONS, GivenInputs, input_options
+from emll_tvm.cli.options import (
+    choice_option,
+    file_option,
+    gpu_option,
+    pack_argument,
+    require_suitable_options,
+)
 from emll_tvm.cli.workloads import ModelOptions, model_options
+from emll_tvm.reference.samples import sample_inputs
+from emll_tvm.spec.limits import MAX_THREADS
 from emll_tvm.spec.manifest import Manifest
 from emll_tvm.spec.workloads import Workload, without_threads
 from emll_tvm.tools.bench import reports
 from emll_tvm.tools.bench.benchmark import Benchmark, Result, default_timed_place, default_workloads
+from emll_tvm.tools.bench.model_reports import model_report, write_model_json
+from emll_tvm.tools.bench.models import time_model
 from emll_tvm.tools.bench.stopwatch import NoGpuError, require_timeable
 
 
@@ -33,17 +47,65 @@ from emll_tvm.tools.bench.stopwatch import NoGpuError, require_timeable
 )
 @gpu_option("Time only the GPU. Left out, the CPU and then any GPU that the pack has kernels for.")
 @model_options
+@input_options
+@click.option(
+    "--threads",
+    type=click.IntRange(1, MAX_THREADS),
+    default=1,
+    metavar="N",
+    help="For a model: the most threads that it may use. Left out, 1.",
+)
 def bench(
     manifest: Manifest,
     place: str | None,
-    workloads: Path | None,
     json_file: Path | None,
-    plot: Path | None,
     cluster: str,
+    inputs: GivenInputs,
+    threads: int,
+    **for_kernels: Any,
+) -> None:
+    """Time a model and its layers, or single layers on a pack's kernels."""
+    require_suitable_options(
+        manifest,
+        for_models=[*INPUT_OPTIONS, "--threads"],
+        for_kernels=["--workloads", "--plot", "--gpu", "--rows", "--weights", "--layout"],
+    )
+    if manifest.model:
+        _bench_model(manifest, place, json_file, cluster, inputs, threads)
+    else:
+        _bench_kernels(manifest, place, json_file, cluster, **for_kernels)
+
+
+def _bench_model(
+    manifest: Manifest,
+    place: str | None,
+    json_file: Path | None,
+    cluster: str,
+    inputs: GivenInputs,
+    threads: int,
+) -> None:
+    model = model_of(manifest)
+    if (arrays := inputs.arrays(model)) is None:
+        arrays = sample_inputs(model.inputs, model.samples[-1])
+    _require_writable([json_file] if json_file else [], inputs.archive)
+    benchmark = Benchmark(manifest, place or default_timed_place(manifest), big=cluster == "big")
+    timed = time_model(benchmark, arrays, threads)
+    click.echo("\n".join(model_report(benchmark, timed)))
+    if json_file:
+        with _writing(json_file):
+            write_model_json(benchmark, timed, json_file)
+
+
+def _bench_kernels(
+    manifest: Manifest,
+    place: str | None,
+    json_file: Path | None,
+    cluster: str,
+    workloads: Path | None,
+    plot: Path | None,
     gpu: str | None,
     reader: ModelOptions,
 ) -> None:
-    """Time layers, and check their results."""
     layers = reader.of_file(workloads) or default_workloads(manifest)
     place = place or default_timed_place(manifest)
     cpu_layers = [] if gpu else layers
@@ -101,27 +163,31 @@ def _require_plottable(plot: Path, bars: int) -> None:
         raise ValueError("--plot needs matplotlib: pip install matplotlib")
 
 
-def _require_writable(files: list[Path], workloads: Path | None) -> None:
-    taken = {os.path.realpath(workloads)} if workloads else set()
+def _require_writable(files: list[Path], read: Path | None) -> None:
+    taken = {os.path.realpath(read)} if read else set()
     for file in files:
         if os.path.realpath(file) in taken:
             raise ValueError(f"{file} is named twice, and would be overwritten")
         taken.add(os.path.realpath(file))
-        try:
+        with _writing(file):
             existed = os.path.lexists(file)
             file.open("a").close()
             if not existed:
                 file.unlink()
-        except OSError as error:
-            raise ValueError(f"cannot write {file}: {error.strerror}") from None
 
 
 def _write(
     benchmark: Benchmark, results: list[Result], json_file: Path | None, plot: Path | None
 ) -> None:
     for file, write in ((json_file, reports.write_json), (plot, reports.write_plot)):
-        try:
-            if file:
+        if file:
+            with _writing(file):
                 write(benchmark, results, file)
-        except OSError as error:
-            raise ValueError(f"cannot write {file}: {error.strerror}") from None
+
+
+@contextmanager
+def _writing(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ValueError(f"cannot write {file}: {error.strerror}") from None

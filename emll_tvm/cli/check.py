@@ -1,9 +1,16 @@
 from collections.abc import Iterator
 from itertools import chain
+from pathlib import Path
 
 import click
 
-from emll_tvm.cli.options import pack_argument, place_option
+from emll_tvm.cli.inputs import INPUT_OPTIONS, GivenInputs, input_options
+from emll_tvm.cli.options import (
+    pack_argument,
+    place_option,
+    require_suitable_options,
+    source_option,
+)
 from emll_tvm.places.names import default_place, is_emulated
 from emll_tvm.spec.manifest import Manifest
 from emll_tvm.tools.check.check import Outcome, check_pack
@@ -13,9 +20,36 @@ from emll_tvm.tools.check.gpu import check_gpu, gpu_loader
 @click.command()
 @pack_argument
 @place_option
-def check(manifest: Manifest, place: str | None) -> None:
-    """Run every kernel that the place can run, against numpy."""
+@input_options
+@source_option
+@click.option(
+    "--tolerance",
+    type=float,
+    metavar="X",
+    help="For a model: the relative error that an output may have. Left out, 0.001 for floats, "
+    "and more for narrower types.",
+)
+def check(
+    manifest: Manifest,
+    place: str | None,
+    inputs: GivenInputs,
+    source: Path | None,
+    tolerance: float | None,
+) -> None:
+    """Compare a model with onnxruntime, or a pack's kernels with numpy."""
+    require_suitable_options(manifest, for_models=[*INPUT_OPTIONS, "--model", "--tolerance"])
+    if tolerance is not None and not tolerance >= 0:  # which NaN is not either
+        raise click.BadParameter("it must be 0 or more", param_hint="--tolerance")
     place = place or default_place(manifest)
+    if manifest.model:
+        from emll_tvm.cli.check_model import check_model  # onnx is slow to import
+
+        check_model(manifest, place, inputs, source, tolerance)
+    else:
+        _check_kernels(manifest, place)
+
+
+def _check_kernels(manifest: Manifest, place: str) -> None:
     cases = failures = 0
     for outcome in chain(check_pack(manifest, place), _check_gpu(manifest, place)):
         cases, failures = cases + outcome.cases, failures + len(outcome.failures)

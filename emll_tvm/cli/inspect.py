@@ -1,12 +1,20 @@
 import difflib
 import re
-from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import click
 
 from emll_tvm import PackError, __version__, load
-from emll_tvm.cli.options import gpu_option, pack_argument, place_option
+from emll_tvm.cli.inspect_model import model_kernel, show_model
+from emll_tvm.cli.options import (
+    gpu_option,
+    pack_argument,
+    place_option,
+    require_suitable_options,
+    source_option,
+)
+from emll_tvm.cli.tables import library_sizes, show_fields, show_table
 from emll_tvm.compiler.catalogue import Catalogue
 from emll_tvm.places.names import default_place
 from emll_tvm.spec.manifest import Manifest
@@ -33,65 +41,69 @@ from emll_tvm.tools.layers import plan_for
 @place_option
 @click.option("--tir", metavar="KERNEL", help="Show a kernel's scheduled TIR.")
 @click.option("--asm", metavar="KERNEL", help="Show a kernel's assembly, or its OpenCL C.")
+@source_option
 def inspect(
     manifest: Manifest,
     listing: bool,
     shape: str | None,
     tir: str | None,
     asm: str | None,
+    source: Path | None,
     **layer: Any,
 ) -> None:
     """Show a pack's contents, the plan for a shape, or a kernel's code."""
+    for_kernels = ["--shape", "--type", "--threads", "--gpu"]
+    require_suitable_options(manifest, for_models=["--model"], for_kernels=for_kernels)
     if listing:
         click.echo("\n".join([*manifest.kernels, *manifest.gpu_kernels]))
     if shape is not None:
         _show_plan(manifest, shape, **layer)
     if tir is not None:
-        click.echo(_code(manifest, tir, assembly=False))
+        click.echo(_code(manifest, tir, source, assembly=False))
     if asm is not None:
-        click.echo(_code(manifest, asm, assembly=True))
+        click.echo(_code(manifest, asm, source, assembly=True))
     if not listing and shape is tir is asm is None:
-        _show_contents(manifest)
+        _show_target(manifest)
+        if manifest.model:
+            show_model(manifest, layer["place"])
+        else:
+            _show_kernels(manifest)
+        _show_tuned(manifest)
 
 
-def _show_fields(**fields: object) -> None:
-    for name, value in fields.items():
-        click.echo(f"{name.replace('_', ' '):10}{value}")
-
-
-def _show_contents(manifest: Manifest) -> None:
-    libraries = sorted(manifest.folder.rglob("libemll*.so"))
-    _show_fields(
+def _show_target(manifest: Manifest) -> None:
+    show_fields(
         device=f"{manifest.device} ({manifest.architecture})",
         os=manifest.os,
         needs=", ".join(manifest.features) or "no CPU feature",
         built_by=f"emll-tvm {manifest.built_by}",
+    )
+
+
+def _show_kernels(manifest: Manifest) -> None:
+    show_fields(
         operators=", ".join(manifest.operators),
         **({"fused": ", ".join(manifest.fused)} if manifest.fused else {}),
         kernels=len(manifest.kernels),
-        libraries=", ".join(f"{lib.name} {lib.stat().st_size / 1000:.0f} KB" for lib in libraries),
+        libraries=library_sizes(manifest),
     )
     table = [("recipe", "path", "tile", "settings", "needs")] + [
         (v.recipe, v.path, f"{v.rows}x{v.columns}", v.settings, ", ".join(v.features))
         for v in manifest.variants
     ]
-    _show_table(table)
+    show_table(table)
     if manifest.gpu_kernels:
-        _show_table([[name] for name in ("OpenCL kernel", *manifest.gpu_kernels)])
+        show_table([[name] for name in ("OpenCL kernel", *manifest.gpu_kernels)])
+
+
+def _show_tuned(manifest: Manifest) -> None:
     if choices := _choices(manifest):
         rows = [
             (str(record.workload), record.plan.name, f"{record.speedup:.2f}x", origin)
             for record, origin in choices
             if record.plan
         ]
-        _show_table([("tuned layer", "settings", "gain", "origin"), *rows])
-
-
-def _show_table(table: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    click.echo()
-    for row in table:
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+        show_table([("tuned layer", "settings", "gain", "origin"), *rows])
 
 
 def _choices(manifest: Manifest) -> list[Choice]:
@@ -109,7 +121,7 @@ def _show_plan(
     with load(manifest.folder, on=place, threads=threads, gpu=gpu) as pack:
         plan = plan_for(pack, LAYER_TYPES[type_name], m, n, k)
     packed = [name for name, packs in (("a", plan.packs_a), ("b", plan.packs_b)) if packs]
-    _show_fields(
+    show_fields(
         layer=f"{type_name} {m}x{n}x{k} on {place}" + (", transposed" if plan.transposed else ""),
         kernel=plan.kernel.decode(),
         block=f"{plan.block_rows}x{plan.block_columns}x{plan.block_depth}",
@@ -119,7 +131,7 @@ def _show_plan(
     )
 
 
-def _code(manifest: Manifest, name: str, *, assembly: bool) -> str:
+def _code(manifest: Manifest, name: str, source: Path | None, *, assembly: bool) -> str:
     """Compiles the kernel again from the pack's recipes, which needs the release that built it."""
     if name in manifest.gpu_kernels:
         if not assembly:
@@ -134,7 +146,10 @@ def _code(manifest: Manifest, name: str, *, assembly: bool) -> str:
     from emll_tvm.compiler.lowering import define, machine_code
 
     recipes = [parse_recipe(*recipe) for recipe in manifest.recipes.items()]
-    kernel = Catalogue(recipes, choices=_choices(manifest), fused=manifest.fused).kernels[name]
+    if manifest.model:
+        kernel = model_kernel(manifest, name, recipes, _choices(manifest), source)
+    else:
+        kernel = Catalogue(recipes, choices=_choices(manifest), fused=manifest.fused).kernels[name]
     function = define(kernel, manifest.architecture)
     if assembly:
         return str(machine_code(function, kernel, manifest.os).inspect_source("asm"))

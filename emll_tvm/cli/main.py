@@ -8,6 +8,7 @@ from emll_tvm import Error, __version__
 from emll_tvm.cli.bench import bench
 from emll_tvm.cli.build import build
 from emll_tvm.cli.check import check
+from emll_tvm.cli.compile import compile
 from emll_tvm.cli.devices import devices
 from emll_tvm.cli.inspect import inspect
 from emll_tvm.cli.tune import tune
@@ -24,9 +25,9 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[bench, build, check, devices, inspect, tune, workloads],
+    commands=[bench, build, check, compile, devices, inspect, tune, workloads],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)
 def main() -> None:
-    """Compiles GEMM kernels for Arm into a pack that C and Python can call."""
+    """Compiles ONNX models and GEMM kernels for Arm into a pack that C and Python can call."""

@@ -5,10 +5,13 @@ from functools import partial
 from pathlib import Path
 
 import click
+from click.core import ParameterSource
 from rich.console import Console
 from rich.progress import Progress, ProgressColumn
 
-from emll_tvm.spec.manifest import read_manifest
+from emll_tvm.spec.manifest import Manifest, read_manifest
+from emll_tvm.spec.models import ListedModel
+from emll_tvm.spec.names import printable
 from emll_tvm.spec.structs import GPUS
 
 Command = Callable[..., None]
@@ -34,6 +37,32 @@ def choice_option(
 
 
 gpu_option = partial(choice_option, "--gpu", GPUS)
+source_option = file_option(
+    "--model", "source", help="For a model: its ONNX file, if that has moved since `compile`."
+)
+
+
+def source_model(model: ListedModel, given: Path | None) -> Path:
+    if not given and not Path(model.source).is_file():
+        raise ValueError(
+            f"the pack was compiled from {printable(model.source)}, which is no longer there: "
+            "name the ONNX file with --model"
+        )
+    return given or Path(model.source)
+
+
+def require_suitable_options(
+    manifest: Manifest, *, for_models: Iterable[str] = (), for_kernels: Iterable[str] = ()
+) -> None:
+    """Refuses an option that is only for the other kind of pack."""
+    context, kinds = click.get_current_context(), ["kernels from `build`", "a model from `compile`"]
+    other, held = kinds if manifest.model else reversed(kinds)
+    unsuitable = set(for_kernels if manifest.model else for_models)
+    for option in (x for x in context.command.params if x.opts[0] in unsuitable):
+        if context.get_parameter_source(option.name or "") != ParameterSource.DEFAULT:
+            raise click.UsageError(
+                f"{option.opts[0]} is for a pack of {other}, and {manifest.folder} holds {held}"
+            )
 
 
 def progress_bar(*columns: ProgressColumn) -> Progress:

@@ -49,7 +49,7 @@ def test_a_job_is_the_layer_that_it_describes(stopwatch):
 
 
 def test_weights_are_packed_once_and_freed_with_their_job(stopwatch):
-    job, handles = Job(Workload("q8p", 2, 16, 16)), stopwatch._session._handles
+    job, handles = Job(Workload("q8p", 2, 16, 16)), stopwatch.session._handles
     before = set(handles)
     stopwatch.time(job)
     (handle,) = set(handles) - before

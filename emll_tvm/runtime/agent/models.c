@@ -36,8 +36,8 @@ emll_status emll_time_steps(emll_model *model, const emll_run_desc *run, double 
   return emll_run_watched(model, run, &(emll_watcher){note_time, &watch});
 }
 
-emll_status emll_time_model(emll_model *model, const emll_run_desc *run, emll_trial *trial,
-                            double *steps) {
+static emll_status take_samples(emll_model *model, const emll_run_desc *run, emll_trial *trial,
+                                double *steps) {
   EMLL_TRY(emll_run_model(model, run));
   double start = emll_seconds();
   for (trial->count = 0; trial->count < EMLL_MAX_SAMPLES; trial->count++) {
@@ -48,4 +48,13 @@ emll_status emll_time_model(emll_model *model, const emll_run_desc *run, emll_tr
     trial->samples[trial->count] = emll_seconds() - before;
   }
   return EMLL_OK;
+}
+
+emll_status emll_time_model(emll_model *model, const emll_run_desc *run, emll_trial *trial,
+                            double *steps) {
+  emll_limit_time(trial);
+  emll_status status = trial->modelled ? emll_count_model_cycles(model, run, steps)
+                                       : take_samples(model, run, trial, steps);
+  emll_limit_time(NULL);
+  return status;
 }

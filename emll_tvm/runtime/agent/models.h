@@ -13,7 +13,8 @@ EMLL_AGENT_API emll_status emll_trace_model(emll_model *model, const emll_run_de
                                             const emll_trace *trace);
 
 /* The trial's samples are of whole runs. `steps` starts as zeros, and receives the least seconds
- * that each step took. */
+ * that each step took. A modelled trial has no samples, and its steps are in cycles. The trial's
+ * limit is for all the runs together. */
 EMLL_AGENT_API emll_status emll_time_model(emll_model *model, const emll_run_desc *run,
                                            emll_trial *trial, double *steps);
 

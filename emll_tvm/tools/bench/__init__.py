@@ -1,1 +1,1 @@
-"""Times GEMMs at a place, for `bench` and the tuner."""
+"""Times GEMMs and models at a place, for `bench` and the tuner."""

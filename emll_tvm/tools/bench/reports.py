@@ -14,12 +14,12 @@ PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 MAX_BARS = 200
 
 
-def heading(benchmark: Benchmark, gpu: str | None = None) -> str:
+def heading(benchmark: Benchmark, gpu: str | None = None, assuming: str = "time and GOP/s") -> str:
     if gpu:
         return f"Measured on {benchmark.place}, OpenCL device {gpu}, copies included"
     clock = f"{benchmark.hertz / 1e9:.3g} GHz"
     if benchmark.modelled:
-        return f"Modelled on {benchmark.core}; time and GOP/s assume a nominal {clock}"
+        return f"Modelled on {benchmark.core}; {assuming} assume a nominal {clock}"
     cpus = benchmark.cluster.cpus if benchmark.cluster else ()
     details = [
         benchmark.core,
@@ -58,16 +58,24 @@ class Table:
 
 
 def write_json(benchmark: Benchmark, results: Sequence[Result], path: Path) -> None:
+    rows = [asdict(each) | {"workload": each.workload._asdict()} for each in results]
+    write_report(benchmark, FORMAT, FORMAT_VERSION, path, results=rows)
+
+
+def write_report(
+    benchmark: Benchmark, name: str, version: int, path: Path, **fields: object
+) -> None:
+    """JSON in the format of that name, which says where the figures in `fields` come from."""
     report = {
-        "format": FORMAT,
-        "version": FORMAT_VERSION,
+        "format": name,
+        "version": version,
         "written_by": VERSION,
         "device": benchmark.manifest.device,
         "place": benchmark.place,
         "modelled": benchmark.modelled,
         "core": benchmark.core,
         "clock_hz": benchmark.hertz or None,
-        "results": [asdict(each) | {"workload": each.workload._asdict()} for each in results],
+        **fields,
     }
     path.write_text(json.dumps(report, indent=1) + "\n")
 

@@ -1,7 +1,8 @@
 """Times jobs at a place, on the place's own clock. runtime/agent/timing.c does the timing."""
 
 import math
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -27,6 +28,7 @@ _JUNK = 0x7F  # fills an output beforehand: NaN in float16, and extreme in the o
 # Multiply-accumulates a second, far below those of the slowest core and of the cycle model.
 _SLOWEST_RATE, _SLOWEST_MODELLED_RATE = 2e7, 2e5
 _SPARE_SECONDS = 10
+_LONGEST_LIMIT = 2**18  # seconds. poll cannot wait for much more than eight times that
 _COMPILING_SECONDS = 60  # for a GPU's driver, in the first call of a plan
 
 
@@ -60,7 +62,7 @@ def require_real_device(place_name: str) -> None:
         raise NoGpuError("the cycle model has no GPU: name a device with --on")
 
 
-class Stopwatch(ExitStack):
+class TimingAgent(ExitStack):
     """One agent, pinned to `cluster` if there is one. After a PlaceError, make another."""
 
     def __init__(
@@ -80,8 +82,39 @@ class Stopwatch(ExitStack):
             self._place.close()
             raise
         api = GPUS["opencl"] if gpu else 0
-        self._session = Session(self._place, threads=1 if self.modelled else 0, gpu=api)
-        self._pack = self.enter_context(Pack(self._session))
+        self.session = Session(self._place, threads=1 if self.modelled else 0, gpu=api)
+        self.callback(self.session.close)
+
+    def limit_for(self, multiplies: int) -> float:
+        """The seconds that only a hung call would outlast."""
+        rate = _SLOWEST_MODELLED_RATE if self.modelled else _SLOWEST_RATE
+        return _SPARE_SECONDS + multiplies / rate
+
+    @contextmanager
+    def trial(self, limit_seconds: float, plan: int = EVERY_PLAN) -> Iterator[Struct]:
+        """An emll_trial, for one request to the agent."""
+        limit = min(max(1, math.ceil(limit_seconds)), _LONGEST_LIMIT)
+        # The agent's own limit ends a hung kernel. This later one catches a lost connection.
+        self._place.timeout = (self._usual_timeout or 60) + (_FEWEST_SAMPLES + 1) * limit
+        try:
+            yield struct("emll_trial")(plan=plan, limit_seconds=limit, modelled=self.modelled)
+        finally:
+            self._place.timeout = self._usual_timeout
+
+
+def typical_time(trial: Struct) -> float:
+    """The lower quartile: other work only ever adds time, but the minimum may be a fluke."""
+    return float(np.quantile(trial.samples[: trial.count], 0.25))
+
+
+class Stopwatch(TimingAgent):
+    """Times GEMMs."""
+
+    def __init__(
+        self, manifest: Manifest, place_name: str, cluster: Cluster | None = None, gpu: bool = False
+    ) -> None:
+        super().__init__(manifest, place_name, cluster, gpu)
+        self._pack = self.enter_context(Pack(self.session))
         self._weights: WeakKeyDictionary[Job, PackedWeights] = WeakKeyDictionary()
         self.threads = self._pack.threads  # the most that a job gets
         self.features = self._pack.features
@@ -92,27 +125,19 @@ class Stopwatch(ExitStack):
         require_timeable(self._place_name, job.workload)
         _, m, n, k, _ = job.workload
         if limit_seconds is None:
-            rate = _SLOWEST_MODELLED_RATE if self.modelled else _SLOWEST_RATE
-            limit_seconds = _SPARE_SECONDS + m * n * k / rate
+            limit_seconds = self.limit_for(m * n * k)
         limit_seconds += _COMPILING_SECONDS if self.gpu else 0
-        limit = min(max(1, math.ceil(limit_seconds)), 2**20)
         output = np.empty((m, n), job.workload.layer_type.result)
         output.view(np.uint8).fill(_JUNK)
         descriptor = job.descriptor(self._packed(job), output)
-        trial = struct("emll_trial")(plan=plan, limit_seconds=limit, modelled=self.modelled)
-        # The agent's own limit ends a hung kernel. This later one catches a lost connection.
-        self._place.timeout = (self._usual_timeout or 60) + (_FEWEST_SAMPLES + 1) * limit
-        try:
-            self._session.call("emll_time_gemm", descriptor, trial)
-        finally:
-            self._place.timeout = self._usual_timeout
-        # The lower quartile: other work only ever adds time, but the minimum may be a fluke.
-        return Timing(float(np.quantile(trial.samples[: trial.count], 0.25)), output)
+        with self.trial(limit_seconds, plan) as trial:
+            self.session.call("emll_time_gemm", descriptor, trial)
+        return Timing(typical_time(trial), output)
 
     def plan(self, job: Job, plan: int = EVERY_PLAN) -> Struct:
         found: Struct = GemmPlan()
         descriptor = job.descriptor(self._packed(job), None)
-        self._session.call("emll_plan_choice", descriptor, np.array([plan], np.int32), found)
+        self.session.call("emll_plan_choice", descriptor, np.array([plan], np.int32), found)
         return found
 
     def _packed(self, job: Job) -> int:
