@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from onnx import TensorProto, helper
 from support.evaluated import run_graph, run_onnxruntime
 from support.onnx_cases import OPERATORS, node_cases
+from support.onnx_text import parsed, single_node
 from support.random_graphs import QUANTIZERS, quantized_graph, random_graph
-from support.small_models import parsed, single_node
 
 from emll_tvm.graph.ir.nodes import Contract, in_order
 
@@ -107,6 +107,24 @@ def test_dequantized_blocks_of_four_bits_stay_four_bits(imported):
     graph, feeds = imported(model), {"x": floats(3, 64)}
     assert [x.op.four_bits for x in in_order(graph.roots) if isinstance(x.op, Contract)] == [True]
     assert_allclose(run_graph(graph, feeds), run_onnxruntime(model, feeds), atol=0.05)
+
+
+def test_a_grouped_transposed_convolution_with_a_scale_for_each_channel(imported):
+    model = parsed(
+        """(int8[1, 4, 5] x) => (float[1, 6, ?] y) {
+            a = DequantizeLinear(x, scale, zero)
+            b = DequantizeLinear(w, scales, zeros)
+            y = ConvTranspose<group = 2, strides = [2]>(a, b)
+        }""",
+        scale=0.01,
+        zero=np.int8(3),
+        w=RANDOM.integers(-128, 128, (4, 3, 3), "int8"),
+        scales=[0.01, 0.02, 0.03],
+        zeros=np.array([-5, 0, 9], "int8"),
+    )
+    graph = imported(model)
+    assert [x.dtype for x in in_order(graph.roots) if isinstance(x.op, Contract)] == ["int32"]
+    assert_as_onnxruntime(graph, model, x=RANDOM.integers(-128, 128, (1, 4, 5), "int8"))
 
 
 def test_a_shape_computed_from_shape_cast_and_concat(imported):

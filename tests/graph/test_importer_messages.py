@@ -8,7 +8,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 from support.evaluated import run_graph
-from support.small_models import parsed, single_node
+from support.onnx_text import parsed, single_node
 
 from emll_tvm.graph.importer.conversion import import_model
 
@@ -182,6 +182,8 @@ def test_a_hostile_name_of_an_input_is_quoted_for_the_shell(imported):
         ("Softmax<axis = -5>(x)", {}, "there is no axis -5 among 4"),
         ("Add(x, c)", {"c": ones(4)}, "does not fit"),
         ("Add(x, c)", {"c": [1]}, "it mixes float32 and int64"),
+        ("Not(x)", {}, "it takes integers or bools, and not float32"),
+        ("Neg(c)", {"c": [True]}, "it takes numbers, and not bools"),
         ("Concat<axis = 1>(x, c)", {"c": ones(1, 4, 5, 6)}, "does not fit"),
         ("MatMul(x, c)", {"c": ones(6, 2)}, "does not fit"),
         ("Reshape(x, c)", {"c": [3, -1]}, "cannot be reshaped"),

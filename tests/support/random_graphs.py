@@ -110,11 +110,17 @@ def _with_four_bits(g, model):
     return model
 
 
+def _trips(node):
+    """Whether the quantizer would fail to find a scale for each channel of the node's bias."""
+    grouped = any(each.name == "group" and each.i > 1 for each in node.attribute)
+    return node.op_type == "ConvTranspose" and grouped and len(node.input) == 3
+
+
 def _quantize(g, quantizer, source, target):
     # On x86 without VNNI, ONNX Runtime's sums of full-range uint8 times int8 saturate.
     u8, s8 = QuantType.QUInt8, QuantType.QInt8
     activations, weights = g.pick((u8, u8), (u8, s8), (s8, s8))
-    options = {"weight_type": weights, "per_channel": g.chance()}
+    options = {"weight_type": weights, "per_channel": g.chance() and not any(map(_trips, g.nodes))}
     options["reduce_range"] = quantizer != "QDQ" and weights == s8
     if quantizer == "dynamic":
         untyped = {"DefaultTensorType": TensorProto.FLOAT}

@@ -7,7 +7,7 @@ import numpy as np
 from emll_tvm.graph.ir import ops, views
 from emll_tvm.graph.ir.evaluation import value_of
 from emll_tvm.graph.ir.nodes import Constant, Node
-from emll_tvm.graph.ir.quantized import Quantized, as_quantized, signed
+from emll_tvm.graph.ir.quantized import Encoded, as_quantized, signed
 
 # Those of a and of b, shaped as the result. Floats have none.
 ZeroPoints: TypeAlias = tuple[Node, Node] | None
@@ -27,7 +27,7 @@ def eight_bit(x: Node, zero_point: Node | None) -> tuple[Node, Node]:
     return signed(x), signed(zero_point)
 
 
-def quantized_on(x: Node, *axes: int) -> Quantized | None:
+def quantized_on(x: Node, *axes: int) -> Encoded | None:
     """What x was dequantized from, if that has 8 bits, and factors that vary only on these axes."""
     found = as_quantized(x)
     if not found or found.values.dtype != "int8":

@@ -15,7 +15,7 @@ from emll_tvm.graph.ir.nodes import Contract, Node
 from emll_tvm.spec.limits import INT4_BLOCK
 
 
-class Quantized(NamedTuple):
+class Encoded(NamedTuple):
     """It stands for (values - zero_point) * scale. The last two are broadcast."""
 
     values: Node
@@ -25,6 +25,9 @@ class Quantized(NamedTuple):
     @property
     def is_per_tensor(self) -> bool:
         return self.scale.size == self.zero_point.size == 1
+
+
+Quantized = Encoded
 
 
 def signed(x: Node) -> Node:
@@ -54,7 +57,7 @@ def dequantize(values: Node, scale: Node, zero_point: Node) -> Node:
     return ops.apply("dequantize", signed(values), scale, signed(zero_point), dtype="float32")
 
 
-def as_quantized(x: Node) -> Quantized | None:
+def as_quantized(x: Node) -> Encoded | None:
     """What x was dequantized from. Constant factors keep only the axes on which they vary."""
     if not views.under_views(x).applies("dequantize"):
         return None
@@ -66,7 +69,7 @@ def as_quantized(x: Node) -> Quantized | None:
         found = views.beneath(x, lambda y: views.broadcast(y.inputs[number], y.shape))
         return compact(found) if number else found
 
-    return Quantized(*map(part, range(3)))
+    return Encoded(*map(part, range(3)))
 
 
 def compact(x: Node) -> Node:
@@ -81,14 +84,14 @@ def compact(x: Node) -> Node:
     return ops.constant(array)
 
 
-def quantize_dynamically(x: Node, axes: range) -> Quantized:
+def quantize_dynamically(x: Node, axes: range) -> Encoded:
     """As DynamicQuantizeLinear does, with one range over these axes."""
     low = ops.minimum(ops.reduced("smallest", x, axes), 0)
     high = ops.maximum(ops.reduced("largest", x, axes), 0)
     scale = ops.where(ops.equal(low, high), 1, ops.divide(ops.subtract(high, low), 255))
     lowest = ops.constant(-128, "int8")
     zero_point = ops.apply("quantize", ops.divide(ops.apply("negative", low), scale), lowest)
-    return Quantized(quantize(x, scale, zero_point), scale, zero_point)
+    return Encoded(quantize(x, scale, zero_point), scale, zero_point)
 
 
 def integer_sums(
@@ -115,7 +118,7 @@ def integer_sums(
     return ops.add(sums, ops.multiply(columns, ops.apply("negative", ops.cast(a_zero, "int32"))))
 
 
-def four_bit_product(x: Node, weights: Quantized) -> Node:
+def four_bit_product(x: Node, weights: Encoded) -> Node:
     """x[..., K] times uint8 values [K, N] below 16, with factors [blocks, N] for blocks of K."""
     rows = quantize_dynamically(x, range(x.rank - 1, x.rank))
     k, n = weights.values.shape

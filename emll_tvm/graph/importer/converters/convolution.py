@@ -73,12 +73,15 @@ def _convolved(
 def _with_bias(
     sums: Callable[[Node, Node, ZeroPoints], Node], x: Node, w: Node, bias: Node | None, axis: int
 ) -> Node:
-    """`axis` is that of w's outputs."""
+    """`axis` is that of w's outputs. A transposed convolution has one group's outputs there."""
     bias = bias and along(bias, 1, x.rank)
-    a, b = quantized_on(x), quantized_on(w, *[axis] * (axis >= 0))
+    a, b = quantized_on(x), quantized_on(w, axis)
     if a and b:
-        scale = along(ops.multiply(a.scale, b.scale), 1, x.rank)
-        return scaled(sums(a.values, b.values, (a.zero_point, b.zero_point)), scale, bias)
+        exact = sums(a.values, b.values, (a.zero_point, b.zero_point))
+        scale = reshape(ops.multiply(a.scale, b.scale), (b.scale.size,))
+        if scale.size not in (1, exact.shape[1]):
+            scale = views.broadcast(scale, (exact.shape[1] // scale.size, scale.size))
+        return scaled(exact, along(scale, 1, x.rank), bias)
     float_operands(x, w)
     return ops.add(sums(x, w, None), bias) if bias else sums(x, w, None)
 
@@ -106,7 +109,7 @@ def convolve_transposed(
     at: Site, x: Node, w: Node, bias: Node | None = None, group: int = 1, **attributes: Any
 ) -> Node:
     sums = partial(_transposed, at, groups=group, **attributes)
-    return _with_bias(sums, x, w, bias, 1 if group == 1 else -1)
+    return _with_bias(sums, x, w, bias, 1)
 
 
 def _transposed(
@@ -159,7 +162,7 @@ def _transposed(
     w = transpose(w, [0, *range(4, w.rank, 2), 2, 1, *range(3, w.rank, 2)])
     w = reshape(w, (groups * phases * outputs, inputs, *split[::2]))
     if zeros and zeros[1].size != 1:
-        zeros = zeros[0], views.broadcast(reshape(zeros[1], (outputs,)), (phases, outputs))
+        zeros = zeros[0], views.broadcast(reshape(zeros[1], (outputs,)), (groups * phases, outputs))
     sums = _sums(x, w, axes, groups, zeros)
     sums = reshape(sums, (*sums.shape[:-1], groups, *strides, outputs))
     pairs = [n for axis in range(1, 1 + rank) for n in (axis, axis + rank + 1)]

@@ -18,7 +18,7 @@ from emll_tvm.graph.ir import ops, views
 from emll_tvm.graph.ir.evaluation import value_of
 from emll_tvm.graph.ir.nodes import Node, Walk
 from emll_tvm.graph.ir.quantized import (
-    Quantized,
+    Encoded,
     as_quantized,
     compact,
     four_bit_product,
@@ -65,7 +65,7 @@ def _product(a: Node, b: Node, bias: Node | None = None) -> Node:
     return ops.add(c, bias) if bias else c
 
 
-def _four_bit_blocks(b: Node) -> Quantized | None:
+def _four_bit_blocks(b: Node) -> Encoded | None:
     """Dequantized weights with at most 16 values, and factors that change only between blocks."""
     found = as_quantized(b) if b.is_constant and b.rank == 2 else None
     if not found or found.scale.shape[0] == 1:
@@ -76,7 +76,7 @@ def _four_bit_blocks(b: Node) -> Quantized | None:
     if high > low + 15 or any((x[firsts] != x).any() for x in (scales, zeros)):
         return None
     steps, zero_points = (ops.constant(x - low, "uint8") for x in (values, zeros[::INT4_BLOCK]))
-    return Quantized(steps, ops.constant(scales[::INT4_BLOCK]), zero_points)
+    return Encoded(steps, ops.constant(scales[::INT4_BLOCK]), zero_points)
 
 
 @converts("MatMul")
@@ -187,7 +187,7 @@ def matmul_n_bits(
     values, scales = _columns(b, N, K), transpose(reshape(scales, (N, blocks)), (1, 0))
     zeros = _columns(zero_points, N, blocks) if zero_points else ops.filled((blocks, N), 8, "uint8")
     owners = ops.constant(np.arange(0, K, INT4_BLOCK) // block_size)
-    weights = Quantized(values, ops.take(scales, 0, owners), ops.take(zeros, 0, owners))
+    weights = Encoded(values, ops.take(scales, 0, owners), ops.take(zeros, 0, owners))
     c = four_bit_product(views.fitted(a, (*a.shape[:-1], K)), weights)
     return ops.add(c, bias) if bias else c
 
