@@ -83,7 +83,9 @@ class Linker:
             [ZIG, "ar", "rcsD", pack / "lib/libemll.a", *static],
         ]
         if self.is_model:  # for a program that links another pack's libemll.a
-            self._run(*commands, [ZIG, "ld.lld", "-r", *kernels, "-o", pack / "lib/model.o"])
+            further = self._write("further.c", '#define EMLL_FURTHER_MODEL\n#include "table.c"\n')
+            objects = [*self._compile([further]), *kernels[1:]]
+            self._run(*commands, [ZIG, "ld.lld", "-r", *objects, "-o", pack / "lib/model.o"])
             return
         compat = self._compile(sorted(RUNTIME.glob("compat/*.c")))
         self._run(

@@ -13,9 +13,12 @@ from emll_tvm.spec.records import Choice, Plan
 from emll_tvm.spec.types import c_type, size_of
 from emll_tvm.spec.workloads import LAYER_TYPES
 
-# A program may be linked with several models. The first is its context's, and open.c finds them all.
+# A program may be linked with several models, and open.c finds them all. Only the one in libemll.a
+# is its context's: if lib/model.o had that name too, the linker would skip the archive's model.
 _ONE_AMONG_MODELS = """\
-EMLL_API extern const emll_table emll_kernel_table __attribute__((weak, alias("table")));
+#ifndef EMLL_FURTHER_MODEL
+EMLL_API extern const emll_table emll_kernel_table __attribute__((alias("table")));
+#endif
 static const emll_table *const listed __attribute__((used, retain, section("emll_models"))) = &table;
 """
 

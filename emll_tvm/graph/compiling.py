@@ -20,7 +20,7 @@ from emll_tvm.graph.importer.shapes import GivenShape
 from emll_tvm.graph.ir.evaluation import evaluate
 from emll_tvm.graph.ir.nodes import Contract, Graph, Node, in_order
 from emll_tvm.graph.passes.packing import pack_products
-from emll_tvm.graph.passes.precision import PRECISIONS, with_precision
+from emll_tvm.graph.passes.precision import with_precision
 from emll_tvm.graph.passes.simplify import simplify
 from emll_tvm.graph.planning import listing
 from emll_tvm.graph.planning.cores import Cores
@@ -30,7 +30,7 @@ from emll_tvm.graph.planning.weights import write_weights
 from emll_tvm.reference.samples import relative_error, sample_inputs
 from emll_tvm.spec.limits import MAX_SYMBOLS
 from emll_tvm.spec.logs import choices_in, ranked, shipped_logs
-from emll_tvm.spec.models import WEIGHTS_FILE, ListedModel
+from emll_tvm.spec.models import PRECISIONS, WEIGHTS_FILE, ListedModel
 from emll_tvm.spec.names import shown
 from emll_tvm.spec.records import Choice
 from emll_tvm.spec.sizes import Symbol

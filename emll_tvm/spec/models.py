@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 WEIGHTS_FILE = "model.weights"
+PRECISIONS = ("fp16", "int8", "int4")  # for `compile --weights`
 
 
 @dataclass(frozen=True)

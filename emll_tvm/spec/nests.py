@@ -19,6 +19,8 @@ REDUCTIONS = ("sum", "product", "largest", "smallest")
 COSTLY = ("exp", "exp_of_negative", "log", "erf", "tanh", "sigmoid", "softplus", "gelu", "power")
 COSTLY += ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh")
 
+_INDEX = "index"
+
 
 class Line(NamedTuple):
     """One line of a formula. Besides the element-wise operations and REDUCTIONS, it can be:
@@ -38,7 +40,7 @@ class Line(NamedTuple):
 
 
 def index_name(line: int) -> str:
-    return f"index{line}"
+    return f"{_INDEX}{line}"
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,9 @@ class Formula:
 
     def needs(self, line: int) -> list[int]:
         """Its operands, and the indices in its address."""
-        names = {symbol.name for symbol in symbols_in(self.lines[line].at)}
-        return [*self.lines[line].operands, *(n for n in range(line) if index_name(n) in names)]
+        names = (symbol.name for symbol in symbols_in(self.lines[line].at))
+        indices = (int(name.removeprefix(_INDEX)) for name in names if name.startswith(_INDEX))
+        return [*self.lines[line].operands, *indices]
 
 
 @dataclass(frozen=True)
@@ -123,7 +126,7 @@ class StripRun(NamedTuple):
     first_strip: Size
 
 
-class Address(NamedTuple):
+class BufferOffset(NamedTuple):
     buffer: int
     at: Size
 
@@ -143,9 +146,9 @@ class TiledProduct:
     column: Symbol
     taps: tuple[Symbol, ...]
     step: Symbol
-    a: Address
-    b: Address  # of the first panel
-    per_column: tuple[Address, ...]  # the start; or for int4, the zero points and the scales
+    a: BufferOffset
+    b: BufferOffset  # of the first panel
+    per_column: tuple[BufferOffset, ...]  # the start; or for int4, the zero points and the scales
     epilogue: Formula
     strips: tuple[StripRun, ...]
     block_strips: int

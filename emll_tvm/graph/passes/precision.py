@@ -22,7 +22,6 @@ from emll_tvm.graph.ir.quantized import (
 from emll_tvm.graph.passes.rewriting import rewrite
 from emll_tvm.reference.dynamic import nibbles, quantize_int4
 
-PRECISIONS = ("fp16", "int8", "int4")
 # float16 ends at 65504, which leaves room for inputs that give 16 times the sample's values.
 _LARGEST_HALF = 4096
 _SMALLEST_HALF = 2.0**-10  # of a tensor's largest value. Far below it, float16 loses digits

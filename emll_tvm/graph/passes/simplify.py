@@ -51,7 +51,7 @@ def _one_rescale(node: Node) -> Node | None:
         return None
 
     def rescaled(x: Node) -> Node | None:
-        if not (x.applies("maximum", "minimum", "multiply") and x.inputs[1].is_constant):
+        if not (x.applies("add", "maximum", "minimum", "multiply") and x.inputs[1].is_constant):
             return None
         inner = x.inputs[0]
         if not x.applies("multiply"):

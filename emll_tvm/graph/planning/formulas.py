@@ -6,7 +6,7 @@ from emll_tvm.graph.ir import nodes, views
 from emll_tvm.graph.ir.evaluation import value_of
 from emll_tvm.graph.ir.nodes import Node, Shape
 from emll_tvm.graph.planning.fusion import Group, is_leaf
-from emll_tvm.spec.nests import COSTLY, REDUCTIONS, Address, Formula, Line, Nest, index_name
+from emll_tvm.spec.nests import COSTLY, REDUCTIONS, BufferOffset, Formula, Line, Nest, index_name
 from emll_tvm.spec.sizes import (
     Quotient,
     Size,
@@ -38,12 +38,12 @@ class FormulaWriter:
         place = [start + n for start, n in zip(group.start, at, strict=True)]
         return Formula(tuple(self._lines), views.offset_of(place, group.home.shape))
 
-    def address(self, node: Node, index: Shape) -> Address:
+    def address(self, node: Node, index: Shape) -> BufferOffset:
         while node.is_view and not is_leaf(node):
             node, index = node.inputs[0], views.source_index(node, index)
         if node not in self._buffers:
             self._buffers.append(node)
-        return Address(self._buffers.index(node), views.offset_of(index, node.shape))
+        return BufferOffset(self._buffers.index(node), views.offset_of(index, node.shape))
 
     def _add(self, operation: str, dtype: str, *operands: int, value: int = 0, at: Size = 0) -> int:
         return self._lines.setdefault(Line(operation, dtype, operands, value, at), len(self._lines))

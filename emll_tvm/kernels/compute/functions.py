@@ -38,7 +38,7 @@ from emll_tvm.kernels.compute.arithmetic import (
 LARGEST_ANGLE = 2**17  # beyond it sin, cos and tan lose accuracy, but sin and cos stay within 1
 
 
-class Error(NamedTuple):
+class ErrorBound(NamedTuple):
     """A bound from sampling, with and without FMA, in units in the exact result's last place."""
 
     ulps: float
@@ -46,28 +46,28 @@ class Error(NamedTuple):
 
 
 ERRORS = {
-    "exp": Error(2.5),
-    "exp_of_negative": Error(3, grows=True),
-    "log": Error(1.5),
-    "power": Error(0.6),
-    "erf": Error(3.5),
-    "sigmoid": Error(4),
-    "softplus": Error(3.5),
-    "sin": Error(4),
-    "cos": Error(4),
-    "tan": Error(7),
-    "asin": Error(3),
-    "acos": Error(1.5),
-    "atan": Error(2.5),
-    "sinh": Error(3),
-    "cosh": Error(3),
-    "tanh": Error(4),
-    "asinh": Error(3),
-    "acosh": Error(3),
-    "atanh": Error(3.5),
-    "floor": Error(0),
-    "ceil": Error(0),
-    "nearest": Error(0),
+    "exp": ErrorBound(2.5),
+    "exp_of_negative": ErrorBound(3, grows=True),
+    "log": ErrorBound(1.5),
+    "power": ErrorBound(0.6),
+    "erf": ErrorBound(3.5),
+    "sigmoid": ErrorBound(4),
+    "softplus": ErrorBound(3.5),
+    "sin": ErrorBound(4),
+    "cos": ErrorBound(4),
+    "tan": ErrorBound(7),
+    "asin": ErrorBound(3),
+    "acos": ErrorBound(1.5),
+    "atan": ErrorBound(2.5),
+    "sinh": ErrorBound(3),
+    "cosh": ErrorBound(3),
+    "tanh": ErrorBound(4),
+    "asinh": ErrorBound(3),
+    "acosh": ErrorBound(3),
+    "atanh": ErrorBound(3.5),
+    "floor": ErrorBound(0),
+    "ceil": ErrorBound(0),
+    "nearest": ErrorBound(0),
 }
 
 # scripts/fit_polynomials.py prints these constants, and gives the range of each polynomial.

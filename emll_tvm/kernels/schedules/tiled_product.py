@@ -17,7 +17,7 @@ from emll_tvm.kernels.schedules.gemm import Tiles, multiply_tiles
 from emll_tvm.kernels.schedules.readers import READINGS, Reading, depthwise, row_pointers
 from emll_tvm.kernels.schedules.step import StepCall
 from emll_tvm.spec import paths
-from emll_tvm.spec.nests import COSTLY, Address, StripRun, TiledProduct
+from emll_tvm.spec.nests import COSTLY, BufferOffset, StripRun, TiledProduct
 from emll_tvm.spec.paths import KernelPath
 from emll_tvm.spec.sizes import Size, Symbol, ceil_div, product, stride_of, substitute
 from emll_tvm.spec.types import size_of
@@ -102,7 +102,7 @@ class _BlockWalk:
             first = self._f.address(b).astype("int64") + wide(b.offset) * size_of(b.dtype)
             self._f.store(self._ahead, [first + lead, wide(pace)])
 
-    def _pointer(self, address: Address, dtype: str, **index: Expr) -> Pointer:
+    def _pointer(self, address: BufferOffset, dtype: str, **index: Expr) -> Pointer:
         """Where the address is at the start of K, and of the columns unless `index` has them."""
         work = self._work
         at = substitute(address.at, dict.fromkeys((*work.taps, work.step), 0))

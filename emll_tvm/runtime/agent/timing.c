@@ -27,6 +27,11 @@ static void end_hung_call(int number) {
   _exit(0); /* any other status stops a TVM RPC server for good */
 }
 
+void emll_limit_time(const emll_trial *trial) {
+  signal(SIGALRM, end_hung_call);
+  alarm(trial ? (unsigned)trial->limit_seconds : 0);
+}
+
 double emll_seconds(void) {
   struct timespec time;
   clock_gettime(CLOCK_MONOTONIC, &time);
@@ -76,12 +81,11 @@ static void restrict_plans(emll_context *context, int32_t plan) {
 
 emll_status emll_time_gemm(emll_context *context, const emll_gemm_desc *gemm, emll_trial *trial) {
   restrict_plans(context, trial->plan);
-  signal(SIGALRM, end_hung_call);
-  alarm((unsigned)trial->limit_seconds);
+  emll_limit_time(trial);
   trial->count = 1;
   emll_status status = trial->modelled ? emll_model_gemm(context, gemm, trial->samples)
                                        : measure(context, gemm, trial);
-  alarm(0);
+  emll_limit_time(NULL);
   return status;
 }
 

@@ -26,6 +26,9 @@ EMLL_AGENT_API emll_status emll_time_gemm(emll_context *context, const emll_gemm
 EMLL_AGENT_API emll_status emll_plan_choice(emll_context *context, const emll_gemm_desc *gemm,
                                             const int32_t *plan, emll_gemm_plan *found);
 
+/* Ends the process after the trial's limit. NULL lifts the limit. */
+void emll_limit_time(const emll_trial *trial);
+
 double emll_seconds(void);
 
 /* For dense operands, and only on the model: elsewhere its system calls may end the process. */

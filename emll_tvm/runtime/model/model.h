@@ -8,10 +8,17 @@
 #pragma once
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include "base/context.h"
 #include "base/mapping.h"
 #include "program.h"
+
+/* Holds the arena, a scratch for each thread, and the outputs that the caller leaves out. */
+typedef struct {
+  char *memory;
+  _Atomic(pid_t) user; /* the process that is running in it, or 0 */
+} emll_workspace;
 
 struct emll_model {
   emll_context *context;
@@ -21,11 +28,12 @@ struct emll_model {
   emll_mapping weights;
   uint8_t recipe_of_cpu[EMLL_MAX_CPUS]; /* among its own table's */
   bool mixed_cores;
+  /* A forked child leaves the lock alone, since a thread that it lacks may hold it. */
+  pid_t process;
   pthread_mutex_t lock;
   pthread_cond_t freed;
-  int32_t runs, free_count;
-  /* Each holds the arena, a scratch for each thread, and the outputs that the caller leaves out. */
-  char *workspaces[];
+  int32_t runs;
+  emll_workspace workspaces[EMLL_MAX_THREADS];
 };
 
 typedef struct {

@@ -1,6 +1,5 @@
 #include <limits.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "base/recipes.h"
 #include "base/status.h"
@@ -89,7 +88,7 @@ static emll_status set_memory_aside(emll_model *model, int32_t runs) {
     if (!workspace)
       return emll_fail(EMLL_OUT_OF_RESOURCES, "out of memory for an arena of %llu bytes",
                        (unsigned long long)bytes);
-    model->workspaces[model->runs] = workspace, model->free_count = ++model->runs;
+    model->workspaces[model->runs++].memory = workspace;
   }
   emll_pool *pool;
   return workers->threads > 1 ? emll_pool_of(workers, &pool) : EMLL_OK;
@@ -110,12 +109,13 @@ emll_status emll_open_model(emll_context *context, const emll_model_desc *desc, 
   EMLL_REQUIRE(context && made, "context or model is NULL");
   EMLL_TRY(emll_check_struct("desc", desc, sizeof *desc));
   EMLL_TRY(emll_require_cpu(context, "models"));
+  EMLL_REQUIRE(desc->flags <= EMLL_COPY_WEIGHTS, "flags has an unknown bit set");
   EMLL_REQUIRE(!desc->path != !desc->memory, "set either path or memory");
   EMLL_REQUIRE(desc->runs >= 0 && desc->runs <= EMLL_MAX_THREADS, "runs is %d; it can be 0 to %d",
                desc->runs, EMLL_MAX_THREADS);
-  emll_model *model = calloc(1, sizeof *model + EMLL_MAX_THREADS * sizeof(char *));
+  emll_model *model = calloc(1, sizeof *model);
   if (!model) return emll_fail(EMLL_OUT_OF_RESOURCES, "out of memory for a model");
-  model->context = context;
+  model->context = context, model->process = getpid();
   pthread_mutex_init(&model->lock, NULL);
   pthread_cond_init(&model->freed, NULL);
   emll_status status = set_up(desc, model);
@@ -126,11 +126,13 @@ emll_status emll_open_model(emll_context *context, const emll_model_desc *desc, 
 
 void emll_close_model(emll_model *model) {
   if (!model) return;
-  for (int n = 0; n < model->free_count; n++) free(model->workspaces[n]);
+  for (int n = 0; n < model->runs; n++) free(model->workspaces[n].memory);
   if (model->kernels.library) emll_close_kernels(&model->kernels);
   emll_close_mapping(&model->weights);
-  pthread_cond_destroy(&model->freed);
-  pthread_mutex_destroy(&model->lock);
+  if (model->process == getpid()) {
+    pthread_cond_destroy(&model->freed);
+    pthread_mutex_destroy(&model->lock);
+  }
   free(model);
 }
 

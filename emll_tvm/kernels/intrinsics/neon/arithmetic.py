@@ -46,7 +46,15 @@ def split_wide_instructions(function: tirx.PrimFunc) -> tirx.PrimFunc:
         name = tvm.target.codegen.llvm_get_intrinsic_name(call.args[0].value)
         if ".neon." not in name:
             return call
-        return _in_registers(name, tvm.DataType(type_of(call)), list(call.args[1:]))
+        result, operands = tvm.DataType(type_of(call)), list(call.args[1:])
+        if result.bits * result.lanes <= _REGISTER_BITS:
+            return call
+        # A name within the value of another name would fail, so a variable gets no second one.
+        names = [x if isinstance(x, tirx.Var) else tirx.Var("operand", type_of(x)) for x in operands]
+        whole = _in_registers(name, result, names)
+        for variable, value in zip(names, operands, strict=True):
+            whole = whole if variable is value else tirx.Let(variable, value, whole)
+        return whole
 
     return function.with_body(tvm_ffi.structural_map(function.body, (tvm.ir.Call, split)))
 
@@ -56,12 +64,8 @@ def _in_registers(name: str, result: tvm.DataType, operands: list[Expr]) -> Expr
         return tirx.call_llvm_pure_intrin(str(result), name, *operands)
     lanes = result.lanes // 2
     half = str(tvm.DataType(type_of(operands[0])).with_lanes(lanes))
-    names = [tirx.Var("operand", type_of(operand)) for operand in operands]
     low, high = (
-        _in_registers(name, result.with_lanes(lanes), [take(half, variable) for variable in names])
+        _in_registers(name, result.with_lanes(lanes), [take(half, x) for x in operands])
         for take in (tirx.vectorlow, tirx.vectorhigh)
     )
-    whole = tirx.vectorcombine(str(result), low, high)
-    for variable, value in zip(names, operands, strict=True):
-        whole = tirx.Let(variable, value, whole)
-    return whole
+    return tirx.vectorcombine(str(result), low, high)
