@@ -1,98 +1,93 @@
-"""Embeds sentences with all-MiniLM-L6-v2 in a pack, and compares the result with onnxruntime."""
+"""Embeds sentences with all-MiniLM-L6-v2 in PACK, and compares the result with onnxruntime."""
 
 import json
 from collections.abc import Sequence
+from pathlib import Path
 
 import click
 import numpy as np
 import onnxruntime
-from encoder import Encoder, pool
 from model_files import model_file
-from products import PRECISIONS, Floats, Products
-from safetensors.numpy import load_file
+from numpy.typing import NDArray
 from tokenizers import Tokenizer, Truncation
 
 import emll_tvm
 
-MAX_TOKENS = 256  # the limit that sentence-transformers sets for this model
+MAX_TOKENS = 128
 SENTENCES = (
     "A cat sleeps on the sofa.",
     "The kitten is napping on the couch.",
     "Phones multiply matrices all day long.",
 )
 LEAST_COSINES = {"fp32": 0.9999, "fp16": 0.999, "int8": 0.99, "int4": 0.95}
+OUTPUT = "last_hidden_state"
 
 
-def tokenize(model: str, sentences: Sequence[str]) -> list[list[int]]:
-    tokenizer = Tokenizer.from_file(model_file(model, "tokenizer.json"))
+def tokenize(file: Path, sentences: Sequence[str]) -> list[dict[str, NDArray[np.int64]]]:
+    """The model's inputs for each sentence."""
+    tokenizer = Tokenizer.from_file(file)
     tokenizer.padding, tokenizer.truncation = None, Truncation(MAX_TOKENS)
-    return [list(encoding.ids) for encoding in tokenizer.compile().encode_batch(sentences)]
+    tokens = (
+        np.array([each.ids], np.int64) for each in tokenizer.compile().encode_batch(sentences)
+    )
+    return [
+        {"input_ids": x, "attention_mask": np.ones_like(x), "token_type_ids": np.zeros_like(x)}
+        for x in tokens
+    ]
 
 
-def embed(model: str, products: Products, sentences: Sequence[list[int]]) -> Floats:
-    config = json.loads(model_file(model, "config.json").read_bytes())
-    encoder = Encoder(config, load_file(model_file(model, "model.safetensors")), products)
-    return np.stack([encoder(tokens) for tokens in sentences])
-
-
-def embed_with_onnxruntime(model: str, sentences: Sequence[list[int]]) -> Floats:
-    session = onnxruntime.InferenceSession(model_file(model, "onnx/model.onnx"))
-    embeddings = []
-    for tokens in sentences:
-        ids = np.array([tokens], np.int64)
-        inputs = {
-            "input_ids": ids,
-            "attention_mask": np.ones_like(ids),
-            "token_type_ids": np.zeros_like(ids),
-        }
-        (hidden,) = session.run(["last_hidden_state"], inputs)
-        embeddings.append(pool(hidden[0]))
-    return np.stack(embeddings)
-
-
-def cosines(a: Floats, b: Floats) -> list[float]:
-    """The cosine of each pair of rows. It uses float64, so as to add no error of its own."""
-    x, y = a.astype(np.float64), b.astype(np.float64)
-    return list((x * y).sum(axis=-1) / (np.linalg.norm(x, axis=-1) * np.linalg.norm(y, axis=-1)))
+def embedding(output: NDArray[np.float32]) -> NDArray[np.float64]:
+    """The mean of the tokens' vectors, at a length of 1. The product of two is their cosine."""
+    mean = output[0].mean(axis=0, dtype=np.float64)
+    return np.asarray(mean / np.linalg.norm(mean))
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
-@click.argument("folder", metavar="PACK")
+@click.argument("pack", type=Path)
 @click.argument("sentences", metavar="[SENTENCE]...", nargs=-1)
-@click.option("--on", "place", default="local", metavar="PLACE", help="local or qemu:CPU.")
-@click.option("--precision", type=click.Choice(list(PRECISIONS)), default="fp32")
+@click.option("--device", help="Compile the model into PACK first, for this device.")
+@click.option("--weights", type=click.Choice(["fp16", "int8", "int4"]), help="Goes with --device.")
+@click.option("--on", "place", default="local", metavar="PLACE", help="Such as qemu:cortex-a55.")
 @click.option(
     "--model",
-    default="sentence-transformers/all-MiniLM-L6-v2",
-    help="A name on Hugging Face, or a folder with config.json, model.safetensors and "
-    "tokenizer.json.",
-)
-@click.option(
-    "--reference",
+    "source",
     default="Xenova/all-MiniLM-L6-v2",
-    help="A name on Hugging Face, or a folder with onnx/model.onnx.",
+    help="A name on Hugging Face, or a folder with onnx/model.onnx and tokenizer.json.",
 )
 def main(
-    folder: str, sentences: Sequence[str], place: str, precision: str, model: str, reference: str
+    pack: Path,
+    sentences: Sequence[str],
+    device: str | None,
+    weights: str | None,
+    place: str,
+    source: str,
 ) -> None:
+    if weights and not device:
+        raise click.UsageError("--weights needs --device, since a pack's weights are fixed")
     sentences = sentences or SENTENCES
-    products, least_cosine = PRECISIONS[precision], LEAST_COSINES[precision]
+    inputs = tokenize(model_file(source, "tokenizer.json"), sentences)
+    file = model_file(source, "onnx/model.onnx")
     try:
-        with emll_tvm.load(folder, on=place) as pack:
-            tokens = tokenize(model, sentences)
-            embeddings = embed(model, products(pack), tokens)
+        if device:
+            shapes = {"input_ids": f"1x1..{MAX_TOKENS}"}
+            emll_tvm.compile(file, device, pack, shapes=shapes, weights=weights)
+        with emll_tvm.load_model(pack, on=place) as model:
+            ours = [embedding(model.run(each)[OUTPUT]) for each in inputs]
     except (emll_tvm.Error, ValueError) as error:
         raise click.ClickException(str(error)) from error
 
-    agreement = cosines(embeddings, embed_with_onnxruntime(reference, tokens))
-    similarity = cosines(embeddings, embeddings[:1])
+    session = onnxruntime.InferenceSession(file)
+    theirs = [embedding(*session.run([OUTPUT], each)) for each in inputs]
+    agreement = [a @ b for a, b in zip(ours, theirs, strict=True)]
     click.echo("cosine with onnxruntime  with the first sentence")
-    for agrees, resembles, sentence in zip(agreement, similarity, sentences, strict=True):
-        click.echo(f"{agrees:23.7f}  {resembles:6.3f}  {sentence}")
-    lowest = np.min(agreement)
+    for cosine, vector, sentence in zip(agreement, ours, sentences, strict=True):
+        click.echo(f"{cosine:23.7f}  {vector @ ours[0]:6.3f}  {sentence}")
+
+    precision = json.loads((pack / "manifest.json").read_bytes())["model"]["weights"] or "fp32"
+    lowest, allowed = np.min(agreement), LEAST_COSINES[precision]
     summary = f"{precision} on {place}: the lowest cosine is {lowest:.7f}"
-    if not lowest >= least_cosine:  # NaN fails too
-        raise click.ClickException(f"{summary}, and should be at least {least_cosine}")
+    if not lowest >= allowed:  # NaN fails too
+        raise click.ClickException(f"{summary}, and should be at least {allowed}")
     click.echo(summary)
 
 

@@ -10,7 +10,7 @@ from typing import TextIO
 import click
 import numpy as np
 from model_files import model_file
-from products import PRECISIONS
+from products import Products
 from safetensors.numpy import load_file
 from t5 import T5, Parts
 from tokenizers import Tokenizer
@@ -29,9 +29,7 @@ class Translator:
         config = json.loads(model_file(model, "config.json").read_bytes())
         tensors = load_file(model_file(model, "model.safetensors"))
         # The last layer stays in float32, because its errors would directly change the next token.
-        self._model = T5(
-            Parts(config, tensors, PRECISIONS[precision](pack)), head=PRECISIONS["fp32"](pack)
-        )
+        self._model = T5(Parts(config, tensors, Products(pack, precision)), head=Products(pack))
 
     def translate(self, language: str, source: str) -> list[int]:
         tokens = list(islice(self._model.generate(self._prompt(language, source)), MAX_TOKENS + 1))

@@ -1,4 +1,5 @@
-/* Runs a compiled model for a harness that defines model_job.h, through the public headers alone. */
+/* Runs a compiled model for a harness that defines model_job.h, through the public headers alone.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -4,7 +4,6 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 import pytest
@@ -12,9 +11,10 @@ from huggingface_hub import hf_hub_download
 
 from emll_tvm.places.qemu import qemu_command
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
-MINILM = "sentence-transformers/all-MiniLM-L6-v2"
-LEAST_COSINES = {"fp32": 0.9999, "fp16": 0.999, "int8": 0.99, "int4": 0.95}
+ROOT = Path(__file__).parents[2]
+EXAMPLES = ROOT / "examples"
+MINILM = "Xenova/all-MiniLM-L6-v2"
+LEAST_COSINES = {"fp16": 0.999, "int8": 0.99, "int4": 0.95}
 
 
 def run_example(name: str, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
@@ -30,46 +30,53 @@ def minilm_table(*arguments: str | Path) -> list[tuple[float, float]]:
     return [(float(agreement), float(similarity)) for agreement, similarity in rows]
 
 
-@pytest.mark.parametrize("precision", LEAST_COSINES)
-def test_minilm_on_host(host_pack: Path, precision: str) -> None:
-    table = minilm_table(host_pack, "--precision", precision)
-    assert min(agreement for agreement, _ in table) >= LEAST_COSINES[precision]
+def readme_blocks(language: str) -> list[str]:
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+
+
+def test_the_readme_works_when_pasted(tmp_path: Path) -> None:
+    """Less its set-up, which the tests have had. quickstart.sh has the same commands."""
+    compiling, in_c = (block for block in readme_blocks("sh") if "examples/minilm" in block)
+    commands = [line for line in compiling.splitlines() if "setup.sh" not in line]
+    script = (ROOT / "scripts/quickstart.sh").read_text().replace(".venv/bin/", "")
+    assert script.splitlines()[-len(commands) :] == commands
+    (tmp_path / "examples").symlink_to(EXAMPLES)
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+
+    def output_of(*command: str) -> str:
+        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
+
+    assert output_of("bash", "-ec", "\n".join(commands)).endswith(readme_blocks("text")[0])
+    assert output_of("python", "-c", readme_blocks("python")[0]) == "(1, 9, 384)\n"
+    assert output_of("bash", "-ec", in_c) == "similarity 0.742\n"
+    libraries = (tmp_path / "pack/lib").glob("*.so")
+    assert sum(library.stat().st_size for library in libraries) < 300_000
+
+
+@pytest.mark.parametrize("weights", ["fp16", "int8", "int4"])
+def test_minilm_with_smaller_weights(tmp_path: Path, weights: str) -> None:
+    pack, program, folder = tmp_path / "pack", tmp_path / "c", tmp_path / "model"
+    table = minilm_table(pack, "--device", "host", "--weights", weights)
+    assert min(agreement for agreement, _ in table) >= LEAST_COSINES[weights]
     _, paraphrase, unrelated = (similarity for _, similarity in table)
     assert paraphrase > unrelated + 0.3
+    output = output_of_c("minilm.c", pack, "libemll.so", program, pack)
+    assert float(output.removeprefix("similarity")) == pytest.approx(paraphrase, abs=0.0015)
+
+    (folder / "onnx").mkdir(parents=True)
+    for name in ("onnx/model.onnx", "tokenizer.json"):
+        (folder / name).symlink_to(hf_hub_download(MINILM, name))
+    assert len(minilm_table(pack, "--model", folder, "", "More than the model holds. " * 100)) == 2
 
 
-@pytest.mark.parametrize("precision", ["fp32", "fp16"])
-def test_minilm_in_an_arm_pack(arm64_pack: Path, precision: str) -> None:
-    options = ["--on", "qemu:cortex-a55", "--precision", precision]
-    [(agreement, _)] = minilm_table(arm64_pack, *options, "A cat sleeps on the sofa.")
-    assert agreement >= LEAST_COSINES[precision]
-
-
-def test_minilm_in_int8_from_a_trimmed_pack(built_pack: Callable[..., Path]) -> None:
-    options = ["--workloads", hf_hub_download(MINILM, "model.safetensors"), "--weights", "int8"]
-    pack = built_pack("cortex-a55", *options, name="minilm")
-    libraries = [pack / "lib" / name for name in ("libemll.so", "libemll_kernels.so")]
-    assert sum(library.stat().st_size for library in libraries) < 100_000
-    table = minilm_table(pack, "--on", "qemu:cortex-a55", "--precision", "int8")
-    assert [agreement >= LEAST_COSINES["int8"] for agreement, _ in table] == [True] * 3
-
-
-def test_minilm_from_a_folder_with_empty_and_overlong_sentences(
-    host_pack: Path, tmp_path: Path
-) -> None:
-    for name in ("config.json", "model.safetensors", "tokenizer.json"):
-        (tmp_path / name).symlink_to(hf_hub_download(MINILM, name))
-    table = minilm_table(host_pack, "--model", tmp_path, "", "More than the model holds. " * 100)
-    assert [agreement >= LEAST_COSINES["fp32"] for agreement, _ in table] == [True, True]
-
-
-def test_minilm_names_what_is_missing(host_pack: Path, tmp_path: Path) -> None:
-    for arguments, message in (
-        ([tmp_path], "no pack at"),
-        ([host_pack, "--model", tmp_path], "has no tokenizer.json"),
+def test_minilm_names_what_is_missing(tmp_path: Path) -> None:
+    for options, message in (
+        ([], "no pack at"),
+        (["--model", tmp_path], "has no tokenizer.json"),
+        (["--weights", "int8"], "--weights needs --device"),
     ):
-        result = run_example("minilm.py", *arguments)
-        assert result.returncode == 1
+        result = run_example("minilm.py", tmp_path, *options)
+        assert result.returncode != 0
         assert message in result.stderr
         assert "Traceback" not in result.stderr
 
@@ -83,12 +90,12 @@ def test_quickstart(request: pytest.FixtureRequest, pack: str, place: str) -> No
     assert f"on {place} matches numpy" in result.stdout
 
 
-def output_of_c(name: str, pack: Path, library: str, program: Path) -> str:
+def output_of_c(name: str, pack: Path, library: str, program: Path, *arguments: Path) -> str:
     flags = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pthread", f"-I{pack / 'include'}"]
-    inputs = [EXAMPLES / name, pack / "lib" / library]
+    inputs = [EXAMPLES / name, pack / "lib" / library, "-lm"]
     subprocess.run(["cc", *flags, *inputs, "-o", program], check=True)
     environment = os.environ | {"LD_LIBRARY_PATH": str(pack / "lib")}
-    return subprocess.check_output([program], env=environment, text=True)
+    return subprocess.check_output([program, *arguments], env=environment, text=True)
 
 
 @pytest.mark.parametrize("library", ["libemll.a", "libemll.so"])

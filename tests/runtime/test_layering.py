@@ -7,7 +7,7 @@ from graphlib import TopologicalSorter
 
 from emll_tvm.spec.headers import RUNTIME
 
-LAYERS = ["include", "base", "gemm", "gpu", "front", "views", "compat", "agent"]
+LAYERS = ["include", "base", "gemm", "gpu", "model", "front", "views", "compat", "agent"]
 
 
 def module_of(file):

@@ -9,6 +9,7 @@ from support.c_programs import SOURCES, outcome
 from support.emll_records import RECORDS, statement
 from support.prepared import prepare_every_product
 from support.saved_layers import VERSION_1, check_layers
+from support.small_models import lay_out, model_pack
 
 import emll_tvm
 from emll_tvm.compiler.agent_table import dispatch_source
@@ -89,9 +90,18 @@ def run_programs(runtime):
         assert outcome(*program, *arguments) == (0, ""), name
 
 
+def run_models(runtime, pack, folder):
+    """From here on, the programs find this pack's kernels."""
+    lay_out(folder, tokens=pack)
+    (folder / "libemll_kernels.so").unlink()
+    (folder / "libemll_kernels.so").symlink_to(pack / "lib/libemll_kernels.so")
+    for name in ("model_calls", "model_threads"):
+        assert outcome(*runtime.link(name, SOURCES / f"{name}.c")) == (0, ""), name
+
+
 def run_cases(runtime, monkeypatch):
     agent = runtime.link("agent", "dispatch.c", *RUNTIME.glob("agent/*.c"))
-    monkeypatch.setattr("emll_tvm.api.pack.open_place", lambda *_: WatchedAgent("host", agent))
+    monkeypatch.setattr("emll_tvm.api.session.open_place", lambda *_: WatchedAgent("host", agent))
     if runtime.name == "address":  # these cases are too small for threads
         outcomes = list(check_pack(read_manifest(runtime.pack), "local"))
         assert sum(o.cases for o in outcomes) > 100 and not any(o.failures for o in outcomes)
@@ -104,7 +114,7 @@ def run_cases(runtime, monkeypatch):
 
 
 @pytest.mark.parametrize("sanitizer", SANITIZERS)
-def test_the_runtime_is_clean(sanitizer, host_pack, tmp_path, monkeypatch):
+def test_the_runtime_is_clean(sanitizer, host_pack, tmp_path_factory, tmp_path, monkeypatch):
     """One test for each, since every worker of pytest would compile the runtime again."""
     for name in ("ASAN_OPTIONS", "LSAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"):
         monkeypatch.delenv(name, raising=False)
@@ -112,3 +122,5 @@ def test_the_runtime_is_clean(sanitizer, host_pack, tmp_path, monkeypatch):
     check_that_faults_are_seen(runtime)
     run_programs(runtime)
     run_cases(runtime, monkeypatch)
+    monkeypatch.chdir(tmp_path)
+    run_models(runtime, model_pack(tmp_path_factory, "tokens"), tmp_path)

@@ -12,7 +12,8 @@ typedef struct {
   void *mapped, *copy; /* `data`, if it is ours to release */
 } emll_mapping;
 
-/* Uses `memory` if `path` is NULL. `mapping` starts as zeros, and is closed even after a failure. */
+/* Uses `memory` if `path` is NULL. `mapping` starts as zeros, and is closed even after a failure.
+ */
 emll_status emll_open_mapping(const char *path, const void *memory, uint64_t size, bool copies,
                               emll_mapping *mapping);
 void emll_close_mapping(emll_mapping *mapping);

@@ -13,7 +13,8 @@ extern const emll_table *const __start_emll_models[] __attribute__((weak, visibi
 extern const emll_table *const __stop_emll_models[] __attribute__((weak, visibility("hidden")));
 
 static bool is_in_pack(const char *folder, const char *name, char *path) {
-  return folder && snprintf(path, PATH_MAX, "%s/%s", folder, name) < PATH_MAX && !access(path, F_OK);
+  return folder && snprintf(path, PATH_MAX, "%s/%s", folder, name) < PATH_MAX &&
+         !access(path, F_OK);
 }
 
 static emll_status read_header(const emll_model_desc *desc, emll_model *model, uint64_t *print) {
@@ -69,7 +70,8 @@ static emll_status choose_route(emll_model *model) {
   emll_cpu cpu;
   if (!shares_table) emll_detect_cpu(&cpu);
   for (int n = 0; n < context->cpu_count; n++) {
-    int recipe = shares_table ? context->recipe_of_cpu[n] : emll_recipe_of_part(table, cpu.parts[n]);
+    int recipe =
+        shares_table ? context->recipe_of_cpu[n] : emll_recipe_of_part(table, cpu.parts[n]);
     model->recipe_of_cpu[n] = (uint8_t)smaller(recipe, table->recipe_count);
     model->mixed_cores |= model->recipe_of_cpu[n] != model->recipe_of_cpu[0];
   }

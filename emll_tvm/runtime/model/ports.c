@@ -26,7 +26,8 @@ static int port_of(const emll_program *program, bool is_output, const char *name
 static emll_status sort_tensors(const emll_program *program, bool is_output,
                                 const emll_tensor *tensors, int count, const emll_tensor **sorted) {
   const char *kind = is_output ? "output" : "input";
-  EMLL_REQUIRE(count >= 0 && (tensors || !count), "the %ss are NULL, or their count negative", kind);
+  EMLL_REQUIRE(count >= 0 && (tensors || !count), "the %ss are NULL, or their count negative",
+               kind);
   for (int n = 0; n < count; n++) {
     int port = port_of(program, is_output, tensors[n].name, n);
     EMLL_REQUIRE(port >= 0 || !tensors[n].name, "the model has no %s '%.200s'", kind,
@@ -48,9 +49,10 @@ static emll_status check_input(const emll_port *port, const emll_tensor *given) 
   for (int axis = 0; axis < port->rank; axis++) {
     long long extent = given->shape[axis], low = port->lowest[axis], high = port->highest[axis];
     EMLL_REQUIRE(low <= extent && extent <= high,
-                 low == high ? "axis %d of the input '%s' is %lld, and the pack was compiled for %lld"
-                             : "axis %d of the input '%s' is %lld, and the pack was compiled for "
-                               "%lld to %lld",
+                 low == high
+                     ? "axis %d of the input '%s' is %lld, and the pack was compiled for %lld"
+                     : "axis %d of the input '%s' is %lld, and the pack was compiled for "
+                       "%lld to %lld",
                  axis, port->name, extent, low, high);
   }
   return EMLL_OK;
@@ -88,12 +90,14 @@ static emll_status check_data(emll_model_run *run, const emll_tensor **given) {
   for (int n = 0; n < port_count(program); n++) {
     run->ports[n] = given[n] ? given[n]->data : NULL;
     if (!(sizes[n] = given[n] ? bytes_of(run, n) : 0)) continue;
-    const char *kind = n < program->input_count ? "input" : "output", *name = program->ports[n].name;
+    const char *kind = n < program->input_count ? "input" : "output",
+               *name = program->ports[n].name;
     EMLL_REQUIRE(run->ports[n], "the data of the %s '%s' is NULL", kind, name);
     EMLL_REQUIRE(given[n]->bytes >= sizes[n], "the %s '%s' has %llu bytes, and needs %llu", kind,
                  name, (unsigned long long)given[n]->bytes, (unsigned long long)sizes[n]);
-    EMLL_REQUIRE(!((uintptr_t)run->ports[n] & (uintptr_t)(program->port_sizes[n].element_bytes - 1)),
-                 "the data of the %s '%s' is not aligned to its elements", kind, name);
+    EMLL_REQUIRE(
+        !((uintptr_t)run->ports[n] & (uintptr_t)(program->port_sizes[n].element_bytes - 1)),
+        "the data of the %s '%s' is not aligned to its elements", kind, name);
     for (int other = 0; n >= program->input_count && other < n; other++)
       EMLL_REQUIRE(!overlaps(run->ports[n], sizes[n], run->ports[other], sizes[other]),
                    "the output '%s' overlaps '%s'", name, program->ports[other].name);
@@ -108,7 +112,8 @@ emll_status emll_match_tensors(const emll_run_desc *desc, emll_model_run *run) {
   memset(given, 0, sizeof given);
   EMLL_TRY(sort_tensors(program, false, desc->inputs, desc->input_count, given));
   EMLL_TRY(sort_tensors(program, true, desc->outputs, desc->output_count, given));
-  for (int n = 0; n < program->input_count; n++) EMLL_TRY(check_input(&program->ports[n], given[n]));
+  for (int n = 0; n < program->input_count; n++)
+    EMLL_TRY(check_input(&program->ports[n], given[n]));
   for (int n = 0; n < program->symbol_count; n++)
     run->symbols[n] = given[program->symbols[n].input]->shape[program->symbols[n].axis];
   EMLL_TRY(check_sizes(run, given));
@@ -121,7 +126,8 @@ void emll_describe_outputs(const emll_run_desc *desc, const emll_model_run *run,
     emll_tensor *output = &desc->outputs[n];
     int port = port_of(program, true, output->name, n);
     output->type = program->ports[port].type, output->rank = program->ports[port].rank;
-    for (int axis = 0; axis < output->rank; axis++) output->shape[axis] = extent_of(run, port, axis);
+    for (int axis = 0; axis < output->rank; axis++)
+      output->shape[axis] = extent_of(run, port, axis);
     if (with_bytes) output->bytes = bytes_of(run, port);
   }
 }

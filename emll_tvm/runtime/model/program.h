@@ -1,7 +1,8 @@
 /* A compiled model, as its kernel library holds it. graph/planning/source.py writes one.
  *
- * A program is a list of steps, and each step calls one kernel on some buffers. All else was decided
- * when it was compiled, except for the values of its symbols: the extents that have a range.
+ * A program is a list of steps, and each step calls one kernel on some buffers. All else was
+ * decided when it was compiled, except for the values of its symbols: the extents that have a
+ * range.
  */
 #pragma once
 

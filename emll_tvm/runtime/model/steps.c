@@ -65,7 +65,8 @@ static void work(void *argument, void *unused) {
   const emll_route *route = run->model->route;
   char *scratch = run->workspace + scratch_offset(route, atomic_fetch_add(&shared->joined, 1));
   int32_t mine = atomic_fetch_add(&shared->claimed, 1), before = 0;
-  for (const emll_model_step *step = route->steps; step < route->steps + route->step_count; step++) {
+  for (const emll_model_step *step = route->steps; step < route->steps + route->step_count;
+       step++) {
     int64_t units = run->model->program->size(step->units, run->symbols);
     int32_t shares = shares_of(run, step, units);
     const char *result = address_of(run, step->buffers[0]);
