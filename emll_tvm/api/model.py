@@ -3,7 +3,7 @@
 import os
 import weakref
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -39,7 +39,7 @@ def load_model(
     recipe: str | None = None,
     disable: str | Iterable[str] = (),
 ) -> "Model":
-    """Opens the pack that `compile` wrote into the folder `path`. The options are those of `load`."""
+    """Opens the pack that `compile` wrote into the folder `path`. It takes `load`'s options."""
     manifest = read_manifest(path)
     model_of(manifest)
     return Model(open_session(manifest, threads, cores, on, None, recipe, disable), manifest)
@@ -47,7 +47,9 @@ def load_model(
 
 def model_of(manifest: Manifest) -> ListedModel:
     if not manifest.model:
-        raise PackError(f"the pack {manifest.folder} holds no model: make one with emll-tvm compile")
+        raise PackError(
+            f"the pack {manifest.folder} holds no model: make one with emll-tvm compile"
+        )
     return manifest.model
 
 
@@ -116,7 +118,9 @@ class Model:
 
 def _info(port: ListedPort) -> TensorInfo:
     pairs = zip(port.lowest, port.highest, strict=True)
-    return TensorInfo(np.dtype(port.dtype), tuple(a if a == b else range(a, b + 1) for a, b in pairs))
+    return TensorInfo(
+        np.dtype(port.dtype), tuple(a if a == b else range(a, b + 1) for a, b in pairs)
+    )
 
 
 def _source(manifest: Manifest, shares_files: bool) -> Descriptor:
@@ -145,7 +149,7 @@ def _input(name: str, inputs: Mapping[str, ArrayLike], dtype: DType) -> Array:
     return dense(array)
 
 
-def _tensor(array: Array) -> object:
+def _tensor(array: Array) -> Any:
     tensor = _Tensor(bytes=array.nbytes, type=constant(c_type(array.dtype.name)), rank=array.ndim)
     tensor.shape[: array.ndim] = array.shape
     return tensor

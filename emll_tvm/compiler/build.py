@@ -154,7 +154,9 @@ def assemble(
     progress("Done", steps, steps)
 
 
-def write_manifest(catalogue: Catalogue, device: str, target: Target, pack: Path, **more: object) -> None:
+def write_manifest(
+    catalogue: Catalogue, device: str, target: Target, pack: Path, **more: object
+) -> None:
     variants = [ListedVariant.of(v.recipe.name, v.path, v.settings) for v in catalogue.variants]
     manifest = {
         "format": FORMAT,

@@ -124,7 +124,9 @@ class Catalogue:
         found = [kernel for variant in variants for kernel in variant.slots.values()]
         found += [kernel for slots in self.paths.values() for kernel in slots.values()]
         found += [*self.shared.values(), *self.stages.values(), *(k for _, k in self.maps)]
-        return {kernel.name: kernel for kernel in found} | (self.model.kernels if self.model else {})
+        return {kernel.name: kernel for kernel in found} | (
+            self.model.kernels if self.model else {}
+        )
 
 
 def _maps_for(architecture: str) -> Iterator[Map]:

@@ -77,7 +77,7 @@ class Linker:
             versions = f"-Wl,{self._exporting(name, exported)}"
             return self._shared_library(name, shared_libraries / name, versions, *inputs)
 
-        commands = [
+        commands: list[Command] = [
             self._kernel_library(shared_libraries / "libemll_kernels.so", *kernels),
             library("libemll.so", "emll_*", *shared),
             [ZIG, "ar", "rcsD", pack / "lib/libemll.a", *static],

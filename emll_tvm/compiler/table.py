@@ -19,7 +19,8 @@ _ONE_AMONG_MODELS = """\
 #ifndef EMLL_FURTHER_MODEL
 EMLL_API extern const emll_table emll_kernel_table __attribute__((alias("table")));
 #endif
-static const emll_table *const listed __attribute__((used, retain, section("emll_models"))) = &table;
+__attribute__((used, retain, section("emll_models")))
+static const emll_table *const listed = &table;
 """
 
 

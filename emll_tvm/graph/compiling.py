@@ -1,6 +1,6 @@
 """Compiles an ONNX model into a pack.
 
-    import -> simplify -> precision -> for each set of instructions: pack, fuse, tile, lay out -> write
+import -> simplify -> precision -> for each set of instructions: pack, fuse, tile, lay out -> write
 """
 
 from collections.abc import Mapping, Sequence
@@ -80,7 +80,9 @@ def plan_model(
         progress("Reading the model", 0, 1)
         graph = simplify(_within_limits(import_model(file, shapes)))
         if not (samples := listing.sample_symbols(graph)):
-            raise ValueError(f"no shapes within these ranges suit it: {[*graph.conditions.values(), ''][0]}")
+            raise ValueError(
+                f"no shapes within these ranges suit it: {[*graph.conditions.values(), ''][0]}"
+            )
         moved: dict[str, float] = {}
         if precision:
             progress("Comparing precisions on a sample", 0, 1)
@@ -92,14 +94,26 @@ def plan_model(
     except ValueError as error:
         raise ValueError(f"{file}: {error}") from error
     inputs, outputs = listing.listed_inputs(graph), listing.listed_outputs(graph)
-    description = repr((inputs, outputs, graph.conditions, [[*x.offsets.values()] for x in routes], catalogue.recipes))
-    written = write_weights(routes, description, pack / WEIGHTS_FILE, lambda *done: progress("Packing weights", *done))
+    description = repr(
+        (
+            inputs,
+            outputs,
+            graph.conditions,
+            [[*x.offsets.values()] for x in routes],
+            catalogue.recipes,
+        )
+    )
+    written = write_weights(
+        routes, description, pack / WEIGHTS_FILE, lambda *done: progress("Packing weights", *done)
+    )
     writer = ProgramWriter(graph, written, len(catalogue.recipes))
     catalogue.model = writer.program(routes, [*inputs, *outputs])
     return ListedModel(
         str(file.absolute()),
         precision,
-        any(node.applies("quantize") for node in in_order(graph.roots, lambda x: not x.is_constant)),
+        any(
+            node.applies("quantize") for node in in_order(graph.roots, lambda x: not x.is_constant)
+        ),
         moved,
         inputs,
         outputs,
@@ -138,9 +152,11 @@ def _narrowed(
     peaks: dict[Node, float] = {}
 
     def outputs_of(version: Graph) -> dict[str, Array]:
-        wanted, found = set(version.outputs.values()), {}
+        wanted, found = set(version.outputs.values()), dict[Node, Array]()
         for node, value in evaluate(list(wanted), inputs, symbols):
-            peaks[node] = float(np.abs(value).max(initial=0)) if precision == "fp16" and node.is_float else 0
+            peaks[node] = (
+                float(np.abs(value).max(initial=0)) if precision == "fp16" and node.is_float else 0
+            )
             found |= {node: value} if node in wanted else {}
         return {name: found[node] for name, node in version.outputs.items()}
 

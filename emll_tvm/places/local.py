@@ -136,7 +136,7 @@ def _fill_pointers(descriptor: Descriptor) -> c_void_p:
 
 
 def _side_by_side(items: list[Descriptor]) -> c_void_p:
-    """Moves the structs into one array. The list then holds those, so that it sees what C writes."""
+    """Moves the structs into one array. The list then holds those, and sees what C writes."""
     if not items:
         return c_void_p()
     array = (type(items[0].struct) * len(items))(*(item.struct for item in items))

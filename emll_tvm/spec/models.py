@@ -73,12 +73,14 @@ class ListedModel:
 
     @staticmethod
     def from_json(fields: dict[str, Any]) -> "ListedModel":
-        def layer(given: dict[str, Any]) -> ListedLayer:
-            return ListedLayer(**given | {"tensor": given["tensor"] and ListedTensor(**given["tensor"])})
-
-        routes = [ListedRoute(**x | {"layers": [*map(layer, x["layers"])]}) for x in fields["routes"]]
-        ports = {key: [ListedPort(**x) for x in fields[key]] for key in ("inputs", "outputs")}
-        return ListedModel(**fields | ports | {"routes": routes})
+        for route in fields["routes"]:
+            for layer in route["layers"]:
+                layer["tensor"] = layer["tensor"] and ListedTensor(**layer["tensor"])
+            route["layers"] = [ListedLayer(**layer) for layer in route["layers"]]
+        kinds = {"inputs": ListedPort, "outputs": ListedPort, "routes": ListedRoute}
+        for key, kind in kinds.items():
+            fields[key] = [kind(**each) for each in fields[key]]
+        return ListedModel(**fields)
 
     def route_for(self, features: tuple[str, ...]) -> ListedRoute:
         """As the runtime chooses."""

@@ -16,9 +16,10 @@ from emll_tvm.spec.types import size_of
 LANES = 16  # four NEON vectors of floats, which hide each other's latency on an in-order core
 REDUCTIONS = ("sum", "product", "largest", "smallest")
 # Functions of a float32 that take a dozen instructions or more.
-COSTLY = ("exp", "exp_of_negative", "log", "erf", "tanh", "sigmoid", "softplus", "gelu", "power")
-COSTLY += ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh")
-
+COSTLY = (
+    *("exp", "exp_of_negative", "log", "erf", "tanh", "sigmoid", "softplus", "gelu", "power"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh"),
+)
 _INDEX = "index"
 
 
@@ -118,10 +119,10 @@ class Nests:
 
 
 class StripRun(NamedTuple):
-    """`count` strips of one height. Of runs that share their first strip, at most one has any."""
+    """Strips of one height. Of runs that share their first strip, at most one has any."""
 
     height: int
-    count: Size
+    strips: Size
     first_row: Size
     first_strip: Size
 
@@ -161,7 +162,7 @@ class TiledProduct:
         last = self.strips[-1]
         if sum(run.first_strip == last.first_strip for run in self.strips) > 1:
             return ceil_div(self.row.extent, max(run.height for run in self.strips))
-        return last.first_strip + last.count
+        return last.first_strip + last.strips
 
     @property
     def panel_count(self) -> Size:

@@ -18,8 +18,32 @@ def is_accepted(model, shapes, folder):
     return True
 
 
+def wrong_node_cases(cases, *where):
+    """The problem of each case that has one. `where` is the device, the place and a folder."""
+    results = run_compiled([(case.model, {}, [case.feeds]) for case in cases], *where)
+    problems = {x.name: _problem(x.check, runs[0]) for x, runs in zip(cases, results, strict=True)}
+    return {name: problem for name, problem in problems.items() if problem}
+
+
+def wrong_random_graphs(graphs, *where):
+    results = run_compiled([graph[:3] for graph in graphs.values()], *where)
+    return {
+        name: problem
+        for (name, graph), runs in zip(graphs.items(), results, strict=True)
+        for feed, outputs in zip(graph.feeds, runs, strict=True)
+        if (problem := _problem(graph.check, feed, outputs))
+    }
+
+
+def _problem(check, *arguments):
+    try:
+        check(*arguments)
+    except AssertionError as error:
+        return " ".join(str(error).split())[:300]
+
+
 def run_compiled(jobs, device, place, folder, threads=2):
-    """A job is a model, its shapes and a list of feeds. For each job and feed, gives the outputs."""
+    """A job is a model, its shapes and a list of feeds. Gives the outputs for each feed."""
     by_opset, results = defaultdict(list), {}
     for number, (model, _, _) in enumerate(jobs):
         opset = max(entry.version for entry in model.opset_import if not entry.domain)

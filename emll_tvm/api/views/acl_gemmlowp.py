@@ -88,7 +88,7 @@ class GemmLowp(View):
         reads: dict[str, Array | Descriptor] = {name: dense(x) for name, x in call.inputs.items()}
         if scratch is not None:
             reads["execution"] = _lend(scratch, call.inputs | {"out": c.array})
-        return self._call("emll_acl_gemmlowp_run", call.desc, reads | call.factors, c=c)
+        return self._call("emll_acl_gemmlowp_run", call.desc, {**reads, **call.factors}, c=c)
 
     def _read(self, a: ArrayLike, given_b: ArrayLike | None) -> _Call:
         a = checks.as_array("a", a, (U8, S8))

@@ -41,7 +41,9 @@ def scaled(sums: Node, scale: Node, bias: Node | None) -> Node:
     found = as_quantized(bias) if bias else None
     if found and found.values.dtype == "int32" and scale.is_constant and bias and bias.is_constant:
         same = np.allclose(value_of(found.scale), value_of(scale), rtol=1e-6, atol=0)
-        if same and not value_of(found.zero_point).any():
+        # A dead channel's bias can lie so near the end of int32 that its sums would wrap around.
+        has_room = np.abs(value_of(found.values).astype(np.int64)).max(initial=0) < 2**30
+        if same and has_room and not value_of(found.zero_point).any():
             sums, bias = ops.add(sums, found.values), None
     result = ops.multiply(ops.cast(sums, "float32"), scale)
     return ops.add(result, bias) if bias else result

@@ -27,9 +27,6 @@ class Encoded(NamedTuple):
         return self.scale.size == self.zero_point.size == 1
 
 
-Quantized = Encoded
-
-
 def signed(x: Node) -> Node:
     def flipped(y: Node) -> Node:
         return y.inputs[0] if y.applies("flip") else ops.apply("flip", y, dtype="int8")

@@ -45,7 +45,7 @@ def _packed(node: Node, op: Contract, path: KernelPath) -> Node:
     a, b, *per_column = node.inputs
     lead, columns = node.rank - 1, node.shape[-1]
     a = views.beneath(a, lambda x: _converted(x, path.a_type))
-    b = views.beneath(b, lambda x: ops.cast(x, path.product.weights))
+    b = views.beneath(_normal(b), lambda x: ops.cast(x, path.product.weights))
     if not op.depthwise:
         a, b = _longest_runs(a, b, lead)
     a = _readable(a, lead - op.depthwise, path.depth)
@@ -71,6 +71,13 @@ def _converted(x: Node, dtype: str) -> Node:
     if x.applies("cast") and (x.dtype, x.inputs[0].dtype) == ("float16", dtype):
         return x.inputs[0]
     return ops.cast(x, dtype)
+
+
+def _normal(b: Node) -> Node:
+    """A dead channel's weights may be subnormal, which takes an x86 core a hundred cycles each."""
+    if not (b.is_constant and b.dtype == "float32"):
+        return b
+    return ops.where(ops.less(ops.apply("absolute", b), 2.0**-126), 0, b)
 
 
 def _longest_runs(a: Node, b: Node, lead: int) -> tuple[Node, Node]:

@@ -11,9 +11,10 @@ import numpy as np
 
 from emll_tvm.graph.ir import ops, views
 from emll_tvm.graph.ir.evaluation import value_of
-from emll_tvm.graph.ir.nodes import Assemble, Contract, Graph, Node
+from emll_tvm.graph.ir.nodes import Assemble, Contract, Gather, Graph, Node
 from emll_tvm.graph.ir.quantized import (
-    Quantized,
+    Encoded,
+    dequantize,
     four_bit_product,
     integer_sums,
     quantize,
@@ -21,10 +22,12 @@ from emll_tvm.graph.ir.quantized import (
 )
 from emll_tvm.graph.passes.rewriting import rewrite
 from emll_tvm.reference.dynamic import nibbles, quantize_int4
+from emll_tvm.spec.sizes import highest
 
 # float16 ends at 65504, which leaves room for inputs that give 16 times the sample's values.
 _LARGEST_HALF = 4096
 _SMALLEST_HALF = 2.0**-10  # of a tensor's largest value. Far below it, float16 loses digits
+_SMALLEST_TABLE = 1 << 16  # elements
 _SHORTEST_QUANTIZED_K = 32  # a shorter product has few weights, and often sees the raw input
 
 
@@ -32,6 +35,8 @@ def with_precision(graph: Graph, precision: str, peaks: Mapping[Node, float]) ->
     """`peaks` has the largest magnitude of each node on a sample."""
 
     def rule(node: Node, old: Node, _: Counter[Node]) -> Node | None:
+        if isinstance(node.op, Gather):
+            return _from_small_table(node, node.op, precision)
         if not (isinstance(node.op, Contract) and node.inputs[0].is_float):
             return None
         if not node.inputs[1].is_constant or node.inputs[1].size == 0:
@@ -42,6 +47,31 @@ def with_precision(graph: Graph, precision: str, peaks: Mapping[Node, float]) ->
         return _halved(node) if _SMALLEST_HALF < min(reach) <= max(reach) < _LARGEST_HALF else None
 
     return rewrite(graph, rule)
+
+
+def _from_small_table(node: Node, op: Gather, precision: str) -> Node | None:
+    """A table of embeddings is often half of a model. Each of its rows gets a scale of its own."""
+    table, *indices = node.inputs
+    is_rows = op.follows == (None, node.rank - 1) and table.dtype == "float32"
+    if not (is_rows and table.is_constant and highest(table.size) >= _SMALLEST_TABLE):
+        return None
+    if not np.abs(value_of(table)).max() < _LARGEST_HALF:
+        return None
+
+    def rows_of(x: Node) -> Node:
+        return ops.gather(x, (*node.shape[:-1], x.shape[1]), [*indices, node.rank - 1])
+
+    if precision == "fp16":
+        return ops.cast(rows_of(ops.cast(table, "float16")), "float32")
+    values, scales, zero = _symmetric(table, range(1, 2))
+    return dequantize(rows_of(values), rows_of(scales), zero)
+
+
+def _symmetric(weights: Node, axes: range) -> Encoded:
+    """As int8, with a scale over these axes."""
+    peak = ops.reduced("largest", ops.apply("absolute", weights), axes)
+    scale, zero = ops.where(ops.less(0, peak), ops.divide(peak, 127), 1), ops.constant(0, "int8")
+    return Encoded(quantize(weights, scale, zero), scale, zero)
 
 
 def _halved(node: Node) -> Node:
@@ -60,31 +90,31 @@ def _quantized(node: Node, summed: int, precision: str) -> Node | None:
     if precision == "int4" and summed == 1 and weights.shape[:lead] == (1,) * lead:
         return ops.add(four_bit_product(a, _four_bits(weights.reshape(weights.shape[-2:]))), start)
     k_axes = range(lead, lead + summed)
-    peak = ops.reduced("largest", ops.apply("absolute", b), k_axes)
-    scale = ops.where(ops.less(0, peak), ops.divide(peak, 127), 1)
-    zero = ops.constant(0, "int8")
+    values, scale, zero = _symmetric(b, k_axes)
     rows = quantize_dynamically(a, k_axes) if summed == 1 else _quantized_image(a)
-    sums = integer_sums(rows.values, rows.zero_point, quantize(b, scale, zero), zero, summed)
+    sums = integer_sums(rows.values, rows.zero_point, values, zero, summed)
     scale = views.reshape(scale, scale.shape[:lead] + scale.shape[-1:])
     return ops.add(ops.multiply(ops.multiply(ops.cast(sums, "float32"), scale), rows.scale), start)
 
 
-def _four_bits(weights: np.ndarray) -> Quantized:
+def _four_bits(weights: np.ndarray) -> Encoded:
     """The same rounding as a layer's."""
     blocks = quantize_int4(weights.T)
     (k, n), scales = weights.shape, np.asarray(blocks.scales)
     values = nibbles(np.reshape(blocks.b, (n, -1)))[:, :k].astype(np.uint8)
     zero_points = nibbles(np.asarray(blocks.zero_points))[:, : scales.shape[1]].astype(np.uint8)
-    return Quantized(*(ops.constant(x.T) for x in (values, scales, zero_points)))
+    return Encoded(*(ops.constant(x.T) for x in (values, scales, zero_points)))
 
 
-def _quantized_image(windows: Node) -> Quantized:
+def _quantized_image(windows: Node) -> Encoded:
     """Windows overlap, so their whole image shares one scale."""
     image = views.under_views(windows)
     image = image.inputs[0] if isinstance(image.op, Assemble) and _is_padded(image) else image
     _, scale, zero_point = quantize_dynamically(image, range(image.rank))
     scale, zero_point = (views.reshape(x, ()) for x in (scale, zero_point))
-    return Quantized(views.beneath(windows, lambda x: quantize(x, scale, zero_point)), scale, zero_point)
+    return Encoded(
+        views.beneath(windows, lambda x: quantize(x, scale, zero_point)), scale, zero_point
+    )
 
 
 def _is_padded(image: Node) -> bool:

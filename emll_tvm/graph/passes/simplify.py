@@ -24,7 +24,7 @@ def simplify(graph: Graph) -> Graph:
 
 
 def _before_abrupt(graph: Graph) -> set[Node]:
-    """The nodes that lead to such an operation with no sum between, which would blur them anyway."""
+    """The nodes that lead to such an operation. A sum on the way would blur them anyway."""
     found = set[Node]()
     for node in reversed(in_order(graph.roots, lambda x: not x.is_constant)):
         abrupt = node.applies(*_ABRUPT) and not (node.applies("cast") and node.is_float)
@@ -106,7 +106,7 @@ def _neutral(node: Node) -> Node | None:
 
 
 def _into_product(node: Node, uses: Counter[Node]) -> Node | None:
-    """A bias joins a product's start, and a factor its weights, as a batch normalization has both."""
+    """A bias joins a product's start, and a factor its weights. A batch normalization is both."""
     for x, y in (node.inputs, node.inputs[::-1]) if node.applies("add", "multiply") else ():
         if not isinstance(x.op, Contract) or x.op.four_bits or uses[x] > 1 or x.shape != node.shape:
             continue

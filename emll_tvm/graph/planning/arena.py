@@ -1,6 +1,6 @@
 """Lays a model's activations out in one block of memory, where they take turns."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from itertools import accumulate
 from typing import NamedTuple, TypeVar
 
@@ -15,7 +15,7 @@ class Lifetime(NamedTuple):
 
 def lay_out(lifetimes: Mapping[Key, Lifetime]) -> tuple[dict[Key, int], int]:
     """Gives each buffer's offset, and the bytes in all. No one order is best, so it tries a few."""
-    orders = (
+    orders: tuple[Callable[[Lifetime], tuple[int, int]], ...] = (
         lambda life: (-life.size, life.first),
         lambda life: (life.first - life.last, -life.size),
         lambda life: (-life.size * (life.last - life.first + 1), life.first),

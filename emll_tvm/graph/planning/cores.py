@@ -55,7 +55,7 @@ class Cores:
         if not (settings := recipe.settings.get(path.name)):
             return None
         k = product(each.extent for each in (*tiled.taps, tiled.step)) * path.k_per_step
-        shape = map(highest, (tiled.row.extent, tiled.column.extent, k))
+        shape = highest(tiled.row.extent), highest(tiled.column.extent), highest(k)
         if choice := self._tuned.get((recipe.name, path.name, *shape)):
             self.used += [choice] * (choice not in self.used)
             assert isinstance(choice.record.plan, Plan)

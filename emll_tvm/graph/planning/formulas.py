@@ -111,7 +111,9 @@ def index_of(counters: Sequence[Symbol]) -> Shape:
 def nest_of(group: Group, stored: Collection[Node], buffers: list[Node]) -> Nest:
     reduces = any(isinstance(node.op, nodes.Reduce) for node in group.members)
     shape, axes = group.rows if group.rows and reduces else (group.root.shape, ())
-    counters = [counter(f"{'r' if n in axes else 'i'}{n}", extent) for n, extent in enumerate(shape)]
+    counters = [
+        counter(f"{'r' if n in axes else 'i'}{n}", extent) for n, extent in enumerate(shape)
+    ]
     formula = FormulaWriter(group, stored, buffers).formula(index_of(counters))
     loops = [each for each in counters if each.extent != 1]
     along_reduced = bool(loops) and loops[-1].name[0] == "r"

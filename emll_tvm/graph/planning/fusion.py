@@ -103,8 +103,8 @@ def _rows_of(order: Sequence[Node]) -> dict[Node, Rows]:
         if isinstance(node.op, Reduce):
             rows[node] = Rows(node.inputs[0].shape, node.op.axes)
         elif isinstance(node.op, Apply):
-            if found := [rows[x] for x in node.inputs if x in rows and x.shape == node.shape]:
-                rows[node] = found[0]
+            found = [rows[x] for x in node.inputs if x in rows and x.shape == node.shape]
+            rows |= {node: found[0]} if found else {}
     return rows
 
 
@@ -120,8 +120,9 @@ def _can_join(node: Node, uses: Sequence[_Use], rows: Rows | None) -> bool:
     if rows and (repeated or isinstance(node.op, Reduce)):
         fits = group.root.shape in (rows.shape, node.shape) and group.rows in (None, rows)
         return aligned and fits and not group.product
-    # What a normalization reads twice is better computed once, in the product before it.
-    return not repeated and not (group.rows and len(uses) > 1 and ops.follows_product(node))
+    # What is read through a view, or twice by a normalization, is better the epilogue of a product.
+    is_awkward = not aligned or (group.rows and len(uses) > 1)
+    return not repeated and not (is_awkward and ops.follows_product(node))
 
 
 def _join(node: Node, use: _Use, rows: Rows | None, uses: dict[Node, list[_Use]]) -> None:
@@ -137,4 +138,6 @@ def _join(node: Node, use: _Use, rows: Rows | None, uses: dict[Node, list[_Use]]
         elif isinstance(node.op, Gather):  # an index costs little beside the elements it finds
             uses[x].append(_Use(group, aligned=False, repeated=number == 0))
         elif x not in node.inputs[:number]:
-            uses[x].append(use._replace(repeated=isinstance(node.op, Apply) and x.shape != node.shape))
+            uses[x].append(
+                use._replace(repeated=isinstance(node.op, Apply) and x.shape != node.shape)
+            )

@@ -3,7 +3,16 @@
 from itertools import islice
 
 from emll_tvm.graph.ir import views
-from emll_tvm.graph.ir.nodes import Apply, Assemble, Contract, Gather, Graph, Node, in_order, is_fixed
+from emll_tvm.graph.ir.nodes import (
+    Apply,
+    Assemble,
+    Contract,
+    Gather,
+    Graph,
+    Node,
+    in_order,
+    is_fixed,
+)
 from emll_tvm.graph.planning.route import Route, RouteStep, most_bytes
 from emll_tvm.graph.planning.source import ProgramWriter, kind_of
 from emll_tvm.spec.models import ListedLayer, ListedPort, ListedRoute, ListedTensor
@@ -31,7 +40,7 @@ def listed_inputs(graph: Graph) -> list[ListedPort]:
 
 def listed_outputs(graph: Graph) -> list[ListedPort]:
     return [
-        ListedPort(name, x.dtype, *([max(end(n), 0) for n in x.shape] for end in (lowest, highest)))
+        ListedPort(name, x.dtype, [max(lowest(n), 0) for n in x.shape], [*map(highest, x.shape)])
         for name, x in graph.outputs.items()
     ]
 
@@ -40,7 +49,11 @@ def sample_symbols(graph: Graph) -> list[dict[Symbol, int]]:
     """Values with which the model runs: near the lowest, a little higher, and near the highest."""
 
     def runs(values: dict[Symbol, int]) -> bool:
-        axes = (pair for x, ranges in graph.inputs.values() for pair in zip(x.shape, ranges, strict=True))
+        axes = (
+            pair
+            for x, ranges in graph.inputs.values()
+            for pair in zip(x.shape, ranges, strict=True)
+        )
         within = all(substitute(extent, values) in allowed for extent, allowed in axes)
         return within and not any(substitute(gap, values) for gap in graph.conditions)
 
@@ -48,7 +61,10 @@ def sample_symbols(graph: Graph) -> list[dict[Symbol, int]]:
         wanted = {s: s.low + round((s.high - s.low) * share) for s in graph.symbols}
         # Long strides are for ranges whose sum has a range of its own.
         moves = [*range(_MOST_TRIED), *(2**n for n in range(8, 31))]
-        tried = ({s: min(max(n + direction * move, s.low), s.high) for s, n in wanted.items()} for move in moves)
+        tried = (
+            {s: min(max(n + direction * move, s.low), s.high) for s, n in wanted.items()}
+            for move in moves
+        )
         return next(filter(runs, tried), None)
 
     found = [x for x in (near(0, 1), near(0.23, 1), near(1, -1)) if x is not None]

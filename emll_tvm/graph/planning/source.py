@@ -47,10 +47,16 @@ class ProgramWriter:
         inputs = [port.node for port in graph.inputs.values()]
         nodes = [*inputs, *graph.outputs.values()]
         places = (
-            next(f"{{{n}, {x.shape.index(s.size)}}}" for n, x in enumerate(inputs) if s.size in x.shape)
+            next(
+                f"{{{n}, {x.shape.index(s.size)}}}"
+                for n, x in enumerate(inputs)
+                if s.size in x.shape
+            )
             for s in graph.symbols
         )
-        conditions = (f"{{{self._size(gap)}, {c_string(why)}}}" for gap, why in graph.conditions.items())
+        conditions = (
+            f"{{{self._size(gap)}, {c_string(why)}}}" for gap, why in graph.conditions.items()
+        )
         sizes = (f"{{{_braced(map(self._size, x.shape))}, {size_of(x.dtype)}}}" for x in nodes)
         arrays = [
             *c_array("emll_port ports", map(_port, ports, nodes)),
@@ -62,7 +68,10 @@ class ProgramWriter:
         counts = map(len, (inputs, graph.outputs, graph.symbols, graph.conditions, routes))
         fields = [f"0x{self._name}u", self._weights.size, *counts]
         fields += ["ports", "port_sizes", "symbols", "conditions", "routes", "size"]
-        lines = [*(f"static {text.replace('@', name, 1)};" for text, name in self._lists.items()), *arrays]
+        lines = [
+            *(f"static {text.replace('@', name, 1)};" for text, name in self._lists.items()),
+            *arrays,
+        ]
         lines += [*self._size_function(), f"static const emll_program program = {_braced(fields)};"]
         kernels = {kernel.name: kernel for kernel in self._kernels.values()}
         return ModelKernels(self._name, kernels, "\n".join(lines))
@@ -85,7 +94,9 @@ class ProgramWriter:
         if isinstance(node.op, ModelInput):
             return _braced(["EMLL_IN_INPUT", list(self._graph.inputs).index(node.op.name)])
         homes = {"OUTPUT": route.outputs, "ARENA": route.offsets, "WEIGHTS": self._weights.offsets}
-        return next(_braced([f"EMLL_IN_{home}", at[node]]) for home, at in homes.items() if node in at)
+        return next(
+            _braced([f"EMLL_IN_{home}", at[node]]) for home, at in homes.items() if node in at
+        )
 
     def _list(self, kind: str, items: Sequence[str]) -> str:
         """The name of an array. Equal ones are written once."""
@@ -109,7 +120,14 @@ class ProgramWriter:
             )
 
         cases = [f"case {n}: return {in_c(size)};" for size, n in self._sizes.items()]
-        return ["static int64_t size(emll_size i, const int64_t *n) {", "switch (i) {", *cases, "}", "return 0;", "}"]
+        return [
+            "static int64_t size(emll_size i, const int64_t *n) {",
+            "switch (i) {",
+            *cases,
+            "}",
+            "return 0;",
+            "}",
+        ]
 
 
 def kind_of(work: Work) -> str:

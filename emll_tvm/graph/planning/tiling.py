@@ -34,7 +34,9 @@ def tiled_product(group: Group, stored: Collection[Node], buffers: list[Node]) -
     rows = rows[-1:] if node.op.depthwise else rows
     row = counter("row", product(node.shape[axis] for axis in rows))
     column = counter("column", node.shape[-1])
-    outer = {axis: counter(f"b{axis}", node.shape[axis]) for axis in range(lead) if axis not in rows}
+    outer = {
+        axis: counter(f"b{axis}", node.shape[axis]) for axis in range(lead) if axis not in rows
+    }
     in_rows = views.index_at(row.size, [node.shape[axis] for axis in rows])
     places = dict(zip([*rows, *outer], [*in_rows, *index_of([*outer.values()])], strict=True))
     index = tuple(places[axis] for axis in range(lead))
@@ -44,7 +46,9 @@ def tiled_product(group: Group, stored: Collection[Node], buffers: list[Node]) -
     writer = FormulaWriter(group, stored, buffers)
 
     def first_of(x: Node) -> tuple[Size, ...]:
-        return tuple(index[n] if x in moving and n < lead and x.shape[n] != 1 else 0 for n in range(x.rank))
+        return tuple(
+            index[n] if x in moving and n < lead and x.shape[n] != 1 else 0 for n in range(x.rank)
+        )
 
     return TiledProduct(
         path,
@@ -81,7 +85,9 @@ def planned(tiled: TiledProduct, recipe: Recipe, settings: Settings, tallest: in
         most = min(most, room // max(highest(tiled.strip_stride), 1))
     splits_rows = bool(tiled.batch) or not streams or panels == 1
     block_strips = _even(strips, most) if splits_rows else strips
-    tiled = replace(tiled, block_strips=block_strips, block_panels=block_panels, splits_rows=splits_rows)
+    tiled = replace(
+        tiled, block_strips=block_strips, block_panels=block_panels, splits_rows=splits_rows
+    )
     return _with_lookahead(tiled, replace(settings, rows=tallest), block_panels * panel_bytes)
 
 
@@ -133,4 +139,4 @@ def _numbered(runs: Sequence[tuple[int, Size]]) -> tuple[StripRun, ...]:
     for height, count in runs:
         numbered.append(StripRun(height, count, row, strip))
         row, strip = row + height * count, strip + count
-    return tuple(run for run in numbered if highest(run.count) > 0)
+    return tuple(run for run in numbered if highest(run.strips) > 0)

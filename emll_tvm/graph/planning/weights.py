@@ -1,4 +1,4 @@
-"""Writes model.weights: a header, and then every constant that a step reads, in the steps' order."""
+"""Writes model.weights: a header, and then the constants, in the order in which steps read them."""
 
 import hashlib
 import struct

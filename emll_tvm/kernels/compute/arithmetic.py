@@ -186,6 +186,12 @@ class Arithmetic:
     def round_to_even(self, x: Expr) -> Expr:
         return truncate(_llvm("roundeven", x))
 
+    def round_small(self, x: Expr) -> Expr:
+        """As `round_to_even` of a variable, but it may saturate as early as 2^21."""
+        shove, limit = np.float32(1.5 * 2**23), real(2**21)
+        shoved = signed(between(x, -limit, limit) + real(float(shove))) - int(shove.view(np.int32))
+        return tirx.Select(te.abs(x) <= tirx.infinity("float32"), shoved, 0)
+
     def round_away(self, x: Expr) -> Expr:
         """To nearest, with ties away from 0."""
         return truncate(_llvm("round", x))

@@ -94,7 +94,9 @@ def combined(reduction: str, x: Expr, y: Expr) -> Expr:
 
 def reducer(reduction: str, dtype: str) -> Callable[..., Expr]:
     start = neutral(reduction, dtype)
-    function: Callable[..., Expr] = te.comm_reducer(lambda x, y: combined(reduction, x, y), lambda _: start)
+    function: Callable[..., Expr] = te.comm_reducer(
+        lambda x, y: combined(reduction, x, y), lambda _: start
+    )
     return function
 
 
@@ -118,7 +120,8 @@ def _applied(line: Line, operands: Sequence[Expr], ops: Arithmetic, name: Names)
         case "where":
             return tirx.Select(*operands)
         case "quantize":
-            steps = saturating_add(ops.round_to_even(x), operands[1].astype("int32"))
+            rounding = ops.round_small if size_of(line.dtype) < 4 else ops.round_to_even
+            steps = saturating_add(rounding(x), operands[1].astype("int32"))
             return saturate(steps, line.dtype) if line.dtype != "int32" else steps
         case "dequantize":
             return rounded(onnx.dequantize(ops, *operands))
@@ -145,12 +148,21 @@ def _arithmetic(operation: str, *operands: Expr) -> Expr:
 
 
 def _bits(x: Expr) -> Expr:
-    """Unsigned, so that arithmetic may wrap around."""
     return tirx.reinterpret(f"uint{8 * size_of(type_of(x))}", x)
 
 
 def _wrapping(function: Callable[..., Expr]) -> Callable[..., Expr]:
-    return lambda *operands: tirx.reinterpret(type_of(operands[0]), function(*map(_bits, operands)))
+    """TVM tells LLVM that nothing of 32 bits or more overflows, signed or not.
+
+    So this computes in twice the width, and LLVM narrows that again.
+    """
+
+    def wrapped(*operands: Expr) -> Expr:
+        dtype, bits = type_of(operands[0]), 8 * size_of(type_of(operands[0]))
+        doubled = (tirx.reinterpret(f"int{bits}", x).astype(f"int{2 * bits}") for x in operands)
+        return tirx.reinterpret(dtype, function(*doubled).astype(f"int{bits}"))
+
+    return wrapped
 
 
 def _cast(x: Expr, dtype: str, name: Names) -> Expr:
@@ -200,15 +212,23 @@ def _float_remainder(x: Expr, y: Expr, name: Names) -> Expr:
     return with_sign_of(x, rest.astype(type_of(x)))
 
 
-def _safely(function: Callable[[Expr, Expr], Expr], by_minus_one: Callable[[Expr], Expr]) -> Callable[..., Expr]:
+def _safely(
+    function: Callable[[Expr, Expr], Expr], by_minus_one: Callable[[Expr], Expr]
+) -> Callable[..., Expr]:
     """A divisor of 0 gives 0. That and -1 would trap on some CPUs."""
 
     def divided(x: Expr, y: Expr) -> Expr:
         zero, one = (tirx.const(n, type_of(x)) for n in (0, 1))
         by_zero = tirx.EQ(y, zero)
-        flips = tirx.const(False) if type_of(x).startswith("u") else tirx.EQ(y, zero - one)
-        usual = function(x, tirx.Select(tirx.Or(by_zero, flips), one, y))
-        return tirx.Select(by_zero, zero, tirx.Select(flips, by_minus_one(x), usual))
+        flips = (
+            tirx.const(False)
+            if type_of(x).startswith("u")
+            else tirx.EQ(y, tirx.const(-1, type_of(x)))
+        )
+        # Both sides of a Select are computed, so its condition must not simplify the divisor.
+        name = Names()
+        usual = name(function(x, name(tirx.Select(tirx.Or(by_zero, flips), one, y))))
+        return name.around(tirx.Select(by_zero, zero, tirx.Select(flips, by_minus_one(x), usual)))
 
     return divided
 
@@ -224,7 +244,10 @@ def _shifted(function: Callable[[Expr, Expr], Expr]) -> Callable[..., Expr]:
     return shifted
 
 
-_negated = _wrapping(lambda x: ~x + tirx.const(1, type_of(x)))
+def _negated(x: Expr) -> Expr:
+    return _wrapping(operator.sub)(tirx.const(0, type_of(x)), x)
+
+
 _OF_FLOATS: dict[str, Callable[..., Expr]] = {
     "add": operator.add,
     "subtract": operator.sub,
@@ -232,7 +255,9 @@ _OF_FLOATS: dict[str, Callable[..., Expr]] = {
     "divide": operator.truediv,
     "maximum": maximum,
     "minimum": minimum,
-    "negative": lambda x: tirx.reinterpret(type_of(x), _bits(x) ^ _bits(tirx.const(-0.0, type_of(x)))),
+    "negative": lambda x: tirx.reinterpret(
+        type_of(x), _bits(x) ^ _bits(tirx.const(-0.0, type_of(x)))
+    ),
     "absolute": te.abs,
     "sqrt": square_root,
 }

@@ -39,7 +39,12 @@ def multiply_pointed_tile(
 
 
 def _emit(
-    loop: KLoop, tile: TileLoop, sums: tirx.Buffer, a: tirx.Buffer, b: tirx.Buffer, *streams: tirx.Buffer
+    loop: KLoop,
+    tile: TileLoop,
+    sums: tirx.Buffer,
+    a: tirx.Buffer,
+    b: tirx.Buffer,
+    *streams: tirx.Buffer,
 ) -> None:
     body = _direct_body(loop) if tile.path.reader.adds_lanes else _panel_body(loop)
     types = _typed(loop, _changed(loop) + _UNCHANGED)

@@ -109,7 +109,9 @@ class CFunction:
         """For words that only an intrinsic reads."""
         buffer = _buffer("words", (len(values),), Strided(target, (1,)))
         stores = [tirx.BufferStore(buffer, x, [wide(n)]) for n, x in enumerate(values)]
-        self._body.append(lambda: _sequence([tirx.DeclBuffer(buffer, data=target.variable), *stores]))
+        self._body.append(
+            lambda: _sequence([tirx.DeclBuffer(buffer, data=target.variable), *stores])
+        )
 
     @contextmanager
     def loop(self, name: str, first: Extent, end: Extent) -> Iterator[Expr]:

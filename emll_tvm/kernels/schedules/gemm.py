@@ -107,7 +107,11 @@ class _InTile(CallSurroundings):
 
 
 def _schedule(
-    schedule: s_tir.Schedule, tap_count: int, k_loop: str, start_tile: str | None, unrolls_rows: bool
+    schedule: s_tir.Schedule,
+    tap_count: int,
+    k_loop: str,
+    start_tile: str | None,
+    unrolls_rows: bool,
 ) -> None:
     _, row, panel, column, *summed = schedule.get_loops("sums")
     taps = summed[:tap_count]

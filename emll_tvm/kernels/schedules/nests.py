@@ -191,7 +191,9 @@ class _Passes:
 
         def element(lane: Expr) -> Expr:
             index = {name: axis.var for name, axis in axes.items()}
-            value = self._element(operand, lanes, index | {self._along.name: place(lane, index)}, lane)
+            value = self._element(
+                operand, lanes, index | {self._along.name: place(lane, index)}, lane
+            )
             reducer = formulas.reducer(kind, dtype)
             return reducer(value, list(axes.values()))
 
@@ -203,7 +205,13 @@ class _Passes:
             schedule.vectorize(lane)
         schedule.decompose_reduction("sums", loops[0])
         passes = product(each.extent for each in counters)
-        for loop in loops if isinstance(passes, int) and 1 < passes <= _MOST_UNROLLED and not self._nest.along_reduced else ():
+        for loop in (
+            loops
+            if isinstance(passes, int)
+            and 1 < passes <= _MOST_UNROLLED
+            and not self._nest.along_reduced
+            else ()
+        ):
             schedule.unroll(loop)
         return sums
 
@@ -214,7 +222,9 @@ class _Passes:
             return _in_pairs(kind, [vectors(wide(n), lane) for n in range(LANES // _SHORT)])
 
         short = self._f.local("short", sums.dtype, _SHORT)
-        schedule = self._f.part((te.compute((wide(_SHORT),), element, "short"), Strided(short, (1,))))
+        schedule = self._f.part(
+            (te.compute((wide(_SHORT),), element, "short"), Strided(short, (1,)))
+        )
         schedule.vectorize(schedule.get_loops("short")[0])
         return short, _SHORT
 
@@ -228,4 +238,6 @@ def _in_pairs(kind: str, values: Sequence[Expr]) -> Expr:
     if len(values) == 1:
         return values[0]
     middle = len(values) // 2
-    return formulas.combined(kind, _in_pairs(kind, values[:middle]), _in_pairs(kind, values[middle:]))
+    return formulas.combined(
+        kind, _in_pairs(kind, values[:middle]), _in_pairs(kind, values[middle:])
+    )

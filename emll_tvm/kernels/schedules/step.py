@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
-from tvm import te
 from tvm.ir import Expr
 
 from emll_tvm.kernels.compute import formulas
 from emll_tvm.kernels.compute.arithmetic import Arithmetic, Extent, wide
-from emll_tvm.kernels.schedules.function import CFunction, Pointer, Strided
+from emll_tvm.kernels.schedules.function import CFunction, Pointer
 from emll_tvm.spec.nests import Formula, Line
 from emll_tvm.spec.sizes import Size, Symbol
 
@@ -31,7 +30,11 @@ class StepCall:
         return self.f.pointer_to(f"buffer{number}_{dtype}", address, dtype)
 
     def size(self, size: Size, more: Mapping[str, Expr] = {}) -> Extent:
-        return size if isinstance(size, int) else formulas.size_expression(size, {**self.values, **more})
+        return (
+            size
+            if isinstance(size, int)
+            else formulas.size_expression(size, {**self.values, **more})
+        )
 
     @contextmanager
     def loops(self, counters: Iterable[Symbol]) -> Iterator[None]:
@@ -61,4 +64,8 @@ class StepCall:
 
     def _arithmetic(self, lanes: Extent) -> Arithmetic:
         """NEON's own instructions take only whole registers."""
-        return self.f.arithmetic if isinstance(lanes, int) and lanes in (4, 8, 16, 32, 64) else self.f.scalar_arithmetic
+        return (
+            self.f.arithmetic
+            if isinstance(lanes, int) and lanes in (4, 8, 16, 32, 64)
+            else self.f.scalar_arithmetic
+        )

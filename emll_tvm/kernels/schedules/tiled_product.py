@@ -90,7 +90,7 @@ class _BlockWalk:
         """Those of a run that are in the block: each one's first row, and the place of its copy."""
         size, work = self._call.size, self._work
         low = te.max(wide(size(run.first_strip)), first_strip)
-        high = te.min(wide(size(run.first_strip + run.count)), first_strip + work.block_strips)
+        high = te.min(wide(size(run.first_strip + run.strips)), first_strip + work.block_strips)
         with self._f.loop("strip", low, high) as strip:
             row = (strip - size(run.first_strip)) * run.height + size(run.first_row)
             yield row, self._copy + (strip - first_strip) * size(work.strip_stride)
@@ -110,7 +110,9 @@ class _BlockWalk:
 
     def _panel(self, panel: Expr) -> Pointer:
         stride = self._call.size(self._work.panel_stride)
-        return self._pointer(self._work.b, self._path.product.weights) + panel * stride
+        offset: Extent = panel * stride
+        first: Pointer = self._pointer(self._work.b, self._path.product.weights) + offset
+        return first
 
     def _a_stride(self, counter: Symbol) -> "Size | None":
         return stride_of(self._work.a.at, counter)
@@ -143,7 +145,9 @@ class _BlockWalk:
             blocks = size(work.step.extent)
             sum_blocks(self._f, path, copy, size(work.group_stride), path.row_groups(rows), blocks)
 
-    def _reading(self, path: KernelPath, rows: int, row: Expr, copy: Pointer, panel: Expr) -> Reading:
+    def _reading(
+        self, path: KernelPath, rows: int, row: Expr, copy: Pointer, panel: Expr
+    ) -> Reading:
         work, size, columns = self._work, self._call.size, self._path.columns
         b, steps = self._panel(panel), size(work.step.extent)
 
@@ -152,7 +156,9 @@ class _BlockWalk:
 
         stride = work.group_stride if work.copies_a else self._a_stride(work.row)
         a = copy if work.copies_a else a_row(0)
-        factors = zip(("zero_points", "scales"), work.per_column, ("uint8", "float32"), strict=False)
+        factors = zip(
+            ("zero_points", "scales"), work.per_column, ("uint8", "float32"), strict=False
+        )
         operands = _KnownOperands(
             {"a": (a, size(stride or 0)), "b": (b, size(work.panel_stride))},
             {"steps": steps, "first_column": panel * columns},
@@ -164,10 +170,15 @@ class _BlockWalk:
             reading = row_pointers(operands, path, [a_row(number) for number in range(rows)])
         else:
             reading = READINGS[path.reader](operands, path, rows)
-        in_b = [product(each.extent for each in work.taps[n + 1 :]) * work.run for n in range(len(work.taps))]
+        in_b = [
+            product(each.extent for each in work.taps[n + 1 :]) * work.run
+            for n in range(len(work.taps))
+        ]
         for tap, run in reversed([*zip(work.taps, in_b, strict=True)]):
             in_a = run * path.row_group if work.copies_a else self._a_stride(tap)
-            reading = reading.for_each(tap.name, size(tap.extent), size(in_a or 0), size(run * columns))
+            reading = reading.for_each(
+                tap.name, size(tap.extent), size(in_a or 0), size(run * columns)
+            )
         return reading
 
     def _tile(self, rows: int, row: Expr, copy: Pointer, panel: Expr, columns: int) -> None:

@@ -17,6 +17,8 @@ class NeonArithmetic(Arithmetic):
     def round_to_even(self, x: Expr) -> Expr:
         return tirx.call_llvm_pure_intrin("int32", _PREFIX + "fcvtns", x)
 
+    round_small = round_to_even
+
     def round_away(self, x: Expr) -> Expr:
         return tirx.call_llvm_pure_intrin("int32", _PREFIX + "fcvtas", x)
 
@@ -50,7 +52,9 @@ def split_wide_instructions(function: tirx.PrimFunc) -> tirx.PrimFunc:
         if result.bits * result.lanes <= _REGISTER_BITS:
             return call
         # A name within the value of another name would fail, so a variable gets no second one.
-        names = [x if isinstance(x, tirx.Var) else tirx.Var("operand", type_of(x)) for x in operands]
+        names = [
+            x if isinstance(x, tirx.Var) else tirx.Var("operand", type_of(x)) for x in operands
+        ]
         whole = _in_registers(name, result, names)
         for variable, value in zip(names, operands, strict=True):
             whole = whole if variable is value else tirx.Let(variable, value, whole)
