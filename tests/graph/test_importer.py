@@ -1,6 +1,8 @@
 """What the importer's graphs compute, with numpy as the executor."""
 
+import re
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -226,3 +228,11 @@ def test_an_extent_that_suits_only_some_lengths_becomes_a_condition(imported):
     assert_as_onnxruntime(graph, model, x=floats(12))
     with pytest.raises(ValueError, match=r"\(Reshape\): the inputs' shapes do not suit it"):
         run_graph(graph, {"x": floats(13)})
+
+
+def test_the_docs_list_exactly_these_operators():
+    page = (Path(__file__).parents[2] / "docs/models.md").read_text()
+    rows = re.findall(r"^\| (.+) \| (.+) \|$", page.split("## Operators")[1].split("##")[0], re.M)
+    domain = {"ONNX Runtime's own": "com.microsoft."}
+    listed = {domain.get(kind, "") + name for kind, names in rows[2:] for name in names.split(", ")}
+    assert listed == OPERATORS
