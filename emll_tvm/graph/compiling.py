@@ -7,8 +7,6 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
-
 from emll_tvm.compiler.build import Progress, assemble, listed_names, staged_pack
 from emll_tvm.compiler.catalogue import Catalogue
 from emll_tvm.compiler.devices import recipes_for, resolve_phones
@@ -17,24 +15,21 @@ from emll_tvm.compiler.targets import target_for
 from emll_tvm.compiler.tuned_plans import winners
 from emll_tvm.graph.importer.conversion import import_model
 from emll_tvm.graph.importer.shapes import GivenShape
-from emll_tvm.graph.ir.evaluation import evaluate
-from emll_tvm.graph.ir.nodes import Contract, Graph, Node, in_order
+from emll_tvm.graph.ir.nodes import Contract, Graph, in_order
+from emll_tvm.graph.passes.narrowing import narrowed
 from emll_tvm.graph.passes.packing import pack_products
-from emll_tvm.graph.passes.precision import with_precision
 from emll_tvm.graph.passes.simplify import simplify
 from emll_tvm.graph.planning import listing
 from emll_tvm.graph.planning.cores import Cores
 from emll_tvm.graph.planning.route import Route, most_bytes, plan_route
 from emll_tvm.graph.planning.source import ProgramWriter
 from emll_tvm.graph.planning.weights import write_weights
-from emll_tvm.reference.samples import relative_error, sample_inputs
+from emll_tvm.reference.samples import sample_inputs
 from emll_tvm.spec.limits import MAX_SYMBOLS
 from emll_tvm.spec.logs import choices_in, ranked, shipped_logs
 from emll_tvm.spec.models import PRECISIONS, WEIGHTS_FILE, ListedModel
 from emll_tvm.spec.names import shown
 from emll_tvm.spec.records import Choice
-from emll_tvm.spec.sizes import Symbol
-from emll_tvm.spec.types import Array
 
 MAX_TENSOR_BYTES = 1 << 36
 
@@ -86,34 +81,31 @@ def plan_model(
         moved: dict[str, float] = {}
         if precision:
             progress("Comparing precisions on a sample", 0, 1)
-            graph, moved = _narrowed(graph, precision, samples[len(samples) // 2])
+            symbols, ports = samples[len(samples) // 2], listing.listed_inputs(graph)
+            sample = sample_inputs(ports, listing.input_shapes(graph, symbols))
+            graph, moved = narrowed(graph, precision, sample, symbols)
         progress("Planning", 0, 1)
         routes = _routes(graph, cores)
+        if not routes[0].steps:
+            raise ValueError("it computes nothing, since none of its outputs has any element")
     except OSError as error:
         raise ValueError(f"cannot read {file}: {error.strerror or error}") from None
+    except RecursionError:
+        raise ValueError(f"{file}: it chains too many reshapes and transposes") from None
     except ValueError as error:
         raise ValueError(f"{file}: {error}") from error
     inputs, outputs = listing.listed_inputs(graph), listing.listed_outputs(graph)
-    description = repr(
-        (
-            inputs,
-            outputs,
-            graph.conditions,
-            [[*x.offsets.values()] for x in routes],
-            catalogue.recipes,
-        )
-    )
+    description = repr((inputs, outputs, catalogue.recipes))
     written = write_weights(
         routes, description, pack / WEIGHTS_FILE, lambda *done: progress("Packing weights", *done)
     )
     writer = ProgramWriter(graph, written, len(catalogue.recipes))
     catalogue.model = writer.program(routes, [*inputs, *outputs])
+    computed = in_order(graph.roots, lambda x: not x.is_constant)
     return ListedModel(
         str(file.absolute()),
         precision,
-        any(
-            node.applies("quantize") for node in in_order(graph.roots, lambda x: not x.is_constant)
-        ),
+        any(node.applies("quantize") for node in computed),
         moved,
         inputs,
         outputs,
@@ -142,24 +134,3 @@ def _routes(graph: Graph, cores: Cores) -> list[Route]:
         if paths not in routes:
             routes[paths] = plan_route(packed, features, cores.suited)
     return [*reversed(routes.values())]
-
-
-def _narrowed(
-    graph: Graph, precision: str, symbols: dict[Symbol, int]
-) -> tuple[Graph, dict[str, float]]:
-    """Also gives how far each output moves on a sample."""
-    inputs = sample_inputs(listing.listed_inputs(graph), listing.input_shapes(graph, symbols))
-    peaks: dict[Node, float] = {}
-
-    def outputs_of(version: Graph) -> dict[str, Array]:
-        wanted, found = set(version.outputs.values()), dict[Node, Array]()
-        for node, value in evaluate(list(wanted), inputs, symbols):
-            peaks[node] = (
-                float(np.abs(value).max(initial=0)) if precision == "fp16" and node.is_float else 0
-            )
-            found |= {node: value} if node in wanted else {}
-        return {name: found[node] for name, node in version.outputs.items()}
-
-    before = outputs_of(graph)
-    narrow = simplify(with_precision(graph, precision, peaks))
-    return narrow, {name: relative_error(x, before[name]) for name, x in outputs_of(narrow).items()}

@@ -110,6 +110,30 @@ CASES = {
         {"x": np.full((1, 4), 127, "int8")},
         [[2**31 - 1 + 4 * 127 * 127]],
     ),
+    "integer sums that are multiplied and then divided": (
+        """(int8[1, 2] x) => (int64[1, 1] y) {
+            s = MatMulInteger(x, w)  wide = Cast<to = 7>(s)  m = Mul(wide, three)  y = Div(m, two)
+        }""",
+        {"w": np.int8([[2], [3]]), "three": 3, "two": 2},
+        {"x": np.int8([[1, 1]])},
+        [[7]],
+    ),
+    "many transposes between reshapes": (
+        "(float[4, 3] t0) => (float[4, 3] t21) {"
+        + " ".join(f"u{n} = Transpose(t{n})  t{n + 1} = Reshape(u{n}, shape)" for n in range(21))
+        + "}",
+        {"shape": [4, 3]},
+        {"t0": ROWS},
+        ROWS.T.reshape(4, 3),  # since five of these shuffles restore the order
+    ),
+    "the largest of float64s": (
+        """(double[2, 3] x, double[1] z) => (double[2, 1] y) {
+            larger = Max(x, z)  y = ReduceMin<axes = [1]>(larger)
+        }""",
+        {},
+        {"x": np.array([[4, 1, 3], [5, np.nan, 6]]), "z": np.array([2.0])},
+        [[2], [np.nan]],
+    ),
 }
 
 

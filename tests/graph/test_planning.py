@@ -11,6 +11,7 @@ from support.onnx_text import parsed
 import emll_tvm
 from emll_tvm.compiler.catalogue import Catalogue
 from emll_tvm.compiler.devices import recipes_for
+from emll_tvm.compiler.lowering import define, machine_code
 from emll_tvm.graph.compiling import plan_model
 from emll_tvm.graph.planning.arena import Lifetime, lay_out, most_alive
 from emll_tvm.graph.planning.cores import Cores
@@ -55,10 +56,10 @@ ENCODER = parsed(
 LENGTHS = {"ids": "1x1..20"}
 
 
-def planned(model, device, folder, shapes=None, precision=None):
+def planned(model, device, folder, shapes=None, precision=None, catalogue=None):
     onnx.save(model, file := folder / "model.onnx")
     recipes = recipes_for([device])
-    where = Cores(recipes, []), Catalogue(recipes, []), folder, lambda *_: None
+    where = Cores(recipes, []), catalogue or Catalogue(recipes, []), folder, lambda *_: None
     return plan_model(file, shapes or {}, precision, *where)
 
 
@@ -121,6 +122,71 @@ def test_lower_precisions(model, precision, device, places, low, high, tmp_path)
         with emll_tvm.load_model(pack, on=f"qemu:{place}") as loaded:
             for feed in feeds:
                 assert relative_error(loaded.run(feed)["y"], *run_onnxruntime(model, feed)) < high
+
+
+def test_the_fingerprint_tells_models_apart_by_which_buffers_their_steps_take(tmp_path):
+    def header(operands):
+        text = f"(float[2] a, float[2] b) => (float[2] y) {{ y = Sub({operands}) }}"
+        planned(parsed(text), "host", tmp_path)
+        return (tmp_path / "model.weights").read_bytes()
+
+    assert header("a, b") == header("a, b") != header("b, a")
+
+
+def test_an_index_is_checked_before_any_step_uses_it(tmp_path):
+    """The first and the last Gather share a check, and the second one's reads through the first."""
+    text = """(int64[2] i) => (float[2] y, float[2] z) {
+        j = Gather(places, i)  y = Gather(long, j)  z = Gather(short, i)
+    }"""
+    model = parsed(text, places=[6, 0, 1], long=weights(7), short=weights(3))
+    (route,) = planned(model, "host", tmp_path).routes
+    assert [layer.name for layer in route.layers if layer.kind == "check"] == ["j", "y"]
+
+
+@pytest.mark.parametrize(
+    ("turn", "count"),
+    [
+        ("@ = Add(#, row)", 1100),
+        ("@a = Slice(#, zero, one)  @b = Slice(#, one, end)  @ = Concat<axis = 0>(@b, @a)", 30),
+        ("@a = Transpose(#)  @b = Neg(@a)  @ = Reshape(@b, shape)", 20),
+    ],
+)
+def test_long_chains_take_neither_deep_recursion_nor_exponential_time(turn, count, tmp_path):
+    chain = " ".join(turn.replace("@", f"t{n + 1}").replace("#", f"t{n}") for n in range(count))
+    text = f"(float[4, 6] t0) => (float[4, 6] y) {{ {chain}  z = Div(t{count}, two)"
+    fixed = {"zero": [0], "one": [1], "end": [4], "shape": [4, 6], "two": 2.0, "row": weights(6)}
+    ending = f"p = MatMul(t{count}, w)  y = Add(p, z) }}"
+    assert planned(parsed(f"{text} {ending}", w=weights(6, 6), **fixed), "host", tmp_path).routes
+
+
+def test_armv7_has_code_for_the_larger_of_two_float64s(tmp_path):
+    model = parsed("(double[4] a, double[4] b) => (double[4] y) { y = Max(a, b) }")
+    catalogue = Catalogue(recipes_for(["cortex-a9"]), [])
+    planned(model, "cortex-a9", tmp_path, catalogue=catalogue)
+    (kernel,) = catalogue.kernels.values()
+    assert machine_code(define(kernel, "armv7"), kernel)
+
+
+def test_a_model_whose_outputs_are_all_empty_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="it computes nothing"):
+        planned(parsed("(float[0] x) => (float[0] y) { y = Relu(x) }"), "host", tmp_path)
+
+
+@pytest.mark.parametrize("columns", [1, 256])
+def test_a_table_that_is_not_read_by_rows_keeps_its_precision(columns, tmp_path):
+    text = f"(int64[2, {columns}] i) => (float[2, {columns}] y) {{ y = GatherElements(table, i) }}"
+    model = parsed(text, table=weights(256, 256))
+    assert planned(model, "host", tmp_path, precision="int8").moved == {"y": 0}
+
+
+def test_a_sample_whose_indices_are_out_of_range(tmp_path):
+    text = """(int64[9] i) => (float[9, 4] y) {
+        square = Mul(i, i)  j = Add(square, first)  x = Gather(table, j)  y = MatMul(x, w)
+    }"""
+    fixed = {"table": weights(5, 40), "w": weights(40, 4)}
+    assert planned(parsed(text, first=4, **fixed), "host", tmp_path, None, "int8").moved["y"] > 0
+    with pytest.raises(ValueError, match=r"need a sample input.*an index is out of range"):
+        planned(parsed(text, first=5, **fixed), "host", tmp_path, None, "int8")
 
 
 @given(st.lists(st.tuples(st.integers(0, 99), st.integers(0, 9), st.integers(0, 5)), max_size=20))

@@ -2,9 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 
 from emll_tvm.graph.ir.nodes import Apply, Assemble, Node, Reshape, Restride, Shape, Walk
 from emll_tvm.spec.sizes import Size, bounds, product, total
+
+MOST_REGROUPINGS = 3  # in one address. Each can make it several times as long
+_MOST_ASSEMBLIES = 8  # that `beneath` passes through. An unrolled loop can nest thousands
 
 
 def restride(x: Node, shape: Sequence[Size], walks: Sequence[Walk | None], starts: Shape) -> Node:
@@ -112,10 +116,15 @@ def under_views(x: Node) -> Node:
 
 def beneath(x: Node, change: Callable[[Node], Node]) -> Node:
     """Applies an element-wise change to what x views or assembles, where elements are fewer."""
-    if not (x.is_view or isinstance(x.op, Assemble)):
-        return change(x)
-    inputs = tuple(beneath(source, change) for source in x.inputs)
-    return x if inputs == x.inputs else replace(x, inputs=inputs, dtype=inputs[0].dtype)
+
+    @cache  # pieces may be slices of one tensor
+    def changed_within(y: Node, assemblies: int) -> Node:
+        if not (y.is_view or (isinstance(y.op, Assemble) and assemblies)):
+            return change(y)
+        inputs = tuple(changed_within(z, assemblies - (not y.is_view)) for z in y.inputs)
+        return y if inputs == y.inputs else replace(y, inputs=inputs, dtype=inputs[0].dtype)
+
+    return changed_within(x, _MOST_ASSEMBLIES)
 
 
 def repeats(view: Node) -> bool:
@@ -124,6 +133,12 @@ def repeats(view: Node) -> bool:
         return False
     axes = [walk and walk.axis for walk, n in zip(view.op.walks, view.shape, strict=True) if n != 1]
     return None in axes or len(set(axes)) < len(axes)
+
+
+def regroups(view: Node) -> bool:
+    """Whether it is a reshape that does more than add or drop axes of extent 1."""
+    before, after = ([n for n in x.shape if n != 1] for x in (view.inputs[0], view))
+    return isinstance(view.op, Reshape) and before != after
 
 
 def margins(

@@ -43,8 +43,8 @@ def with_precision(graph: Graph, precision: str, peaks: Mapping[Node, float]) ->
             return None
         if precision != "fp16":
             return None if node.op.depthwise else _quantized(node, node.op.summed, precision)
-        reach = [peaks[x] for x in (old, *old.inputs[:2])]
-        return _halved(node) if _SMALLEST_HALF < min(reach) <= max(reach) < _LARGEST_HALF else None
+        fits = all(_SMALLEST_HALF < peaks[x] < _LARGEST_HALF for x in (old, *old.inputs[:2]))
+        return _halved(node) if fits else None
 
     return rewrite(graph, rule)
 
@@ -54,6 +54,8 @@ def _from_small_table(node: Node, op: Gather, precision: str) -> Node | None:
     table, *indices = node.inputs
     is_rows = op.follows == (None, node.rank - 1) and table.dtype == "float32"
     if not (is_rows and table.is_constant and highest(table.size) >= _SMALLEST_TABLE):
+        return None
+    if (indices[0].shape[-1], node.shape[-1]) != (1, table.shape[1]):  # not whole rows
         return None
     if not np.abs(value_of(table)).max() < _LARGEST_HALF:
         return None

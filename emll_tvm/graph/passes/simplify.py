@@ -17,10 +17,24 @@ _ABRUPT = ("cast", "floor", "ceil", "nearest", "less", "at_most", "equal", "rema
 
 
 def simplify(graph: Graph) -> Graph:
-    graph = rewrite(graph, lambda node, *_: _gelu(node) or _one_rescale(node))
+    graph = rewrite(
+        graph, lambda node, *_: _gelu(node) or _one_rescale(node) or _with_short_address(node)
+    )
     exact = _before_abrupt(graph)
     graph = rewrite(graph, lambda node, old, _: None if old in exact else _without_division(node))
     return rewrite(graph, lambda node, _, uses: _neutral(node) or _into_product(node, uses))
+
+
+def _with_short_address(node: Node) -> Node | None:
+    """A copy ends a long chain of views, whose addresses would grow with each reshape."""
+    if not node.is_view:
+        return None
+    count, source = 0, node.inputs[0]
+    while source.is_view:
+        count, source = count + views.regroups(source), source.inputs[0]
+    if count + views.regroups(node) <= views.MOST_REGROUPINGS:
+        return None
+    return replace(node, inputs=(views.copied(node.inputs[0]),))
 
 
 def _before_abrupt(graph: Graph) -> set[Node]:
@@ -47,15 +61,18 @@ def _without_division(node: Node) -> Node | None:
 
 def _one_rescale(node: Node) -> Node | None:
     """Integer sums reach the next scale by one product, as in ONNX Runtime, even past a clamp."""
-    if not (node.applies("divide") and (scale := number_in(node.inputs[1])) and scale > 0):
+    if not (node.applies("divide") and node.dtype == "float32"):
+        return None
+    if not 0 < (number_in(node.inputs[1]) or 0) < math.inf:
         return None
 
-    def rescaled(x: Node) -> Node | None:
-        if not (x.applies("add", "maximum", "minimum", "multiply") and x.inputs[1].is_constant):
+    def rescaled(x: Node, depth: int = 6) -> Node | None:
+        passable = depth and x.applies("add", "maximum", "minimum", "multiply")
+        if not (passable and x.inputs[1].is_constant):
             return None
         inner = x.inputs[0]
         if not x.applies("multiply"):
-            found = rescaled(inner)
+            found = rescaled(inner, depth - 1)
         else:
             is_sums = inner.applies("cast") and inner.inputs[0].dtype == "int32"
             found = inner if is_sums and ops.follows_product(inner) else None

@@ -52,6 +52,14 @@ class _Use(NamedTuple):
     aligned: bool = True  # no view lies between the node and the group's root
     repeated: bool = False
     in_memory: bool = False
+    regroupings: int = 0  # among the views between the node and the group's root
+
+    def through(self, view: Node) -> "_Use":
+        return self._replace(
+            aligned=False,
+            repeated=self.repeated or views.repeats(view),
+            regroupings=self.regroupings + views.regroups(view),
+        )
 
 
 def is_leaf(node: Node) -> bool:
@@ -73,10 +81,7 @@ def fuse(roots: Sequence[Node]) -> list[Group]:
         if is_leaf(node):
             continue
         if node.is_view:
-            repeats = views.repeats(node)
-            uses[node.inputs[0]] += [
-                use._replace(aligned=False, repeated=use.repeated or repeats) for use in uses[node]
-            ]
+            uses[node.inputs[0]] += [use.through(node) for use in uses[node]]
         elif isinstance(node.op, Assemble):
             for piece, start in reversed([*zip(node.inputs, node.op.starts, strict=True)]):
                 groups.append(Group(piece, node, start))
@@ -115,6 +120,8 @@ def _can_join(node: Node, uses: Sequence[_Use], rows: Rows | None) -> bool:
         return False
     if len(group.members) >= _MOST_MEMBERS or not (aligned or len(uses) == 1):
         return False
+    if uses[0].regroupings >= views.MOST_REGROUPINGS:
+        return False
     if isinstance(node.op, Contract):
         return aligned and not (repeated or group.product or group.rows)
     if rows and (repeated or isinstance(node.op, Reduce)):
@@ -136,8 +143,7 @@ def _join(node: Node, use: _Use, rows: Rows | None, uses: dict[Node, list[_Use]]
         if isinstance(node.op, Contract):
             uses[x].append(_Use(group, in_memory=True))
         elif isinstance(node.op, Gather):  # an index costs little beside the elements it finds
-            uses[x].append(_Use(group, aligned=False, repeated=number == 0))
+            uses[x].append(use._replace(aligned=False, repeated=number == 0))
         elif x not in node.inputs[:number]:
-            uses[x].append(
-                use._replace(repeated=isinstance(node.op, Apply) and x.shape != node.shape)
-            )
+            is_broadcast = isinstance(node.op, Apply) and x.shape != node.shape
+            uses[x].append(use._replace(repeated=is_broadcast))

@@ -49,12 +49,11 @@ def sample_symbols(graph: Graph) -> list[dict[Symbol, int]]:
     """Values with which the model runs: near the lowest, a little higher, and near the highest."""
 
     def runs(values: dict[Symbol, int]) -> bool:
-        axes = (
-            pair
+        within = all(
+            substitute(extent, values) in allowed
             for x, ranges in graph.inputs.values()
-            for pair in zip(x.shape, ranges, strict=True)
+            for extent, allowed in zip(x.shape, ranges, strict=True)
         )
-        within = all(substitute(extent, values) in allowed for extent, allowed in axes)
         return within and not any(substitute(gap, values) for gap in graph.conditions)
 
     def near(share: float, direction: int) -> dict[Symbol, int] | None:

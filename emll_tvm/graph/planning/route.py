@@ -40,6 +40,14 @@ class Route:
     def scratch_bytes(self) -> int:
         return max((work.scratch_bytes for step in self.steps for work in step.work), default=0)
 
+    def place_of(self, node: Node) -> tuple[str, int] | None:
+        """Which memory holds a buffer, and its number or offset there. None for the weights."""
+        if isinstance(node.op, ModelInput):
+            return "INPUT", list(self.graph.inputs).index(node.op.name)
+        if node in self.outputs:
+            return "OUTPUT", self.outputs[node]
+        return ("ARENA", self.offsets[node]) if node in self.offsets else None
+
 
 def most_bytes(node: Node) -> int:
     count = 1
@@ -55,8 +63,10 @@ def plan_route(
 ) -> Route:
     """`graph` has its products packed. `for_recipes` suits one to each recipe."""
     outputs = _own_outputs(graph)
-    guards = {_own(flag, ()): problem for flag, problem in reversed(graph.guards)}
-    groups = [x for x in fuse([*reversed(guards), *outputs]) if x.root.size != 0]
+    guards: dict[Node, str] = {}
+    for flag, problem in graph.guards:  # of those that share a flag, the first has to run first
+        guards.setdefault(_own(flag, ()), problem)
+    groups = [x for x in fuse([*guards, *outputs]) if x.root.size != 0]
     stored = {group.home for group in groups}
     steps = []
     for batch in _with_borders_together(groups):

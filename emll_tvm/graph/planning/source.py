@@ -6,12 +6,12 @@ from emll_tvm.compiler.catalogue import ModelKernels
 from emll_tvm.compiler.facts import c_features
 from emll_tvm.compiler.kernels import Kernel
 from emll_tvm.compiler.table import c_array, c_string
-from emll_tvm.graph.ir.nodes import Graph, ModelInput, Node
+from emll_tvm.graph.ir.nodes import Graph, Node
 from emll_tvm.graph.planning.route import Route, RouteStep, Work, most_bytes
 from emll_tvm.graph.planning.weights import WrittenWeights
 from emll_tvm.spec.models import ListedPort
 from emll_tvm.spec.nests import TiledProduct
-from emll_tvm.spec.sizes import Size, fold
+from emll_tvm.spec.sizes import Size, Symbol, fold
 from emll_tvm.spec.types import c_type, size_of
 
 
@@ -46,14 +46,7 @@ class ProgramWriter:
         graph = self._graph
         inputs = [port.node for port in graph.inputs.values()]
         nodes = [*inputs, *graph.outputs.values()]
-        places = (
-            next(
-                f"{{{n}, {x.shape.index(s.size)}}}"
-                for n, x in enumerate(inputs)
-                if s.size in x.shape
-            )
-            for s in graph.symbols
-        )
+        places = (_place_of(symbol, inputs) for symbol in graph.symbols)
         conditions = (
             f"{{{self._size(gap)}, {c_string(why)}}}" for gap, why in graph.conditions.items()
         )
@@ -91,12 +84,8 @@ class ProgramWriter:
         return _braced([kernels, buffers, len(step.buffers), *sizes, guard])
 
     def _buffer(self, node: Node, route: Route) -> str:
-        if isinstance(node.op, ModelInput):
-            return _braced(["EMLL_IN_INPUT", list(self._graph.inputs).index(node.op.name)])
-        homes = {"OUTPUT": route.outputs, "ARENA": route.offsets, "WEIGHTS": self._weights.offsets}
-        return next(
-            _braced([f"EMLL_IN_{home}", at[node]]) for home, at in homes.items() if node in at
-        )
+        memory, at = route.place_of(node) or ("WEIGHTS", self._weights.offsets[node])
+        return _braced([f"EMLL_IN_{memory}", at])
 
     def _list(self, kind: str, items: Sequence[str]) -> str:
         """The name of an array. Equal ones are written once."""
@@ -134,6 +123,12 @@ def kind_of(work: Work) -> str:
     if isinstance(work, TiledProduct):
         return work.path.name
     return "reduction" if work.nests[0].reduced else "elementwise"
+
+
+def _place_of(symbol: Symbol, inputs: Sequence[Node]) -> str:
+    """The first input and axis whose extent is the symbol."""
+    number = next(n for n, x in enumerate(inputs) if symbol.size in x.shape)
+    return _braced([number, inputs[number].shape.index(symbol.size)])
 
 
 def _port(port: ListedPort, node: Node) -> str:

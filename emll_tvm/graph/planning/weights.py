@@ -2,7 +2,7 @@
 
 import hashlib
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,7 +31,7 @@ def write_weights(
     constants = list(dict.fromkeys(x for step in steps for x in step.buffers[1:] if x.is_constant))
     offsets: dict[Node, int] = {}
     by_digest: dict[bytes, int] = {}
-    fingerprint = hashlib.sha256(repr((description, [step.work for step in steps])).encode())
+    fingerprint = hashlib.sha256(description.encode())
     with file.open("wb") as stream:
         stream.write(bytes(CACHE_LINE))
         for number, node in enumerate(constants):
@@ -44,7 +44,20 @@ def write_weights(
                 stream.write(bytes(-len(data) % CACHE_LINE))
             offsets[node] = by_digest[digest]
         stream.write(bytes(CACHE_LINE))  # a product may read a little beyond its a
+        for route in routes:
+            fingerprint.update(_described(route, offsets).encode())
         written = WrittenWeights(offsets, stream.tell(), int.from_bytes(fingerprint.digest()[:8]))
         stream.seek(0)
         stream.write(_HEADER.pack(_MAGIC, _VERSION, written.fingerprint))
     return written
+
+
+def _described(route: Route, offsets: Mapping[Node, int]) -> str:
+    """All that the route does, in a text that is the same at every compile."""
+    graph = route.graph
+    ports = [*(port.node for port in graph.inputs.values()), *graph.outputs.values()]
+    steps = [
+        (step.work, step.guard, [route.place_of(x) or offsets[x] for x in step.buffers])
+        for step in route.steps
+    ]
+    return repr((route.features, [x.shape for x in ports], graph.conditions, steps))

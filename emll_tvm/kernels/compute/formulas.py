@@ -142,6 +142,8 @@ def _applied(line: Line, operands: Sequence[Expr], ops: Arithmetic, name: Names)
 
 def _arithmetic(operation: str, *operands: Expr) -> Expr:
     dtype = type_of(operands[0])
+    if dtype == "float64" and operation in ("maximum", "minimum"):
+        return _extreme(operation, *operands)
     if "float" in dtype:
         return _OF_FLOATS[operation](*operands)
     return (_OF_BOOLS if dtype == "bool" else _OF_INTEGERS)[operation](*operands)
@@ -194,6 +196,14 @@ def _compared(operation: str, x: Expr, y: Expr) -> Expr:
     return {"less": tirx.LT, "at_most": tirx.LE, "equal": tirx.EQ}[operation](x, y)
 
 
+def _extreme(operation: str, x: Expr, y: Expr) -> Expr:
+    """Of float64, for which LLVM has no code on ARMv7. NaN passes through."""
+    name = Names()
+    x, y = name(x), name(y)
+    is_beyond = x < y if operation == "maximum" else y < x
+    return name.around(tirx.Select(tirx.Or(is_beyond, _is_nan(y)), y, x))
+
+
 def _whole(operation: str, x: Expr, name: Names) -> Expr:
     """Of a float64. Adding 2^52 pushes the fraction out."""
     shove, one = tirx.const(2.0**52, "float64"), tirx.const(1, "float64")
@@ -220,11 +230,8 @@ def _safely(
     def divided(x: Expr, y: Expr) -> Expr:
         zero, one = (tirx.const(n, type_of(x)) for n in (0, 1))
         by_zero = tirx.EQ(y, zero)
-        flips = (
-            tirx.const(False)
-            if type_of(x).startswith("u")
-            else tirx.EQ(y, tirx.const(-1, type_of(x)))
-        )
+        is_signed = not type_of(x).startswith("u")
+        flips = tirx.EQ(y, tirx.const(-1, type_of(x))) if is_signed else tirx.const(False)
         # Both sides of a Select are computed, so its condition must not simplify the divisor.
         name = Names()
         usual = name(function(x, name(tirx.Select(tirx.Or(by_zero, flips), one, y))))

@@ -205,14 +205,10 @@ class _Passes:
             schedule.vectorize(lane)
         schedule.decompose_reduction("sums", loops[0])
         passes = product(each.extent for each in counters)
-        for loop in (
-            loops
-            if isinstance(passes, int)
-            and 1 < passes <= _MOST_UNROLLED
-            and not self._nest.along_reduced
-            else ()
-        ):
-            schedule.unroll(loop)
+        is_short = isinstance(passes, int) and 1 < passes <= _MOST_UNROLLED
+        if is_short and not self._nest.along_reduced:
+            for loop in loops:
+                schedule.unroll(loop)
         return sums
 
     def _quartered(self, kind: str, sums: Pointer) -> tuple[Pointer, int]:

@@ -30,11 +30,9 @@ class StepCall:
         return self.f.pointer_to(f"buffer{number}_{dtype}", address, dtype)
 
     def size(self, size: Size, more: Mapping[str, Expr] = {}) -> Extent:
-        return (
-            size
-            if isinstance(size, int)
-            else formulas.size_expression(size, {**self.values, **more})
-        )
+        if isinstance(size, int):
+            return size
+        return formulas.size_expression(size, {**self.values, **more})
 
     @contextmanager
     def loops(self, counters: Iterable[Symbol]) -> Iterator[None]:
@@ -64,8 +62,5 @@ class StepCall:
 
     def _arithmetic(self, lanes: Extent) -> Arithmetic:
         """NEON's own instructions take only whole registers."""
-        return (
-            self.f.arithmetic
-            if isinstance(lanes, int) and lanes in (4, 8, 16, 32, 64)
-            else self.f.scalar_arithmetic
-        )
+        fills_registers = isinstance(lanes, int) and lanes in (4, 8, 16, 32, 64)
+        return self.f.arithmetic if fills_registers else self.f.scalar_arithmetic

@@ -156,13 +156,10 @@ class _BlockWalk:
 
         stride = work.group_stride if work.copies_a else self._a_stride(work.row)
         a = copy if work.copies_a else a_row(0)
-        factors = zip(
-            ("zero_points", "scales"), work.per_column, ("uint8", "float32"), strict=False
-        )
         operands = _KnownOperands(
             {"a": (a, size(stride or 0)), "b": (b, size(work.panel_stride))},
             {"steps": steps, "first_column": panel * columns},
-            {name: self._pointer(at, dtype) for name, at, dtype in factors if path.product.block},
+            self._block_factors() if path.product.block else {},
         )
         if path.reader == paths.DEPTHWISE:
             reading = depthwise(operands, path, rows, size(self._a_stride(work.step) or 0))
@@ -170,16 +167,19 @@ class _BlockWalk:
             reading = row_pointers(operands, path, [a_row(number) for number in range(rows)])
         else:
             reading = READINGS[path.reader](operands, path, rows)
-        in_b = [
-            product(each.extent for each in work.taps[n + 1 :]) * work.run
-            for n in range(len(work.taps))
-        ]
-        for tap, run in reversed([*zip(work.taps, in_b, strict=True)]):
-            in_a = run * path.row_group if work.copies_a else self._a_stride(tap)
-            reading = reading.for_each(
-                tap.name, size(tap.extent), size(in_a or 0), size(run * columns)
-            )
+        in_b = work.run  # how far a column of b moves on with each pass of a tap
+        for tap in reversed(work.taps):
+            in_a = in_b * path.row_group if work.copies_a else self._a_stride(tap) or 0
+            reading = reading.for_each(tap.name, size(tap.extent), size(in_a), size(in_b * columns))
+            in_b *= tap.extent
         return reading
+
+    def _block_factors(self) -> dict[str, Pointer]:
+        zero_points, scales = self._work.per_column
+        return {
+            "zero_points": self._pointer(zero_points, "uint8"),
+            "scales": self._pointer(scales, "float32"),
+        }
 
     def _tile(self, rows: int, row: Expr, copy: Pointer, panel: Expr, columns: int) -> None:
         """`columns` of it are stored."""
