@@ -1,8 +1,10 @@
 /* Runs the benchmark's jobs (see job.h) through emll.h, as an application would. */
-#include <stdlib.h>
-
 #include "emll.h"
 #include "job.h"
+
+#ifndef INPUT_SCALES
+#define INPUT_SCALES EMLL_SCALE_ROWS
+#endif
 
 static emll_context *context;
 static emll_prepared *prepared;
@@ -13,20 +15,10 @@ static emll_status pack_quantized(const Job *job, emll_weights **weights) {
   emll_quantized_weights_desc source;
   emll_quantized_weights_desc_init(&source);
   source.n = job->n, source.k = job->k, source.bias = job->bias;
-  if (!strcmp(job->kind, "f32s4p")) {
-    source.bits = 4, source.values = job->w, source.scales = job->w_scales, source.block_size = 32;
-    return emll_pack_quantized_weights(context, &source, weights);
-  }
-  /* Each row holds 127, so quantizing its floats gives back the same integers. */
-  size_t count = (size_t)job->n * job->k;
-  float *floats = malloc(count * sizeof *floats);
-  if (!floats) return EMLL_OUT_OF_RESOURCES;
-  for (size_t i = 0; i < count; i++)
-    floats[i] = ((const int8_t *)job->w)[i] * job->w_scales[i / job->k];
-  source.weights = floats;
-  emll_status status = emll_pack_quantized_weights(context, &source, weights);
-  free(floats);
-  return status;
+  source.values = job->w, source.scales = job->w_scales;
+  if (!strcmp(job->kind, "f32s4p")) source.bits = 4, source.block_size = 32;
+  source.input_scales = INPUT_SCALES;
+  return emll_pack_quantized_weights(context, &source, weights);
 }
 
 int prepare(const Job *job) {

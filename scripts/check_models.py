@@ -115,6 +115,7 @@ def exported(folder: Path) -> Iterator[Trial]:
 def _session(file: Path) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
+    options.add_session_config_entry("session.x64quantprecision", "1")  # or int8 may saturate
     return onnxruntime.InferenceSession(file, options)
 
 

@@ -141,19 +141,30 @@ class Pack:
         clamp: Clamp | None = None,
         dtype: DTypeLike | None = None,
         sums: DTypeLike | None = None,
+        weight_scales: ArrayLike | None = None,
+        input_scales: str = "row",
+        scale_dtype: DTypeLike | None = None,
     ) -> "Linear":
         """The layer x @ weight.T + bias. `weight` is [N, K], as in PyTorch.
 
         `weights="int8"` or `"int4"` quantizes a float weight, for a layer that takes and gives
-        float32; so does a `MatMulNBits` in place of the weight. The other options are those of
-        `gemm`. The layer keeps copies of its arguments.
+        float32. A `MatMulNBits` in place of the weight, or an int8 one with its `weight_scales`,
+        gives such a layer too. It quantizes x with a scale for each "row" or "block", as
+        `input_scales` says. `scale_dtype="float16"` rounds the scales of int4 weights.
+
+        The other options are those of `gemm`. The layer keeps copies of its arguments.
         """
-        if weights is not None or isinstance(weight, MatMulNBits):
+        if weights is not None or isinstance(weight, MatMulNBits) or weight_scales is not None:
             for name, given in (("x_dtype", x_dtype), ("sums", sums)):
                 if given is not None and checks.as_dtype(name, given) != F32:
                     raise TypeError(f"{name} is {np.dtype(given)}; quantized weights need float32")
-            packed: PackedWeights = QuantizedWeights(self, describe_weights(weight, bias, weights))
+            source = describe_weights(
+                weight, bias, weights, weight_scales, input_scales, scale_dtype
+            )
+            packed: PackedWeights = QuantizedWeights(self, source)
             bias = None
+        elif input_scales != "row" or scale_dtype is not None:
+            raise ValueError('input_scales and scale_dtype need quantized weights, such as "int4"')
         else:
             b, start = checks.as_matrix("weight", weight, WEIGHT_TYPES).T, None
             if bias is not None and b.dtype.kind != "f":

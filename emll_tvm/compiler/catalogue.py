@@ -28,7 +28,7 @@ class Variant:
     @property
     def usual_settings(self) -> Settings:
         """The recipe's. A tuned variant changes them only for its tiles of whole panels."""
-        return self.recipe.settings[self.path.name]
+        return self.recipe.settings[self.path.recipe_key]
 
 
 @dataclass(frozen=True)
@@ -63,10 +63,12 @@ class Catalogue:
         self.required_features = [feature for feature in recipes[0].features if feature in common]
         products = {product for name in operators for product in GEMMS.get(name, ())}
         self.variants = [
-            Variant(recipe, PATHS[name], settings, kernels.tiles(PATHS[name], settings, fused))
+            Variant(recipe, path, settings, kernels.tiles(path, settings, fused))
             for recipe in recipes
-            for name, settings in recipe.settings.items()
-            if PATHS[name].product.name in products and name not in left_out
+            for key, settings in recipe.settings.items()
+            for path in PATHS.values()
+            if path.recipe_key == key
+            if path.product.name in products and path.name not in left_out
         ]
         used = {variant.path for variant in self.variants}
         lost = {PATHS[name].product.name for name in left_out if not PATHS[name].direct}

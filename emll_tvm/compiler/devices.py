@@ -6,6 +6,7 @@ from emll_tvm.errors import BuildError
 from emll_tvm.places.adb import adb_shell
 from emll_tvm.places.description import Cluster, Description
 from emll_tvm.places.local import host_architecture
+from emll_tvm.places.names import describe
 from emll_tvm.spec.recipes import Recipe, shipped_recipes
 
 
@@ -67,10 +68,11 @@ def _recipes_of(device: str) -> list[Recipe]:
 def _host_device() -> str:
     if (architecture := host_architecture()) in ("arm64", "armv7"):
         return architecture
-    # numpy asks the processor and the operating system; LLVM would go by the model's name.
+    # numpy asks the processor and the operating system; LLVM would go by the model's name. Only
+    # Linux knows of AVX-VNNI.
     has = import_module("numpy._core._multiarray_umath").__cpu_features__
     if has.get("AVX512_SKX"):
-        return "x86-64-v4"
+        return "x86-64-v4-vnni" if has.get("AVX512VNNI") else "x86-64-v4"
     if has.get("AVX2") and has.get("FMA3") and has.get("F16C"):
-        return "x86-64-v3"
+        return "x86-64-v3-vnni" if "avxvnni" in describe("local").features else "x86-64-v3"
     raise BuildError("a host pack needs Arm, or x86-64 with AVX2; this computer has neither")

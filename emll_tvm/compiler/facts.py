@@ -55,7 +55,11 @@ def _type(dtype: str) -> str:
 def _product(p: Product) -> str:
     types = ", ".join(map(c_type, (p.weights, p.sums, p.result)))
     inputs = " | ".join(f"1 << {c_type(dtype)}" for dtype in p.inputs)
-    return f'{{"{p.operator}", {inputs}, {types}, {p.dynamic:d}, {p.block}}}'
+    blocks = "0"
+    if b := p.blocks:
+        scale_size = size_of(b.scales) if b.scales else 0
+        blocks = f"{b.bits}, {b.size}, {scale_size}, {b.zero_points:d}, {b.input_scales:d}"
+    return f'{{"{p.operator}", {inputs}, {types}, {p.dynamic:d}, {{{blocks}}}}}'
 
 
 def _product_choices() -> Iterator[str]:

@@ -8,7 +8,7 @@ from emll_tvm.spec.epilogues import ACTIVATIONS, CLAMP, KEEP_SUMS, ROUNDED, SCAL
 from emll_tvm.spec.limits import IN_PLACE_ROWS
 from emll_tvm.spec.maps import Map
 from emll_tvm.spec.paths import IN_PLACE, TWINS, KernelPath
-from emll_tvm.spec.products import Product
+from emll_tvm.spec.products import Product, in_blocks
 from emll_tvm.spec.settings import EDGE_TILES, Settings
 from emll_tvm.spec.types import SHORT_NAMES, c_type, size_of
 
@@ -19,6 +19,7 @@ class Kernel:
     schedule: str  # "module.function" in kernels.schedules, named so that TVM need not be loaded
     arguments: Mapping[str, object] = field(default_factory=dict)
     features: tuple[str, ...] = ()  # beyond the architecture's baseline
+    effort: int = 3  # LLVM's level. At 2 it copies fewer loops, and at 1 it vectorizes none itself
 
 
 class TileSlot(NamedTuple):
@@ -40,14 +41,18 @@ PANEL_TILE = "EMLL_PANEL_TILE"
 
 def tiles(path: KernelPath, settings: Settings, fused: Sequence[str]) -> dict[TileSlot, Kernel]:
     """The GEMM kernels of a variant. `fused` names the activations that they should apply."""
-    kernels = {}
+    kernels, blocks = {}, path.product.blocks
+    if blocks and not blocks.is_common:  # to save space; a row's blocks then all have the scale 1
+        path = replace(path, product=in_blocks(replace(blocks, input_scales=True)))
+    effort = 3 if settings.order == "plain" else 2  # an in-order core's loops are long as it is
     for form, shaped, chosen, heights in _tile_forms(path, settings):
         for epilogue in _fused_epilogues(shaped, fused):
             applied = epilogue.after("dequantize") if path.product.dynamic else epilogue
+            applied = applied.after("scale_columns") if blocks and not blocks.scales else applied
             for rows in heights:
                 name = f"{shaped.name}_{rows}x{shaped.columns}_{epilogue.name}_{chosen.name}"
                 arguments = {"path": shaped, "settings": chosen, "rows": rows, "epilogue": applied}
-                kernel = Kernel(f"emll_gemm_{name}", "gemm.gemm", arguments, path.features)
+                kernel = Kernel(f"emll_gemm_{name}", "gemm.gemm", arguments, path.features, effort)
                 kernels[TileSlot(epilogue, form, rows)] = kernel
     return kernels
 
@@ -58,8 +63,8 @@ def _tile_forms(
     yield PANEL_TILE, path, settings, range(1, settings.rows + 1)
     if path.can_read_in_place:
         heights = range(1, IN_PLACE_ROWS + 1)
-        yield "EMLL_IN_PLACE_TILE", replace(path, reader=IN_PLACE), settings.in_place, heights
-        if settings.order == "plain":
+        yield "EMLL_IN_PLACE_TILE", replace(path, reader=IN_PLACE), settings.in_place(path), heights
+        if settings.order == "plain" and "float" in path.a_type:
             yield "EMLL_TWIN_TILE", replace(path, reader=TWINS), settings, [1]
     for vectors, form in enumerate(("EMLL_EDGE_TILE", "EMLL_WIDE_EDGE_TILE"), start=1):
         if 0 < vectors * path.edge_columns < path.columns:
@@ -104,38 +109,62 @@ def _stage(slot: StageSlot, first_step: str, architecture: str) -> Kernel:
 
 
 def packing(path: KernelPath) -> Slots:
-    product, slots = path.product, {}
-    for order in () if path.direct else ("column",) if product.dynamic else ("row", "column"):
-        arguments = {"path": path, "k_contiguous": order == "column"}
-        name = f"emll_pack_weights_{path.name}_{order}_major"
-        slot = f"pack_weights[EMLL_{order.upper()}_MAJOR]"
-        slots[slot] = Kernel(name, "packing.pack_weights", arguments)
-    for dtype in product.inputs:
-        slot = f"pack_rows[{c_type(dtype)}]"
-        name = f"emll_pack_rows_{path.name}_from_{SHORT_NAMES[dtype]}"
-        if product.dynamic:
-            slots[slot] = Kernel(name, "dynamic.quantize_rows", {"path": path}, path.features)
-        elif dtype != path.a_type or path.row_group > 1:
+    if path.product.dynamic:
+        return _quantizing(path)
+    slots = _weight_packing(path, () if path.direct else ("row", "column"))
+    for dtype in path.product.inputs:
+        if dtype != path.a_type or path.row_group > 1:
+            name = f"emll_pack_rows_{path.name}_from_{SHORT_NAMES[dtype]}"
             arguments = {"path": path, "source_type": dtype}
             features = conversion_features(path.architecture, dtype)
-            slots[slot] = Kernel(name, "packing.pack_rows", arguments, features)
-    if product.dynamic:
-        bits = 4 if product.block else 8
-        for verb in ("quantize", "import") if product.block else ("quantize",):
-            function = f"{verb}_int{bits}"
-            slots[f"{verb}_weights"] = Kernel(f"emll_{function}", f"quantized_weights.{function}")
+            kernel = Kernel(name, "packing.pack_rows", arguments, features)
+            slots[f"pack_rows[{c_type(dtype)}]"] = kernel
+    return slots
+
+
+def _weight_packing(path: KernelPath, orders: Sequence[str]) -> Slots:
+    """Paths with one layout share these kernels."""
+    bits = 8 * size_of(path.product.weights)
+    slots, name = {}, f"{path.stored_columns}x{path.depth}_of_{bits}_bits"
+    for order in orders:
+        arguments = {"path": path, "k_contiguous": order == "column"}
+        kernel = Kernel(
+            f"emll_pack_weights_{name}_{order}_major", "packing.pack_weights", arguments, effort=1
+        )
+        slots[f"pack_weights[EMLL_{order.upper()}_MAJOR]"] = kernel
+    return slots
+
+
+def _quantizing(path: KernelPath) -> Slots:
+    """Each name holds only what its kernel depends on, so that forms of weights share kernels."""
+    blocks = path.product.blocks
+    rows, bits = f"rows_{path.name}", blocks.bits if blocks else 8
+    if blocks:
+        rows = f"{'blocks' if blocks.input_scales else 'rows'}_in_{blocks.size}_{path.instruction}"
+    slots = _weight_packing(path, ["column"]) | {
+        "pack_rows[EMLL_F32]": Kernel(
+            f"emll_quantize_{rows}", "dynamic.quantize_rows", {"path": path}, path.features, 2
+        ),
+        "quantize_weights": Kernel(
+            f"emll_quantize_int{bits}", f"quantized_weights.quantize_int{bits}", effort=1
+        ),
+    }
+    if blocks and blocks.scales:
+        stored = replace(blocks, input_scales=False)
+        name, schedule = f"emll_import_{stored.name}", "quantized_weights.import_blocks"
+        slots["import_weights"] = Kernel(name, schedule, {"blocks": stored}, effort=1)
     return slots
 
 
 def helpers(product: Product) -> Slots:
     """What a product needs for column-major operands, and for zero points."""
     if product.dynamic:
-        return {} if product.block else _sum("rows", product.weights)
+        return {} if product.blocks else _sum("rows", product.weights)
     integer = "float" not in product.result
     slots = {}
     for size in (1, 2, 4) if integer else (size_of(product.weights), size_of(product.sums)):
         name, arguments = f"emll_transpose_{8 * size}", {"dtype": f"uint{8 * size}"}
-        slots[f"transpose[{size}]"] = Kernel(name, "packing.transpose", arguments)
+        slots[f"transpose[{size}]"] = Kernel(name, "packing.transpose", arguments, effort=2)
     if integer:
         function = "subtract_outer_product"
         slots |= {function: Kernel(f"emll_{function}", f"output_stages.{function}"), **byte_sums()}

@@ -26,7 +26,8 @@ C_FLAGS = (
     f"-I{RUNTIME / 'include'}",
 )
 NO_UNWIND_TABLES = ("-fno-unwind-tables", "-fno-asynchronous-unwind-tables")
-# A trimmed pack favours size, except in what every call runs.
+# Every pack favours size in what runs once. A trimmed one does in all but what every call runs.
+COLD_SOURCES = ["front/*weights*.c", "lifetime.c", "cpu.c", "loader_*.c", "open.c", "ports.c"]
 TRIMMED_FLAGS = (*NO_UNWIND_TABLES, "-fdata-sections")
 HOT_SOURCES = ["gemm/*.c", "front/gemm.c", "prepared.c", "map.c", "matrix.c", "requantization.c"]
 HOT_SOURCES += ["thread_pool.c", "workers.c", "steps.c"]
@@ -139,7 +140,7 @@ class Linker:
 
     def _size_flags(self, source: Path) -> Sequence[str]:
         if self._trimmed_to is None:
-            return ()
+            return ("-Os",) if any(map(source.match, COLD_SOURCES)) else ()
         flags = (*TRIMMED_FLAGS, *(self.target.small_zig_flags if self._uses_zig else ()))
         return flags if any(map(source.match, HOT_SOURCES)) else (*flags, "-Os")
 

@@ -55,7 +55,9 @@ def machine_code(function: CFunction, kernel: Kernel, os: str = "linux") -> tvm.
     """A loop that only copies or zeroes becomes a call of libc, which then fails to link."""
     system = target_for(function.architecture, os)
     options = {"mattr": system.llvm_features(kernel.features), "mfloat-abi": system.float_abi}
-    target = Target({"kind": "llvm", "mtriple": system.llvm_triple, **options})
+    target = Target(
+        {"kind": "llvm", "mtriple": system.llvm_triple, "opt-level": kernel.effort, **options}
+    )
     target = target.with_host(target)
     module = tirx.transform.BindTarget(target)(tvm.IRModule.from_expr(function.prim_func()))
     with target:

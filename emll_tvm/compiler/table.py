@@ -112,6 +112,7 @@ def _path(path: KernelPath, slots: Slots) -> str:
         features=c_features(path.features),
         direct=int(path.direct),
         a_size=size_of(path.a_type),
+        a_bytes_type=c_type(path.a_bytes_type),
     )
 
 
@@ -125,7 +126,7 @@ def _variant(variant: Variant, catalogue: Catalogue, lists: _KernelLists) -> str
         **lists.nested(tiles, "EMLL_TILE_FORMS", "EMLL_MAX_ROWS"),
         path=f"&paths[{list(catalogue.paths).index(variant.path)}]",
         settings=c_string(variant.settings.name),
-        in_place_settings=c_string(variant.usual_settings.in_place.name),
+        in_place_settings=c_string(variant.usual_settings.in_place(variant.path).name),
         recipe=catalogue.recipes.index(variant.recipe),
         rows=variant.settings.rows,
         up_to=variant.settings.up_to,

@@ -46,6 +46,9 @@ def _operator_for(type_name: str) -> str:
 
 
 def _runs_on(type_name: str, path: KernelPath) -> bool:
-    """Direct kernels read only unpacked weights."""
+    """Direct kernels read only unpacked weights. The runtime chooses among the forms of int4
+    weights by their values, so that type needs them all."""
     kind = LAYER_TYPES[type_name]
+    if kind.weights == "int4":
+        return path.product.operator == _operator_for(type_name)
     return kind.product == path.product.name and not (kind.packed and path.direct)

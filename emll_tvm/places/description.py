@@ -22,7 +22,12 @@ SURVEY = (
 _FLAGS = {
     "arm64": {"fp16": "asimdhp", "dotprod": "asimddp", "i8mm": "i8mm"},
     "armv7": {"neon": "neon", "vfpv4": "vfpv4"},
-    "x86-64": {"avx2": "avx2 fma f16c", "avx512": "avx512f avx512dq avx512bw avx512vl"},
+    "x86-64": {
+        "avx2": "avx2 fma f16c",
+        "avx512": "avx512f avx512dq avx512bw avx512vl",
+        "avxvnni": "avx_vnni",
+        "avx512vnni": "avx512_vnni",
+    },
 }
 # runtime/base/cpu.c knows these chips too, and gives the reason.
 _DOTPROD_TRAPS = re.compile("T310|UMS312|SC9863", re.IGNORECASE)

@@ -9,6 +9,8 @@ FEATURES = {
     "avx512": ["+avx512f", "+avx512dq", "+avx512bw", "+avx512vl"],
     "vfpv4": ["+vfp4", "+fp16"],  # fused multiply-add, and conversions of fp16
     "neon": ["+neon"],  # on ARMv7, where it is optional
+    "avxvnni": ["+avxvnni"],
+    "avx512vnni": ["+avx512f", "+avx512dq", "+avx512bw", "+avx512vl", "+avx512vnni"],
 }
 
 # On some phones, such as the Exynos 9810, Linux advertises features that only the first core has.

@@ -17,5 +17,7 @@ DEPTH_UNIT = 64  # blocks of K end at its multiples, as do the steps and loads o
 MAX_RANK = 8  # of a model's inputs and outputs
 MAX_SYMBOLS = 256  # a model's extents that have a range, and do not follow from others
 
-INT4_BLOCK = 32  # weights that share a scale
-INT4_COLUMNS = 8  # of a panel of int4 weights
+SCALE_BLOCK = 32  # the quantized weights, or inputs, that usually share a scale
+SHORT_SCALE_BLOCK = 16  # the fewest weights that may
+SCALE_BLOCK_COLUMNS = 8  # of a panel of such weights
+SCALE_BLOCK_HEADER = 32  # the bytes before each block of a; see kernels/compute/scale_blocks.py

@@ -10,6 +10,7 @@ from emll_tvm.errors import PackError
 from emll_tvm.spec.epilogues import ACTIVATIONS
 from emll_tvm.spec.models import ListedModel
 from emll_tvm.spec.paths import KernelPath
+from emll_tvm.spec.products import PRODUCTS
 from emll_tvm.spec.settings import Settings
 from emll_tvm.spec.workloads import LAYER_TYPES, TYPICAL_TYPES, LayerType
 
@@ -53,7 +54,8 @@ class ListedVariant:
     @property
     def layer_type(self) -> LayerType:
         """A type of layer that runs on these kernels."""
-        return LAYER_TYPES[TYPICAL_TYPES[self.product]]
+        blocks = PRODUCTS[self.product].blocks
+        return LAYER_TYPES[f"f32s{blocks.bits}p" if blocks else TYPICAL_TYPES[self.product]]
 
 
 @dataclass(frozen=True)

@@ -149,13 +149,14 @@ class TiledProduct:
     step: Symbol
     a: BufferOffset
     b: BufferOffset  # of the first panel
-    per_column: tuple[BufferOffset, ...]  # the start; or for int4, the zero points and the scales
+    per_column: tuple[BufferOffset, ...]  # the start; or the zero points and the scales of blocks
     epilogue: Formula
     strips: tuple[StripRun, ...]
     block_strips: int
     block_panels: int
     splits_rows: bool  # whether threads share blocks of rows, or else panels
     lookahead: tuple[int, int] = (0, 0)  # the bytes that prefetches lead a block by, and their pace
+    unpadded_k: int = 0  # of a product in blocks, whose a is floats
 
     @property
     def strip_count(self) -> Size:
@@ -170,12 +171,12 @@ class TiledProduct:
 
     @property
     def run(self) -> Size:
-        """The elements of b in a column, for one tap."""
-        return self.step.extent * (self.path.product.block // 2 or self.path.depth)
+        """The values of K for one tap."""
+        return self.step.extent * self.path.k_per_step
 
     @property
     def panel_stride(self) -> Size:
-        return product(tap.extent for tap in self.taps) * self.run * self.path.columns
+        return product(tap.extent for tap in self.taps) * self.run * self.path.stored_columns
 
     @property
     def units(self) -> Size:

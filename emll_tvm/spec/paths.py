@@ -5,8 +5,19 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-from emll_tvm.spec.limits import INT4_COLUMNS
-from emll_tvm.spec.products import F16, F16_F32, F32, F32_S4, F32_S8, S8, S16_S8, U8, Product
+from emll_tvm.spec.limits import SCALE_BLOCK_COLUMNS, SCALE_BLOCK_HEADER
+from emll_tvm.spec.products import (
+    F16,
+    F16_F32,
+    F32,
+    F32_S4,
+    F32_S8,
+    IN_BLOCKS,
+    S8,
+    S16_S8,
+    U8,
+    Product,
+)
 from emll_tvm.spec.types import size_of
 
 
@@ -20,7 +31,7 @@ class Reader(NamedTuple):
 
 
 PANELS = Reader("panels")
-INT4_BLOCKS = Reader("int4 blocks")
+SCALE_BLOCKS = Reader("blocks that each have a scale")
 TWINS = Reader("two panels for one row", "_twin")
 IN_PLACE = Reader("a row-major b", "_in_place", packed=False)
 DIRECT = Reader("a column-major b", "_direct", packed=False, adds_lanes=True)
@@ -50,8 +61,18 @@ class KernelPath:
         return f"{self.product.name}_{self.instruction}{self.reader.suffix}"
 
     @property
+    def recipe_key(self) -> str:
+        """The path whose settings it takes. Those with blocks all share that of int4."""
+        return replace(self, product=F32_S4).name if self.product.blocks else self.name
+
+    @property
     def direct(self) -> bool:
         return self.reader == DIRECT
+
+    @property
+    def a_bytes_type(self) -> str:
+        """The signedness that an 8-bit a takes on as it is packed, before any widening."""
+        return self.a_type if size_of(self.a_type) == 1 else self.product.weights
 
     @property
     def a_step_bytes(self) -> int:
@@ -60,7 +81,12 @@ class KernelPath:
     @property
     def b_step_bytes(self) -> int:
         """From one step of a panel to the next."""
-        return (self.edge_of or self.columns) * self.depth * size_of(self.product.weights)
+        return self.stored_columns * self.depth * size_of(self.product.weights)
+
+    @property
+    def stored_columns(self) -> int:
+        """The columns of elements in a panel."""
+        return (self.edge_of or self.columns) // self.product.per_byte
 
     @property
     def edge_columns(self) -> int:
@@ -71,13 +97,12 @@ class KernelPath:
 
     @property
     def block_header(self) -> int:
-        """The bytes before each block of a, in which int4's loop finds the sums of its rows."""
-        return 16 if self.product.block and self.multiply else 0
+        return SCALE_BLOCK_HEADER if self.product.blocks else 0
 
     @property
     def can_read_in_place(self) -> bool:
-        """Whether a step of a panel is simply part of a row of b."""
-        return self.edge_columns > 0 and self.depth == 1 and not self.widen
+        """To save space, products of two unlike types cannot."""
+        return self.edge_columns > 0 and self.product not in (F16_F32, S16_S8)
 
     def at_edge(self, vectors: int) -> "KernelPath":
         columns = vectors * self.edge_columns
@@ -87,14 +112,14 @@ class KernelPath:
     def narrowed(self, columns: int) -> "KernelPath":
         """With panels just wide enough for so many columns, if that is less than a whole one."""
         unit = self.vector_bytes // size_of(self.product.sums) * max(len(self.multiply), 1)
-        if self.architecture == "armv7" or self.product.block or (self.widen and unit < 8):
+        if self.architecture == "armv7" or self.product.blocks or (self.widen and unit < 8):
             return self
         return replace(self, columns=min(-(-columns // unit) * unit, self.columns))
 
     @property
     def k_per_step(self) -> int:
         """The values of K in each of the `steps` that a kernel is called with."""
-        return self.product.block or self.depth
+        return self.product.blocks.size if self.product.blocks else self.depth
 
     def row_groups(self, rows: int) -> int:
         return -(-rows // self.row_group)
@@ -148,19 +173,27 @@ def _x86_paths(feature: str, vector_bytes: int, columns: int) -> list[KernelPath
     ]
 
 
+def _vnni_paths(feature: str, vector_bytes: int, columns: int) -> list[KernelPath]:
+    """The instruction multiplies unsigned by signed bytes, so a gets the weights' other sign."""
+    return [
+        KernelPath(product, feature, a_type, (feature,), columns, 4, 1, "x86-64", vector_bytes)
+        for product, a_type in ((S8, "uint8"), (U8, "int8"), (F32_S8, "uint8"))
+    ]
+
+
 def _direct(path: KernelPath) -> KernelPath:
     """The same instruction, but multiplying by a whole vector of a instead of by one lane."""
     multiply = tuple(re.sub(r"{b}(\.\w+), {a}.*", r"{b}\1, {a}\1", text) for text in path.multiply)
     return replace(path, columns=4, depth=1, reader=DIRECT, multiply=multiply)
 
 
-def _int4(path: KernelPath) -> KernelPath:
+def _in_blocks(path: KernelPath, product: Product) -> KernelPath:
     """Without a dot product, a portable loop multiplies in 16 bits."""
-    path = replace(path, product=F32_S4, reader=INT4_BLOCKS, columns=INT4_COLUMNS)
+    path = replace(path, product=product, reader=SCALE_BLOCKS, columns=SCALE_BLOCK_COLUMNS)
     if path.a_type == "int8":
         return path
-    instruction = path.instruction.replace("smlal", "mla").replace("vmlal", "vmla")
-    return replace(path, instruction=instruction, depth=1, multiply=(), widen=None)
+    name = path.instruction.replace("smlal", "mla").replace("vmlal", "vmla")
+    return replace(path, instruction=name, a_type="int8", depth=4, multiply=(), widen=None)
 
 
 def depthwise_path(path: KernelPath) -> KernelPath:
@@ -178,6 +211,8 @@ _PANELS = [*_neon_paths(), *_x86_paths("avx2", 32, 16), *_x86_paths("avx512", 64
 _DIRECT = [_direct(path) for path in _PANELS if path.row_group == 1]
 _STATIC = [*_PANELS, *_DIRECT, *_armv7_paths()]
 _INT8 = [path for path in _STATIC if path.product == S8 and not path.direct]
-_DYNAMIC = [*(replace(path, product=F32_S8) for path in _INT8), *map(_int4, _INT8)]
+_DYNAMIC = [replace(path, product=F32_S8) for path in _INT8]
+_DYNAMIC += [_in_blocks(path, product) for product in IN_BLOCKS for path in _INT8]
+_VNNI = [*_vnni_paths("avxvnni", 32, 16), *_vnni_paths("avx512vnni", 64, 64)]
 # Of two paths for a product, the runtime prefers the later.
-PATHS = {path.name: path for path in (*_STATIC, *_DYNAMIC)}
+PATHS = {path.name: path for path in (*_STATIC, *_DYNAMIC, *_VNNI)}

@@ -64,9 +64,10 @@ def _validate(recipe: Recipe) -> None:
             raise ValueError(f"{min(unknown)} is in {listing}, but not in [cores]")
     if not all(16 <= kib <= MAX_BUDGET_KIB for kib in (recipe.tile_kib, recipe.weights_kib)):
         raise ValueError(f"tile_kib and weights_kib must be from 16 to {MAX_BUDGET_KIB}")
+    keys = dict.fromkeys(path.recipe_key for path in PATHS.values())
     for name, settings in recipe.settings.items():
-        if name not in PATHS:
-            raise ValueError(f"{name} is no path; there are {', '.join(PATHS)}")
+        if name not in keys:
+            raise ValueError(f"{name} is no path; there are {', '.join(keys)}")
         if PATHS[name].architecture != recipe.architecture:
             raise ValueError(f"{name} is not for {recipe.architecture}")
         if missing := set(PATHS[name].features) - set(recipe.features):

@@ -6,9 +6,9 @@ from emll_tvm.spec.limits import MAX_ROWS
 from emll_tvm.spec.paths import KernelPath
 from emll_tvm.spec.types import size_of
 
-EDGE_TILES = {1: (1, 2, 4, 8), 2: (4, 8)}  # their heights, by their width in vectors
+EDGE_TILES = {1: (1, 2, 4, 8), 2: (2, 3, 4, 8)}  # their heights, by their width in vectors
 VECTOR_REGISTERS = 32
-ORDERS = ("plain", "a53", "a55")
+ORDERS = ("plain", "a53", "a55", "a520")
 # whole: one 128-bit load. half: one 64-bit load, twice as often.
 # split: a 64-bit load, a load into a general register and an insert, which in-order cores can pair.
 LOAD_BYTES = {"whole": 16, "half": 8, "split": 16}
@@ -31,10 +31,17 @@ class Settings:
         loads = self.a_load[0] + self.b_load[0]
         return f"{self.order}_u{self.unroll}{loads}_p{self.prefetch}l{self.lookahead}"
 
-    @property
-    def in_place(self) -> "Settings":
-        """The kernels that read b in place have prefetches of their own."""
-        return replace(self, prefetch=0, lookahead=0)
+    def in_place(self, path: KernelPath) -> "Settings":
+        """The kernels that read b in place have prefetches of their own. The steps of 8-bit ones
+        are long, so a pass takes only what one load of a serves."""
+        plain = replace(self, prefetch=0, lookahead=0)
+        if path.product.sums != "int32":
+            return plain
+        a_load = "half" if path.row_group == 1 else self.a_load
+        unroll = LOAD_BYTES[a_load] // path.a_step_bytes
+        return replace(
+            plain, unroll=unroll, a_load=a_load, b_load="whole" if path.widen else self.b_load
+        )
 
     def at_edge(self, vectors: int) -> "Settings":
         """An edge tile has few multiplies to hide prefetches behind, and its weights stay in L1."""
@@ -65,9 +72,11 @@ class Settings:
             min(self.rows, 4), self.unroll, prefetch=self.prefetch
         ):
             raise ValueError("an ARMv7 path takes at most 4 rows, unroll and prefetch")
-        if path.product.block and (self.rows > 4 or self.unroll > 1 or self.a_load == "half"):
-            raise ValueError("an int4 path takes at most 4 rows, an unroll of 1 and no half loads")
-        if path.direct or not path.multiply or path.product.block:
+        if path.product.blocks and (self.rows > 4 or self.unroll > 1 or self.a_load == "half"):
+            raise ValueError(
+                "a path with blocks takes at most 4 rows, an unroll of 1 and no half loads"
+            )
+        if path.direct or not path.multiply or path.product.blocks:
             return
         steps_in_load = LOAD_BYTES[self.a_load] // path.a_step_bytes
         if not steps_in_load or self.unroll % steps_in_load:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.products import INTEGERS, problems
+from support.products import INTEGERS, Problem, problems
 
 
 @given(problem=problems(INTEGERS), per_column=st.booleans(), biased=st.booleans(), data=st.data())
@@ -44,6 +44,16 @@ def test_equal_extreme_terms_overflow_no_narrow_lane(pack, k):
         np.testing.assert_array_equal(
             found, np.full((2, 3), k * int(a) * int(b), "i4"), strict=True
         )
+
+
+@pytest.mark.parametrize("orders", ["CCC", "CFC", "FFF"])
+def test_few_rows_with_zero_points(pack, orders):
+    """The term of a's comes from a further row. A row-major b is read where it lies."""
+    for kind, (m, n, k) in product(INTEGERS, [(1, 37, 67), (4, 70, 203), (9, 33, 100)]):
+        problem = Problem(kind, m, n, k, orders, gaps=(1, 2, 3))
+        zero_points = problem.zero_points(per_column=m > 1)
+        problem.verify(pack, bias=problem.bias(), **zero_points)
+        problem.verify(pack, a_zero_point=zero_points.get("a_zero_point", 0))
 
 
 def test_zero_points_are_subtracted(pack):

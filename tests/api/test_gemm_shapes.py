@@ -59,17 +59,25 @@ def test_the_widest_and_deepest_layers_that_are_planned_as_one_pass(pack):
         problem.verify(pack, bias=problem.bias())
 
 
+@pytest.mark.parametrize("packed", [False, True])
+def test_one_or_two_columns_with_a_bias(pack, packed):
+    """In float32 they run transposed, and the bias then belongs to the rows."""
+    for kind, shape, orders in product(kinds_on(pack), [(37, 1, 45), (9, 2, 4500)], ("CCC", "CFF")):
+        problem = Problem(kind, *shape, orders, gaps=(1, 0, 2), packed=packed)
+        problem.verify(pack, bias=problem.bias())
+
+
 def test_few_rows_that_may_run_transposed(pack):
     for kind, m in product(kinds_on(pack), range(5, 18)):
         Problem(kind, m, 149, 68, "CFC", gaps=(1, 0, 3)).verify(pack)
 
 
-def test_strides_that_are_multiples_of_4096_bytes(pack):
+def test_strides_that_are_multiples_of_16384(pack):
     """Such rows collide in the cache, so the runtime copies them."""
-    m, n, k = 13, 300, 64
-    for kind, orders in product(kinds_on(pack), ("CCC", "FFF")):
-        lengths = (k, n, n) if orders == "CCC" else (m, k, m)
-        Problem(kind, m, n, k, orders, tuple(4096 - length for length in lengths)).verify(pack)
+    n, k = 70, 67
+    for kind, m, orders in product(kinds_on(pack), (3, 13), ("CCC", "CFC", "FFF")):
+        lengths = {"CCC": (k, n, n), "CFC": (k, k, n), "FFF": (m, k, m)}[orders]
+        Problem(kind, m, n, k, orders, tuple(16384 - length for length in lengths)).verify(pack)
 
 
 @pytest.mark.parametrize(

@@ -18,13 +18,13 @@ def blocks_in(k, block_size):
     return -(-k // block_size)
 
 
-def random_weights(random, k, block_size, scale_type, with_zero_points):
+def random_weights(random, k, block_size, scale_type, with_zero_points, bits=4):
     """The operator's inputs. The bits beyond K are random too, and must have no effect."""
     blocks = blocks_in(k, block_size)
-    b = random.integers(0, 256, (COLUMNS, blocks, block_size // 2), np.uint8)
+    b = random.integers(0, 256, (COLUMNS, blocks, block_size * bits // 8), np.uint8)
     # The symmetric quantizer gives scales of either sign.
     scales = random.uniform(-0.1, 0.1, (COLUMNS, blocks)).astype(scale_type)
-    zero_points = random.integers(0, 256, (COLUMNS, blocks_in(blocks, 2)), np.uint8)
+    zero_points = random.integers(0, 256, (COLUMNS, blocks_in(blocks, 8 // bits)), np.uint8)
     return (b, scales, zero_points) if with_zero_points else (b, scales)
 
 
@@ -32,7 +32,12 @@ def run_onnxruntime(x, arrays, block_size):
     """In the type of the scales, as the operator requires, and without quantizing x."""
     b, scales, *_ = arrays
     names = ["b", "scales", "zero_points"][: len(arrays)]
-    sizes = {"K": x.shape[-1], "N": len(b), "bits": 4, "block_size": block_size}
+    sizes = {
+        "K": x.shape[-1],
+        "N": len(b),
+        "bits": 8 * b.shape[-1] // block_size,
+        "block_size": block_size,
+    }
     node = helper.make_node(
         "MatMulNBits", ["x", *names], ["y"], domain="com.microsoft", accuracy_level=1, **sizes
     )
@@ -61,9 +66,18 @@ def whole_step_rows(random, k):
     return ((steps - random.integers(0, 256, (ROWS, 1))) / 64).astype(np.float32)
 
 
-def assert_agrees(pack, random, arrays, k, block_size):
-    weights = emll_tvm.MatMulNBits(*arrays, k=k, block_size=block_size)
-    layer = pack.linear(weights)
+def whole_step_blocks(random, k):
+    """Rows whose blocks of 16 each reach 127 steps of their block of 32, and so lose nothing."""
+    steps = random.integers(-127, 128, (ROWS, k))
+    steps[:, ::16] = 127
+    scales = 2.0 ** random.integers(-8, -3, (ROWS, blocks_in(k, 32)))
+    return (steps * scales.repeat(32, 1)[:, :k]).astype(np.float32)
+
+
+def assert_agrees(pack, random, arrays, k, block_size, input_scales="row"):
+    bits = 8 * arrays[0].shape[-1] // block_size
+    weights = emll_tvm.MatMulNBits(*arrays, k=k, block_size=block_size, bits=bits)
+    layer = pack.linear(weights, input_scales=input_scales)
     magnitudes = np.abs(run_onnxruntime(np.eye(k), arrays, block_size))
 
     def assert_within(x, allowed):
@@ -75,9 +89,9 @@ def assert_agrees(pack, random, arrays, k, block_size):
         np.testing.assert_array_less(np.abs(layer(x[0]) - expected[0]), bound[0])
 
     x = float_rows(random, k)
-    assert_within(x, input_error(x, weights))
+    assert_within(x, input_error(x, weights, input_scales=input_scales))
     # That bound is a worst case, wide enough to hide a misread weight. This one is not.
-    assert_within(whole_step_rows(random, k), 0)
+    assert_within((whole_step_rows if input_scales == "row" else whole_step_blocks)(random, k), 0)
 
 
 @pytest.mark.parametrize("with_zero_points", [False, True])
@@ -89,6 +103,47 @@ def test_random_weights(pack, k, block_size, scale_type, with_zero_points):
     random = np.random.default_rng(k)
     arrays = random_weights(random, k, block_size, scale_type, with_zero_points)
     assert_agrees(pack, random, arrays, k, block_size)
+
+
+@pytest.mark.parametrize("input_scales", ["row", "block"])
+@pytest.mark.parametrize("with_zero_points", [False, True])
+@pytest.mark.parametrize(
+    ("k", "block_size", "bits"), [(77, 32, 4), (77, 16, 4), (48, 16, 8), (77, 32, 8), (130, 64, 8)]
+)
+def test_every_width_and_block(pack, k, block_size, bits, with_zero_points, input_scales):
+    random = np.random.default_rng(k)
+    arrays = random_weights(random, k, block_size, np.float32, with_zero_points, bits)
+    assert_agrees(pack, random, arrays, k, block_size, input_scales)
+
+
+@pytest.mark.parametrize(
+    ("scale", "zero_points", "scale_dtype", "bits_a_weight"),
+    [
+        (0.1, 0x87, None, 5.25),
+        (0.1, 0x88, None, 5),
+        (2.0**-24, None, None, 4.5),
+        (2.0**-25, None, None, 5),
+        (65536, None, None, 5),
+        (0.5, 0x87, None, 4.75),
+        (0.5, None, "float32", 5),
+        (0.1, None, "float16", 4.5),
+        (3e-6, None, "float16", 4.5),
+    ],
+)
+def test_only_what_is_needed_is_stored(
+    pack, tmp_path, scale, zero_points, scale_dtype, bits_a_weight
+):
+    n, k = 64, 1024
+    b, scales = np.full((n, k // 32, 16), 0x9A, np.uint8), np.full((n, k // 32), scale, np.float32)
+    points = None if zero_points is None else np.full((n, k // 64), zero_points, np.uint8)
+    layer = pack.linear(emll_tvm.MatMulNBits(b, scales, points, k=k), scale_dtype=scale_dtype)
+    pack.save_layers(path := tmp_path / "layer", {"w": layer})
+    header_and_columns = 64 + 384 + 2 * 4 * n
+    assert (path.stat().st_size - header_and_columns) * 8 == bits_a_weight * n * k
+    x = np.zeros(k, np.float32)
+    x[32] = 1  # which meets the weight 10, in a block whose zero point is 8
+    expected = 2 * float(np.dtype(scale_dtype or "float32").type(scale))
+    np.testing.assert_allclose(layer(x), expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize("symmetric", [False, True])

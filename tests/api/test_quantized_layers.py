@@ -10,6 +10,7 @@ from emll_tvm import MatMulNBits
 from emll_tvm.reference import dynamic
 
 each_width = pytest.mark.parametrize("weights", ["int8", "int4"])
+each_scaling = pytest.mark.parametrize("input_scales", ["row", "block"])
 
 
 def normal(*shape):
@@ -29,9 +30,35 @@ def verify(pack, x, weight, bias=None, **options):
     k=st.integers(0, 140),
     weights=st.sampled_from(["int8", "int4"]),
     clamp=st.sampled_from([None, (0, 6)]),
+    input_scales=st.sampled_from(["row", "block"]),
 )
-def test_any_shape(pack, m, n, k, weights, clamp):
-    verify(pack, normal(m, k) + 1, normal(n, k), normal(n), weights=weights, clamp=clamp)
+def test_any_shape(pack, m, n, k, weights, clamp, input_scales):
+    options = {"weights": weights, "clamp": clamp, "input_scales": input_scales}
+    verify(pack, normal(m, k) + 1, normal(n, k), normal(n), **options)
+
+
+@each_width
+def test_an_outlier_spoils_only_its_own_block(pack, weights):
+    x, weight = normal(3, 256), normal(20, 256)
+    x[:, 5], weight[:, :32] = 3000, 0
+    exact = x @ dynamic.dequantized(weight, weights).T
+    by_row, by_block = (
+        np.abs(pack.linear(weight, weights=weights, input_scales=each)(x) - exact).max()
+        for each in ("row", "block")
+    )
+    assert by_block < 0.5 < 10 < by_row
+
+
+@each_scaling
+def test_int8_weights_with_their_scales_are_not_rounded(pack, input_scales):
+    values = np.random.default_rng(0).integers(-128, 100, (21, 70), np.int8)
+    scales, x = normal(21), np.eye(70, dtype=np.float32)
+    found = verify(pack, x, values, weight_scales=scales, input_scales=input_scales)
+    np.testing.assert_allclose(found, (values * scales[:, None]).T, rtol=1e-6)
+
+
+def test_float_weights_with_16_bit_scales(pack):
+    verify(pack, normal(5, 70), normal(21, 70), weights="int4", scale_dtype="float16")
 
 
 def test_a_layer_worked_by_hand(pack):
@@ -43,7 +70,8 @@ def test_a_layer_worked_by_hand(pack):
 
 
 @each_width
-def test_the_error_is_within_the_stated_bounds(pack, weights):
+@each_scaling
+def test_the_error_is_within_the_stated_bounds(pack, weights, input_scales):
     x, weight = (
         normal(9, 300) * np.float32(10) ** np.arange(-4, 5, dtype="f4")[:, None],
         normal(40, 300),
@@ -51,16 +79,18 @@ def test_the_error_is_within_the_stated_bounds(pack, weights):
     stands_for = dynamic.dequantized(weight, weights)
     step = np.abs(weight).max() / 127 if weights == "int8" else np.ptp(weight) / 15
     assert np.abs(stands_for - weight).max() <= 0.5001 * step
-    error = np.abs(pack.linear(weight, weights=weights)(x) - x @ stands_for.T)
-    assert (error <= dynamic.input_error(x, weight, weights)).all()
+    layer = pack.linear(weight, weights=weights, input_scales=input_scales)
+    bound = dynamic.input_error(x, weight, weights, input_scales=input_scales)
+    assert (np.abs(layer(x) - x @ stands_for.T) <= bound).all()
 
 
 @each_width
-def test_each_row_stands_alone(pack, weights):
+@each_scaling
+def test_each_row_stands_alone(pack, weights, input_scales):
     x, bias = normal(7, 45), normal(5)
     x[1], x[2, 44], x[3, 0], x[4], x[5] = 0, np.nan, np.inf, 1e-42, abs(x[5])
     x[6, :2] = 3e38, -3e38
-    found = verify(pack, x, normal(5, 45) / 100, bias, weights=weights)
+    found = verify(pack, x, normal(5, 45) / 100, bias, weights=weights, input_scales=input_scales)
     assert (found[[1, 4]] == bias).all() and np.isnan(found[2:4]).all()
     assert np.isfinite(found[[0, 5, 6]]).all()
 
@@ -114,7 +144,16 @@ ONES, BYTES = np.ones((2, 32), np.float32), np.ones((2, 1, 16), np.uint8)
         (MatMulNBits(BYTES, ONES, k=32), {}, ValueError, "scales has the shape"),
         (MatMulNBits(BYTES, ONES[:, 0] * np.nan, k=32), {}, ValueError, "scale is infinite"),
         (MatMulNBits(BYTES, ONES[:, 0], ONES[:, 0], k=32), {}, TypeError, "zero_points is float32"),
-        (MatMulNBits(BYTES, ONES[:, 0], k=32, block_size=16), {}, ValueError, "multiple of 32"),
+        (MatMulNBits(BYTES, ONES[:, 0], k=32, block_size=8), {}, ValueError, "multiple of 16"),
+        (MatMulNBits(BYTES, ONES[:, 0], k=32, bits=2), {}, ValueError, "it can be 8 or 4"),
+        (MatMulNBits(BYTES, ONES[:, 0], k=32), {"weight_scales": [1, 1]}, ValueError, "its own"),
+        (ONES, {"weights": "int4", "input_scales": "tensor"}, ValueError, "row or block"),
+        (ONES, {"input_scales": "block"}, ValueError, "need quantized weights"),
+        (ONES, {"weights": "int8", "scale_dtype": "f2"}, ValueError, "f16 for 4 bits"),
+        (ONES * 1e7, {"weights": "int4", "scale_dtype": "f2"}, ValueError, "too large for f16"),
+        (ONES, {"weight_scales": [1, 1]}, TypeError, "weight is float32"),
+        (ONES.astype("i1"), {"weight_scales": [1]}, ValueError, "weight_scales has the shape"),
+        (ONES.astype("i1"), {"weight_scales": [1, np.inf]}, ValueError, "scale is infinite"),
     ],
 )
 def test_bad_arguments_are_named(host, weight, options, error, message):

@@ -117,19 +117,35 @@ def test_calls_keep_the_choices_that_the_layer_left_them(host, path):
         loaded["f16"](x, out=out)
 
 
-def test_imported_int4_is_repacked_without_loss(arm64_pack, host, path):
-    n, k = 9, 100
-    weight = emll_tvm.MatMulNBits(
-        pattern("uint8", n, 2, 32),
-        pattern("float32", n, 2),
-        pattern("uint8", n, 1),
-        k=k,
-        block_size=64,
-    )
+@pytest.mark.parametrize("input_scales", ["row", "block"])
+def test_weights_in_blocks_are_repacked_without_loss(arm64_pack, host, path, input_scales):
+    n, k = 137, 100
+    scales, points = pattern("float32", n, 2), pattern("uint8", n, 2)
+    weights = {
+        "4": emll_tvm.MatMulNBits(
+            pattern("uint8", n, 2, 32), scales, points[:, 0], k=k, block_size=64
+        ),
+        "8": emll_tvm.MatMulNBits(
+            pattern("uint8", n, 2, 64), scales, points, k=k, block_size=64, bits=8
+        ),
+        "halves": emll_tvm.MatMulNBits(
+            pattern("uint8", n, 2, 32), scales.astype("f2"), k=k, block_size=64
+        ),
+        "16": emll_tvm.MatMulNBits(
+            pattern("uint8", n, 7, 8), pattern("float32", n, 7), k=k, block_size=16
+        ),
+        "columns": pattern("float32", n, k),
+    }
+    options = {name: {"input_scales": input_scales} for name in weights}
+    options["columns"]["weights"] = "int8"
     with emll_tvm.load(arm64_pack, on="qemu:max") as pack:
-        pack.save_layers(path, {"w": pack.linear(weight)})
-    layer, x = host.load_layers(path)["w"], pattern("float32", 3, k)
-    assert layer.repacked and not dynamic.linear(x, weight).mismatches(layer(x)).any()
+        pack.save_layers(
+            path, {name: pack.linear(w, **options[name]) for name, w in weights.items()}
+        )
+    x = pattern("float32", 3, k)
+    for name, layer in host.load_layers(path).items():
+        expected = dynamic.linear(x, weights[name], **options[name])
+        assert layer.repacked and not expected.mismatches(layer(x)).any(), name
 
 
 def test_float16_sums_need_a_cpu_that_has_them(arm64_pack, host, path):

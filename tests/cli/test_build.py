@@ -84,7 +84,7 @@ def test_a_pack_is_replaced_whole(host_pack, a55_pack, tmp_path, monkeypatch):
     def assemble(catalogue, device, linker, staged, progress):
         shutil.copytree(a55_pack, staged)
 
-    monkeypatch.setattr(build, "_assemble", assemble)
+    monkeypatch.setattr(build, "assemble", assemble)
     pack = shutil.copytree(host_pack, tmp_path / "pack")
     (pack / "lib/libold.so").touch()
     manifest = pack / "manifest.json"

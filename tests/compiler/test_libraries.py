@@ -23,7 +23,7 @@ except emll_tvm.PackError as error:
 
 def test_libraries_stay_within_their_sizes(arm64_pack, built_pack):
     """The Cortex-A55's pack is the largest for one core."""
-    for pack, limit in (arm64_pack, 1_500_000), (built_pack("cortex-a55", name="zig-a55"), 600_000):
+    for pack, limit in (arm64_pack, 1_800_000), (built_pack("cortex-a55", name="zig-a55"), 600_000):
         libraries = [pack / "lib/libemll.so", pack / "lib/libemll_kernels.so"]
         assert sum(library.stat().st_size for library in libraries) < limit
 

@@ -23,7 +23,7 @@ def opset_of(model):
 
 @pytest.mark.parametrize(
     ("device", "opset", "every"),
-    [("host", 13, 7), ("cortex-a55", 22, 8), ("cortex-a9", 14, 6), ("cortex-x2", 25, 12)],
+    [("host", 13, 7), ("cortex-a55", 22, 8), ("cortex-a9", 14, 6), ("cortex-x2", 25, 9)],
 )
 def test_node_cases(device, opset, every, tmp_path):
     """Models of one opset can share a pack."""

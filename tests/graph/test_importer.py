@@ -59,7 +59,7 @@ def test_quantized_products_multiply_integers(imported, quantizer, seed):
     case = quantized_graph(seed, quantizer)
     graph = imported(case.model, **case.shapes)
     products = [x for x in in_order(graph.roots) if isinstance(x.op, Contract)]
-    exact = {x.origin.name for x in products if x.dtype == "int32" or x.op.four_bits}
+    exact = {x.origin.name for x in products if x.dtype == "int32" or x.op.blocks}
     assert exact >= case.quantized_products
     for feed in case.feeds:
         case.check(feed, run_graph(graph, feed))
@@ -107,7 +107,7 @@ def test_dequantized_blocks_of_four_bits_stay_four_bits(imported):
     steps = RANDOM.integers(-8, 8, 64 * 5).tolist()
     model.graph.initializer.append(helper.make_tensor("q", TensorProto.INT4, (64, 5), steps))
     graph, feeds = imported(model), {"x": floats(3, 64)}
-    assert [x.op.four_bits for x in in_order(graph.roots) if isinstance(x.op, Contract)] == [True]
+    assert [x.op.blocks.bits for x in in_order(graph.roots) if isinstance(x.op, Contract)] == [4]
     assert_allclose(run_graph(graph, feeds), run_onnxruntime(model, feeds), atol=0.05)
 
 

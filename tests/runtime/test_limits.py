@@ -41,8 +41,9 @@ def test_the_c_programs_call_every_function_that_takes_a_descriptor(host_pack):
     headers = "".join(header.read_text() for header in (host_pack / "include").glob("*.h"))
     functions = set(re.findall(r"EMLL_API emll_status (\w+)\([^)]*_desc \*", headers))
     assert "emll_gemm" in functions
-    # The descriptors of weights files have no extents, which calls.h varies.
-    programs = "".join((SOURCES / name).read_text() for name in ("calls.h", "weights_file.c"))
+    # The descriptors of weights files and models have no extents, which calls.h varies.
+    names = ("calls.h", "weights_file.c", "model_calls.c", "model.h")
+    programs = "".join((SOURCES / name).read_text() for name in names)
     assert functions - set(re.findall(r"\w+", programs)) == set()
 
 

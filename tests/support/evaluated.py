@@ -4,6 +4,7 @@ import onnxruntime
 
 from emll_tvm.graph.ir.evaluation import evaluate
 from emll_tvm.spec.sizes import substitute
+from emll_tvm.tools.check.onnx_reference import with_unsigned_weights
 
 
 def symbols_of(graph, feeds):
@@ -39,5 +40,7 @@ def run_onnxruntime(model, feeds):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 4
-    source = model.SerializeToString() if hasattr(model, "graph") else str(model)
+    source = (
+        with_unsigned_weights(model).SerializeToString() if hasattr(model, "graph") else str(model)
+    )
     return onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"]).run(None, feeds)

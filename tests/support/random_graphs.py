@@ -11,7 +11,7 @@ import onnx
 from numpy.testing import assert_allclose
 from onnx import TensorProto, helper, numpy_helper
 from onnxruntime import quantization
-from onnxruntime.capi._pybind_state import quantize_matmul_4bits
+from onnxruntime.capi._pybind_state import quantize_matmul_4bits, quantize_matmul_8bits
 from onnxruntime.quantization import QuantFormat, QuantType
 
 from support import graph_steps
@@ -69,7 +69,7 @@ def quantized_graph(seed, quantizer):
     # A step of a large tensor can reach a small output whole, as through a Clip.
     magnitude = max(np.abs(value).max() for name in g.tensors for value in g.values[name]) / 2
     if quantizer == "MatMulNBits":
-        return RandomModel(_with_four_bits(g, _finished(g)), shapes, g.feeds, 0.04, magnitude)
+        return RandomModel(_in_blocks(g, _finished(g)), shapes, g.feeds, 0.04, magnitude)
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "float.onnx"), Path(folder, "quantized.onnx")
         onnx.save(_finished(g), source)
@@ -86,25 +86,26 @@ def _dense(g, x):
     return g.add("MatMul", x, g.weights(k, g.between(8, 70), summed=k))
 
 
-def _with_four_bits(g, model):
+def _in_blocks(g, model):
     """ONNX Runtime's tool for this needs another package, so we call the function beneath it."""
-    block, is_symmetric = g.pick(32, 64), g.chance()
+    block, is_symmetric, bits = g.pick(16, 32, 64), g.chance(), g.pick(4, 4, 8)
     for node in (node for node in model.graph.node if node.op_type == "MatMul"):
         (stored,) = (each for each in model.graph.initializer if each.name == node.input[1])
         weights = numpy_helper.to_array(stored)
         (k, n), blocks = weights.shape, -(-len(weights) // block)
         parts = {
-            "values": np.zeros((n, blocks, block // 2), "uint8"),
+            "values": np.zeros((n, blocks, block * bits // 8), "uint8"),
             "scales": np.zeros((n, blocks), "float32"),
-            "zero_points": np.zeros((n, -(-blocks // 2)), "uint8"),
+            "zero_points": np.zeros((n, -(-blocks * bits // 8)), "uint8"),
         }
         values, scales, zero_points = parts.values()
-        quantize_matmul_4bits(values, weights, scales, zero_points, block, n, k, is_symmetric)
+        quantize = quantize_matmul_4bits if bits == 4 else quantize_matmul_8bits
+        quantize(values, weights, scales, zero_points, block, n, k, is_symmetric)
         names = [f"{stored.name}_{part}" for part in parts][: 2 if is_symmetric else 3]
         model.graph.initializer.remove(stored)
         model.graph.initializer.extend(map(numpy_helper.from_array, parts.values(), names))
         node.op_type, node.domain, node.input[1:] = "MatMulNBits", "com.microsoft", names
-        sizes = {"K": k, "N": n, "bits": 4, "block_size": block}
+        sizes = {"K": k, "N": n, "bits": bits, "block_size": block}
         node.attribute.extend(helper.make_attribute(*pair) for pair in sizes.items())
     model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
     return model

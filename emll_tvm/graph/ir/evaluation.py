@@ -11,7 +11,7 @@ from emll_tvm.graph.ir import nodes
 from emll_tvm.graph.ir.nodes import Contract, Known, Node, in_order
 from emll_tvm.graph.ir.numpy_ops import REDUCERS, applied, applied_to_sizes
 from emll_tvm.graph.ir.views import margins
-from emll_tvm.spec.limits import INT4_BLOCK
+from emll_tvm.reference.dynamic import quantize_blocks
 from emll_tvm.spec.sizes import Size, Symbol, lowest, substitute
 from emll_tvm.spec.types import Array
 
@@ -123,11 +123,12 @@ def _restrided(
 
 
 def _contracted(op: Contract, a: Array, b: Array, *rest: Array) -> Array:
-    exact = np.float32 if a.dtype.kind == "f" or op.four_bits else np.float64
+    exact = np.float32 if a.dtype.kind == "f" else np.float64
     a, b = a.astype(exact), b.astype(exact)
     lead = b.ndim - op.summed - 1
-    if op.four_bits:
-        zero_points, scales = (x.repeat(INT4_BLOCK, 0) for x in rest)
+    if op.blocks:
+        a = np.multiply(*quantize_blocks(a, op.blocks.size), dtype=exact)
+        zero_points, scales = (x.repeat(op.blocks.size, 0)[: b.shape[-2]] for x in rest)
         b, rest = (b - zero_points) * scales, (np.zeros((), exact),)
     if op.depthwise:
         sums = (a * b).sum(tuple(range(lead, lead + op.summed)))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from emll_tvm.spec.paths import KernelPath
+from emll_tvm.spec.products import ScaleBlocks
 from emll_tvm.spec.sizes import Size, Symbol, product
 from emll_tvm.spec.types import Array
 
@@ -94,12 +95,13 @@ class Contract:
     """start + the sum of a[..., K] * b[..., K, N], where K stands for `summed` axes.
 
     The leading axes on which b is broadcast are the rows. A depthwise a has the axis N too.
-    With 4-bit weights, the zero points and the scales of b's blocks take the place of the start.
+    With `blocks`, a is floats that the product quantizes, and the zero points and the scales of b's
+    blocks take the place of the start.
     """
 
     summed: int
     depthwise: bool = False
-    four_bits: bool = False
+    blocks: ScaleBlocks | None = None
     path: KernelPath | None = None  # once the inputs are packed for it
 
 

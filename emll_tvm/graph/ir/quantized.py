@@ -12,7 +12,7 @@ import numpy as np
 from emll_tvm.graph.ir import ops, views
 from emll_tvm.graph.ir.evaluation import value_of
 from emll_tvm.graph.ir.nodes import Contract, Node
-from emll_tvm.spec.limits import INT4_BLOCK
+from emll_tvm.spec.products import ScaleBlocks
 
 
 class Encoded(NamedTuple):
@@ -115,22 +115,18 @@ def integer_sums(
     return ops.add(sums, ops.multiply(columns, ops.apply("negative", ops.cast(a_zero, "int32"))))
 
 
-def four_bit_product(x: Node, weights: Encoded) -> Node:
-    """x[..., K] times uint8 values [K, N] below 16, with factors [blocks, N] for blocks of K."""
-    rows = quantize_dynamically(x, range(x.rank - 1, x.rank))
-    k, n = weights.values.shape
-    extra = -k % INT4_BLOCK
-    a, b = ops.pad_axis(rows.values, -1, 0, extra), ops.pad_axis(weights.values, 0, 0, extra)
-    blocks = ((k + extra) // INT4_BLOCK, 1, n)
-    scale, zero_point = (views.reshape(factor, blocks) for factor in weights[1:])
-    steps = ops.cast(views.reshape(b, (blocks[0], INT4_BLOCK, n)), "float32")
-    exact = ops.multiply(ops.subtract(steps, ops.cast(zero_point, "float32")), scale)
-    columns = ops.reduced("sum", views.cut(views.reshape(exact, b.shape), 0, 0, k), [0])
-    sums = ops.contract(a, b)
-    inputs = (*sums.inputs[:2], weights.zero_point, weights.scale)
-    sums = replace(sums, op=Contract(1, four_bits=True), inputs=inputs, dtype="float32")
-    excess = ops.multiply(ops.cast(rows.zero_point, "float32"), views.reshape(columns, (n,)))
-    return ops.multiply(ops.subtract(sums, excess), rows.scale)
+def product_in_blocks(x: Node, weights: Encoded, bits: int, size: int) -> Node:
+    """x[..., K] times constant uint8 values [K, N], with factors [blocks, N] for blocks of K."""
+    blocks = ScaleBlocks(bits, size, input_scales=True)
+    if blocks.is_common:
+        scales, zero_points = value_of(weights.scale), value_of(weights.zero_point)
+        with np.errstate(over="ignore"):
+            are_halves = np.isfinite(scales).all() and (scales.astype(np.float16) == scales).all()
+        blocks = replace(blocks, zero_points=bool((zero_points != blocks.middle).any()))
+        blocks = replace(blocks, scales="float16" if are_halves else "float32")
+    b = views.with_rank(weights.values, x.rank + 1)
+    inputs = x, b, weights.zero_point, weights.scale
+    return Node(Contract(1, blocks=blocks), inputs, (*x.shape[:-1], b.shape[-1]), "float32")
 
 
 def _is_zero(x: Node) -> bool:

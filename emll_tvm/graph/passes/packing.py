@@ -9,10 +9,12 @@ from dataclasses import replace
 
 from emll_tvm.graph.ir import ops, views
 from emll_tvm.graph.ir.nodes import Contract, Graph, ModelInput, Node, Shape
+from emll_tvm.graph.ir.quantized import signed, stored_as
 from emll_tvm.graph.ir.views import cut, reshape, transpose
 from emll_tvm.graph.passes.rewriting import rewrite
-from emll_tvm.spec.limits import INT4_BLOCK
+from emll_tvm.spec.limits import SCALE_BLOCK_COLUMNS
 from emll_tvm.spec.paths import KernelPath, depthwise_path
+from emll_tvm.spec.products import in_blocks
 from emll_tvm.spec.sizes import Size, Symbol, ceil_div, counter, highest, product, stride_of
 
 
@@ -23,8 +25,10 @@ def pack_products(graph: Graph, paths: Mapping[str, KernelPath]) -> Graph:
         if not isinstance(node.op, Contract):
             return None
         if node.size == 0 or node.inputs[1].size == 0:
-            return views.broadcast(node.inputs[2], node.shape)
-        return ops.cast(_packed(node, node.op, _path_for(node, node.op, paths)), node.dtype)
+            start = ops.constant(0, node.dtype) if node.op.blocks else node.inputs[2]
+            return views.broadcast(start, node.shape)
+        packed = _packed_blocks if node.op.blocks else _packed
+        return ops.cast(packed(node, node.op, _path_for(node, node.op, paths)), node.dtype)
 
     return rewrite(graph, rule)
 
@@ -32,8 +36,10 @@ def pack_products(graph: Graph, paths: Mapping[str, KernelPath]) -> Graph:
 def _path_for(node: Node, op: Contract, paths: Mapping[str, KernelPath]) -> KernelPath:
     a, b = node.inputs[:2]
     stored = views.under_views(b)
-    kinds = ["f32_s4"] if op.four_bits else ["f32"] if a.is_float else ["s8"]
-    if node.dtype == "float16":
+    kinds = ["f32"] if a.is_float else ["s8"]
+    if op.blocks:
+        kinds = [in_blocks(op.blocks).name]
+    elif node.dtype == "float16":
         kinds = ["f16", "f16_f32", "f32"]
     elif stored.is_constant and stored.applies("cast") and stored.inputs[0].dtype == "float16":
         kinds = ["f16_f32", "f32"]
@@ -42,19 +48,19 @@ def _path_for(node: Node, op: Contract, paths: Mapping[str, KernelPath]) -> Kern
 
 
 def _packed(node: Node, op: Contract, path: KernelPath) -> Node:
-    a, b, *per_column = node.inputs
+    a, b, start = node.inputs
     lead, columns = node.rank - 1, node.shape[-1]
+    if path.a_type == "uint8":  # each value of a grows by 128, which the start makes up for
+        a = views.beneath(a, lambda x: stored_as(x, "uint8"))
+        sums = ops.reduced("sum", ops.cast(b, "int32"), range(lead, b.rank - 1))
+        start = ops.add(start, ops.multiply(reshape(sums, (*b.shape[:lead], columns)), -128))
     a = views.beneath(a, lambda x: _converted(x, path.a_type))
     b = views.beneath(_normal(b), lambda x: ops.cast(x, path.product.weights))
     if not op.depthwise:
         a, b = _longest_runs(a, b, lead)
     a = _readable(a, lead - op.depthwise, path.depth)
-    if op.four_bits:
-        b = _two_in_a_byte(b)
-        per_column = [_by_panel(x, 0, path.columns, 1) for x in per_column]
-    else:
-        start = views.broadcast(per_column[0], (*per_column[0].shape[:-1], columns))
-        per_column = [_whole(ops.cast(start, path.product.sums), -1, path.columns)]
+    start = views.broadcast(start, (*start.shape[:-1], columns))
+    start = _whole(ops.cast(start, path.product.sums), -1, path.columns)
     b = _by_panel(b, lead, path.columns, path.depth)
     # A tile's width has to be fixed, so with a range of columns the last panel is computed whole.
     fixed = isinstance(columns, int)
@@ -62,8 +68,45 @@ def _packed(node: Node, op: Contract, path: KernelPath) -> Node:
     packed = replace(op, summed=a.rank - lead - op.depthwise, path=path)
     if op.depthwise and not fixed:
         raise ValueError("a depthwise convolution needs a fixed number of channels")
-    inputs = (a, views.dense(b), *map(views.dense, per_column))
+    inputs = (a, views.dense(b), views.dense(start))
     return cut(Node(packed, inputs, shape, path.product.sums), -1, 0, columns)
+
+
+def _packed_blocks(node: Node, op: Contract, path: KernelPath) -> Node:
+    """See kernels/compute/scale_blocks.py."""
+    (a, b, zero_points, scales), blocks, lead = node.inputs, op.blocks, node.rank - 1
+    assert blocks
+    assert blocks.scales
+    rows = reshape(a, (product(a.shape[:-1]), a.shape[-1]))
+    a = a if _lies_in_runs(rows, 0) else views.copied(a)
+    b, zero_points = (
+        _whole(x, -1, path.columns) for x in (_whole(b, -2, blocks.size), zero_points)
+    )
+    if blocks.bits == 4:
+        b = _joined(b)[1]
+        in_panels = (
+            zero_points.shape[0],
+            zero_points.shape[1] // path.columns,
+            path.stored_columns,
+        )
+        halves = (reshape(x, in_panels) for x in _joined(zero_points))
+        zero_points = reshape(ops.concatenate([*halves], 2), zero_points.shape)
+    else:
+        b, zero_points = signed(b), signed(zero_points)
+    b = _by_panel(b, lead, path.stored_columns, path.depth)
+    scales = _by_panel(ops.cast(scales, blocks.scales), 0, path.columns, 1)
+    # A step has to name a buffer for zero points that it does not read.
+    zero_points = _by_panel(zero_points, 0, path.columns, 1) if blocks.zero_points else b
+    inputs = (a, *map(views.dense, (b, zero_points, scales)))
+    return replace(node, op=replace(op, path=path), inputs=inputs)
+
+
+def _joined(nibbles: Node) -> tuple[Node, Node]:
+    """The first half of each panel's columns, and the bytes that hold both halves."""
+    *lead, n = nibbles.shape
+    halves = reshape(nibbles, (*lead, n // SCALE_BLOCK_COLUMNS, 2, SCALE_BLOCK_COLUMNS // 2))
+    low, high = (reshape(cut(halves, -2, half, 1), (*lead, n // 2)) for half in (0, 1))
+    return ops.cast(low, "int8"), signed(ops.add(low, ops.multiply(high, 16)))
 
 
 def _converted(x: Node, dtype: str) -> Node:
@@ -115,14 +158,6 @@ def _readable(a: Node, first_strided: int, depth: int) -> Node:
         return views.copied(x) if isinstance(x.op, ModelInput) else x
 
     return in_arena(a)
-
-
-def _two_in_a_byte(b: Node) -> Node:
-    """Byte j of a block holds the values j and 16 + j."""
-    *lead, k, n = b.shape
-    halves = reshape(b, (*lead, k // INT4_BLOCK, 2, INT4_BLOCK // 2, n))
-    low, high = (cut(halves, -3, half, 1) for half in (0, 1))
-    return reshape(ops.add(low, ops.multiply(high, 16)), (*lead, k // 2, n))
 
 
 def _whole(x: Node, axis: int, unit: int) -> Node:

@@ -15,13 +15,14 @@ from emll_tvm.graph.ir.nodes import Assemble, Contract, Gather, Graph, Node
 from emll_tvm.graph.ir.quantized import (
     Encoded,
     dequantize,
-    four_bit_product,
     integer_sums,
+    product_in_blocks,
     quantize,
     quantize_dynamically,
 )
 from emll_tvm.graph.passes.rewriting import rewrite
 from emll_tvm.reference.dynamic import nibbles, quantize_int4
+from emll_tvm.spec.limits import SCALE_BLOCK
 from emll_tvm.spec.sizes import highest
 
 # float16 ends at 65504, which leaves room for inputs that give 16 times the sample's values.
@@ -37,7 +38,7 @@ def with_precision(graph: Graph, precision: str, peaks: Mapping[Node, float]) ->
     def rule(node: Node, old: Node, _: Counter[Node]) -> Node | None:
         if isinstance(node.op, Gather):
             return _from_small_table(node, node.op, precision)
-        if not (isinstance(node.op, Contract) and node.inputs[0].is_float):
+        if not (isinstance(node.op, Contract) and node.inputs[1].is_float):
             return None
         if not node.inputs[1].is_constant or node.inputs[1].size == 0:
             return None
@@ -90,7 +91,8 @@ def _quantized(node: Node, summed: int, precision: str) -> Node | None:
     if np.prod(weights.shape[lead:-1]) < _SHORTEST_QUANTIZED_K or not np.isfinite(weights).all():
         return None
     if precision == "int4" and summed == 1 and weights.shape[:lead] == (1,) * lead:
-        return ops.add(four_bit_product(a, _four_bits(weights.reshape(weights.shape[-2:]))), start)
+        blocks = _four_bits(weights.reshape(weights.shape[-2:]))
+        return ops.add(product_in_blocks(a, blocks, 4, SCALE_BLOCK), start)
     k_axes = range(lead, lead + summed)
     values, scale, zero = _symmetric(b, k_axes)
     rows = quantize_dynamically(a, k_axes) if summed == 1 else _quantized_image(a)

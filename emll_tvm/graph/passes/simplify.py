@@ -125,7 +125,7 @@ def _neutral(node: Node) -> Node | None:
 def _into_product(node: Node, uses: Counter[Node]) -> Node | None:
     """A bias joins a product's start, and a factor its weights. A batch normalization is both."""
     for x, y in (node.inputs, node.inputs[::-1]) if node.applies("add", "multiply") else ():
-        if not isinstance(x.op, Contract) or x.op.four_bits or uses[x] > 1 or x.shape != node.shape:
+        if not isinstance(x.op, Contract) or x.op.blocks or uses[x] > 1 or x.shape != node.shape:
             continue
         a, b, start = x.inputs
         if not (columns := _along_columns(y, b)):

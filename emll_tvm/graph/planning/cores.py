@@ -36,8 +36,10 @@ class Cores:
         offered = {name for recipe in self._recipes for name in recipe.settings}
         return {
             path.product.name: path
-            for name, path in PATHS.items()
-            if name in offered and not path.direct and set(path.features) <= set(features)
+            for path in PATHS.values()
+            if path.recipe_key in offered
+            and not path.direct
+            and set(path.features) <= set(features)
             if path.product.sums != "float16" or path.multiply
         }
 
@@ -52,11 +54,11 @@ class Cores:
         path = tiled.path
         if path.reader == DEPTHWISE:
             return Settings(MAX_ROWS // (2 if path.architecture == "armv7" else 1), unroll=1)
-        if not (settings := recipe.settings.get(path.name)):
+        if not (settings := recipe.settings.get(path.recipe_key)):
             return None
         k = product(each.extent for each in (*tiled.taps, tiled.step)) * path.k_per_step
         shape = highest(tiled.row.extent), highest(tiled.column.extent), highest(k)
-        if choice := self._tuned.get((recipe.name, path.name, *shape)):
+        if choice := self._tuned.get((recipe.name, path.recipe_key, *shape)):
             self.used += [choice] * (choice not in self.used)
             assert isinstance(choice.record.plan, Plan)
             return choice.record.plan.settings

@@ -29,7 +29,7 @@ def tiled_product(group: Group, stored: Collection[Node], buffers: list[Node]) -
     assert node and isinstance(node.op, Contract) and node.op.path
     a, b, *per_column = node.inputs
     path, lead = node.op.path, node.rank - 1
-    moving = [x for x in (b, *per_column) if x is b or not node.op.four_bits]
+    moving = [x for x in (b, *per_column) if x is b or not node.op.blocks]
     rows = [axis for axis in range(lead) if all(x.shape[axis] == 1 for x in moving)]
     rows = rows[-1:] if node.op.depthwise else rows
     row = counter("row", product(node.shape[axis] for axis in rows))
@@ -66,6 +66,7 @@ def tiled_product(group: Group, stored: Collection[Node], buffers: list[Node]) -
         block_strips=1,
         block_panels=1,
         splits_rows=True,
+        unpadded_k=highest(run.extent) if node.op.blocks else 0,
     )
 
 

@@ -5,8 +5,7 @@ from tvm import te, tirx
 from tvm.ir import Expr
 
 from emll_tvm.kernels.compute import ranges
-from emll_tvm.kernels.compute.arithmetic import Arithmetic, real, rounded, saturate, wide
-from emll_tvm.kernels.compute.gemm import Index
+from emll_tvm.kernels.compute.arithmetic import Arithmetic, real, rounded, saturate
 
 _SMALLEST, _LARGEST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
 
@@ -32,15 +31,7 @@ def inverse_of(scale: Expr) -> Expr:
     return tirx.Select(scale >= real(_SMALLEST), real(1) / scale, real(0))
 
 
-def quantize(ops: Arithmetic, x: Expr, inverse: Expr, zero_point: Expr) -> Expr:
-    return saturate(ops.round_to_even(x * inverse) + zero_point, "int8")
-
-
-def nibble(byte: Expr, half: Expr) -> Expr:
-    low, high = byte & tirx.const(15, "uint8"), byte >> tirx.const(4, "uint8")
-    return tirx.Select(half == wide(0), low, high)
-
-
-def int4_term(index: Index, a: Expr, byte: Expr, zero_point: Expr, scale: Expr) -> Expr:
-    weight = nibble(byte, index["half"]).astype("int32") - zero_point.astype("int32")
-    return (a.astype("int32") * weight).astype("float32") * scale
+def quantize(
+    ops: Arithmetic, x: Expr, inverse: Expr, zero_point: Expr, dtype: str = "int8"
+) -> Expr:
+    return saturate(ops.round_to_even(x * inverse) + zero_point, dtype)

@@ -69,12 +69,17 @@ def blend(x: Expr, at: Surroundings) -> Expr:
 
 
 def dequantize(x: Expr, at: Surroundings) -> Expr:
-    """From the sums of quantized rows and weights to floats. int4's loop has scaled its sums."""
+    """From the sums of quantized rows and weights to floats. Sums of blocks come scaled."""
     sum_type = type_of(x)
     x -= at.per_row("zero_point", "int32").astype(sum_type) * at.per_column("column_sums", sum_type)
     if sum_type == "int32":
         x = x.astype("float32") * at.per_column("scales", "float32")
     return rounded(rounded(x) * at.per_row("scale", "float32")) + at.per_column("bias", "float32")
+
+
+def scale_columns(x: Expr, at: Surroundings) -> Expr:
+    """For sums of blocks whose weights have no scales of their own."""
+    return x * at.per_column("scales", "float32")
 
 
 def add_bias(x: Expr, at: Surroundings) -> Expr:

@@ -13,6 +13,7 @@ from tvm.script.ir_builder import tirx as T
 from emll_tvm.kernels.compute.arithmetic import wide
 from emll_tvm.kernels.intrinsics.neon.k_loop import KLoop
 from emll_tvm.kernels.intrinsics.tile import TileLoop
+from emll_tvm.spec.paths import IN_PLACE
 from emll_tvm.spec.types import size_of
 
 _ELEMENT = {"float32": "float", "float16": "half", "int32": "i32"}
@@ -51,10 +52,12 @@ def _emit(
     parameters = ", ".join(f"{kind} %{name}" for name, kind in types.items())
     name = f"k_loop_{crc32(''.join(body).encode()):x}"  # a kernel may hold several
     heading = f"define linkonce_odr void @{name}({parameters}, ptr %sums) alwaysinline {{"
-    strides = [x.ty.strides[0] * wide(size_of(str(x.ty.dtype))) for x in (a, b)]
+    axes = (a, 0), (b, int(tile.path.reader == IN_PLACE))  # whose next row is along `depth`
+    strides = [x.ty.strides[axis] * wide(size_of(str(x.ty.dtype))) for x, axis in axes]
     steps, *strides = (x.astype(f"int{loop.word[1:]}") for x in (wide(tile.steps), *strides))
     with T.attr(0, "pragma_import_llvm", "\n".join([heading, *body, "ret void", "}"])):
-        a0, b0, *others = (x.access_ptr("r") for x in (a, b, *streams))
+        # Any further operand lies within a, where the loop finds it.
+        a0, b0, *others = (x.access_ptr("r") for x in (a, b, *streams[: len(_streams(loop))]))
         arguments = (a0, b0, steps, *others, *strides, tile.ahead, sums.access_ptr("rw"))
         T.evaluate(tirx.call_extern("void", name, *arguments))
 
@@ -127,13 +130,19 @@ def _call(loop: KLoop, vector: str, results: Sequence[int], *, continues: bool) 
 def _exchange(loop: KLoop, vector: str, stored: int) -> tuple[list[str], list[str]]:
     """Defines %in from the row-major %old, and %new from %out.
 
-    The two orders agree, except that a register of smmla holds two columns of two rows.
+    The two orders agree, unless the loop pairs its rows.
     """
     count = len(loop.sum_registers)
-    if loop.path.row_group == 1:
+
+    def scaled(name: str, source: str, factor: float) -> str:
+        if factor == 1:
+            return f"{name} = bitcast {vector} {source} to {vector}"
+        return f"{name} = fmul {vector} {source}, splat (float {factor:e})"
+
+    if not loop.pairs_rows:
         return (
-            [f"%in{n} = bitcast {vector} %old{n} to {vector}" for n in range(count)],
-            [f"%new{n} = bitcast {vector} %out{n} to {vector}" for n in range(count)],
+            [scaled(f"%in{n}", f"%old{n}", loop.magnification(n)) for n in range(count)],
+            [scaled(f"%new{n}", f"%out{n}", 1 / loop.magnification(n)) for n in range(count)],
         )
 
     def halves(name: str, first: str, second: str, upper: int) -> str:

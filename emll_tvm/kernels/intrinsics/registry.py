@@ -13,7 +13,7 @@ from tvm.script.ir_builder import IRBuilder
 from tvm.script.ir_builder import tirx as T
 
 from emll_tvm.kernels.compute.arithmetic import Extent, wide
-from emll_tvm.kernels.compute.gemm import Term, with_groups
+from emll_tvm.kernels.compute.gemm import DERIVED_AXES, Term, with_derived
 
 
 class Tile(NamedTuple):
@@ -40,7 +40,7 @@ def register(
     own variable. `implement` takes the output's buffer, and then those of the inputs.
     `has_start` says that the sums began as another tensor, which TVM then counts as read.
     """
-    loops = {axis: n for axis, n in extents.items() if axis not in ("group", "member")}
+    loops = {axis: n for axis, n in extents.items() if axis not in DERIVED_AXES}
     tiles = [*([output._replace(scope="global")] if has_start else []), *inputs, output]
     accumulates = not set(loops) <= set(output.axes)
 
@@ -55,7 +55,7 @@ def register(
                 # TVM keeps a loop of extent 1, but drops its axis.
                 single = isinstance(n, int) and n == 1
                 index[axis] = wide(0) if single else bind(wide(n), counter, "int64")
-            index = with_groups(index, extents)
+            index = with_derived(index, extents)
             places = [[index.get(axis, wide(0)) for axis in own_axes(tile)] for tile in tiles]
             *read, result = (x[tuple(at)] for x, at in zip(buffers, places, strict=True))
             T.reads(*([result] if accumulates else []), *read)

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from tvm import tirx
+from tvm import DataType, tirx
 from tvm.ir import Expr
 from tvm.script.ir_builder import tirx as T
 
-from emll_tvm.kernels.compute.arithmetic import wide
+from emll_tvm.kernels.compute.arithmetic import type_of, wide
 from emll_tvm.kernels.intrinsics.tile import TileLoop
 from emll_tvm.spec.paths import KernelPath
 
@@ -34,14 +34,14 @@ def _multiply_rows(
 
     def weights(step: Expr, column: int) -> Expr:
         stored = b.vload([step, wide(column), zero], f"{path.product.weights}x{lanes * path.depth}")
-        return T.Bind(stored.astype(operand_vector))
+        return T.Bind(stored if path.depth == 4 else stored.astype(operand_vector))
 
     def repeated(step: Expr, row: int) -> Expr:
         a, at = find_a(row, step)
         if path.depth == 1:
             return T.Bind(tirx.Broadcast(a[tuple(at)], lanes))
-        pair = tirx.reinterpret("int32", a.vload(at, "int16x2"))
-        return T.Bind(tirx.reinterpret(operand_vector, tirx.Broadcast(pair, lanes)))
+        word = tirx.reinterpret("int32", a.vload(at, f"{path.a_type}x{path.depth}"))
+        return T.Bind(tirx.reinterpret(operand_vector, tirx.Broadcast(word, lanes)))
 
     def emit(step: Expr) -> None:
         vectors = {column: weights(step, column) for column in range(0, path.columns, lanes)}
@@ -88,10 +88,35 @@ def multiply_direct(tile: TileLoop, sums: tirx.Buffer, a: tirx.Buffer, b: tirx.B
 
 def _multiply_add(path: KernelPath, total: Expr, x: Expr, y: Expr) -> Expr:
     vector = f"{path.product.sums}x{path.vector_bytes // 4}"
+    if path.depth == 4:
+        unsigned, signed = (x, y) if path.a_type == "uint8" else (y, x)
+        return _dot_product(total, unsigned, signed)
     if path.product.sums == "int32":
-        instruction = _PAIRWISE_MULTIPLY[path.vector_bytes]
-        return total + tirx.call_llvm_pure_intrin(vector, instruction, x, y)
+        return total + multiply_pairs(x, y)
     return tirx.call_llvm_pure_intrin(vector, "llvm.fmuladd", x, y, total)
+
+
+def _dot_product(total: Expr, unsigned: Expr, signed: Expr) -> Expr:
+    """VNNI adds four products of bytes to each lane, and wraps around."""
+    instruction = f"llvm.x86.avx512.vpdpbusd.{8 * DataType(type_of(signed)).lanes}"
+    return tirx.call_llvm_pure_intrin(type_of(total), instruction, total, unsigned, signed)
+
+
+def multiply_pairs(x: Expr, y: Expr) -> Expr:
+    """Adds the products of neighbouring 16-bit lanes, in 32 bits."""
+    lanes = DataType(type_of(x)).lanes
+    return tirx.call_llvm_pure_intrin(f"int32x{lanes // 2}", _PAIRWISE_MULTIPLY[2 * lanes], x, y)
+
+
+def multiply_small_bytes(x: Expr, small: Expr) -> Expr:
+    """The same for 32 signed bytes, in 16 bits. The instruction takes one operand as unsigned, so
+    the signs of x move to the other, which must not hold -128."""
+    bytes_, named = type_of(x), T.Bind(x)
+    magnitudes, signed = (
+        tirx.call_llvm_pure_intrin(bytes_, "llvm.x86.avx2.psign.b", y, named)
+        for y in (named, small)
+    )
+    return tirx.call_llvm_pure_intrin("int16x16", "llvm.x86.avx2.pmadd.ub.sw", magnitudes, signed)
 
 
 def _add_lanes(vector: Expr, lanes: int) -> Expr:

@@ -92,6 +92,10 @@ class CFunction:
             self._define(variable, tirx.reinterpret(variable.ty, pointer.variable))
         return Pointer(self._named[name], dtype)
 
+    def words(self, pointer: Pointer) -> Pointer:
+        """A pointer to bytes as one to int32."""
+        return self.typed(pointer, "int32") + pointer.offset // 4
+
     def address(self, pointer: Pointer) -> Expr:
         return tirx.reinterpret("uint64", pointer.variable)
 

@@ -55,7 +55,7 @@ def gemm(f: CFunction, path: KernelPath, settings: Settings, rows: int, epilogue
     result = Strided(c, (rows * c_stride, c_stride, columns, 1))
     tiles = Tiles(strips, panels, start, finish, result, call.lookahead, columns)
     schedule = multiply_tiles(f, path, settings, reading, tiles)
-    if rows <= 2 and path.edge_columns and path.reader.packed and not path.edge_of:
+    if rows <= 2 and path.architecture == "arm64" and path.reader.packed and not path.edge_of:
         # The weights of so few rows stream through the caches, and push the bias out of them.
         prefetch(schedule, schedule.get_loops("result")[1], CACHE_LINE)
 

@@ -44,19 +44,19 @@ class _InSpan(CallSurroundings):
 
 
 def subtract_outer_product(f: CFunction) -> None:
-    """c[i, j] = d[j] - a[i] * b[j], which takes either zero point's term off the sums' start:
+    """c[i, j] = d[i, j] - a[i] * b[j], which takes either zero point's term off the sums:
 
         sum (a - za)(b - zb) = sum ab - za * column_sum(b) - zb * (row_sum(a) - K * za)
 
-    It is in uint32, because only the final sum need fit int32. `b_stride` is the step of b.
+    It is in uint32, because only the final sum need fit int32. Any stride may be 0.
     """
     call = Call(f)
     rows = call.argument("rows")
 
     def part(span: Span) -> None:
-        first = span.matrix(call.operand("d", "uint32"), 0, call.argument("d_step"))
+        first = span.matrix(*call.matrix("d", "uint32"), call.argument("d_step"))
         across = span.matrix(call.operand("b", "uint32"), 0, call.argument("b_stride"))
-        down = span.vector(rows, call.operand("a", "uint32"))
+        down = span.vector(rows, *call.matrix("a", "uint32"))
         c = call.matrix("c", "uint32")
         span.store((lambda *at: first(*at) - across(*at) * down(at[0]), *c))
 

@@ -24,7 +24,7 @@ def pack_weights(f: CFunction, path: KernelPath, *, k_contiguous: bool) -> None:
 
     K is padded with zeros to a whole step. The columns beyond n are not written.
     """
-    dtype, columns, depth = path.product.weights, path.columns, path.depth
+    dtype, columns, depth = path.product.weights, path.stored_columns, path.depth
     source, stride, target, panel_stride, k, n = _parameters(f, dtype, dtype)
     down, across = (1, stride) if k_contiguous else (stride, 1)
     panels, rest, steps, step_size = n // columns, n % columns, k // depth, columns * depth
@@ -90,7 +90,7 @@ def pack_weights(f: CFunction, path: KernelPath, *, k_contiguous: bool) -> None:
 def pack_rows(f: CFunction, path: KernelPath, source_type: str) -> None:
     """Moves a row-major a [m, k] into groups of rows, `c_stride` apart."""
     source, stride, target, group_stride, m, k = _parameters(f, source_type, path.a_type)
-    group, types = path.row_group, (path.product.weights, path.a_type)
+    group, types = path.row_group, (path.a_bytes_type, path.a_type)
 
     def store(first_k: Expr, offset: Expr, shape: Sequence[Extent]) -> Schedule:
         """`shape` is [chunk, step, member, depth]. The members of a group lie a step apart."""

@@ -46,7 +46,8 @@ def _requests(body: tirx.Stmt, distance: int) -> Iterator[tirx.Stmt]:
             streams[tvm_ffi.structural_hash(load)] = load
         return load
 
-    tvm_ffi.structural_map(body, (tvm.ir.TensorLoad, note))
+    without_inner_loops = tvm_ffi.structural_map(body, (tirx.For, lambda _: tirx.Evaluate(0)))
+    tvm_ffi.structural_map(without_inner_loops, (tvm.ir.TensorLoad, note))
     read, into_l1, data = 0, 3, 1
     for load in streams.values():
         (index,), size = load.indices, size_of(str(load.source.dtype))

@@ -1,17 +1,17 @@
 """Kernels that quantize weights [n, k]. They run once for a layer, so they are small, not fast."""
 
-from collections.abc import Callable
-
 from tvm import te, tirx
 from tvm.ir import Expr
 
 from emll_tvm.kernels.compute import dynamic
 from emll_tvm.kernels.compute.arithmetic import axis_of, maximum, real, rounded, wide
+from emll_tvm.kernels.compute.scale_blocks import HALF_PANEL, from_half, stored, to_half
 from emll_tvm.kernels.schedules.call import Call
 from emll_tvm.kernels.schedules.function import CFunction, Strided
-from emll_tvm.spec.limits import INT4_BLOCK, INT4_COLUMNS
+from emll_tvm.spec.limits import SCALE_BLOCK, SCALE_BLOCK_COLUMNS
+from emll_tvm.spec.products import ScaleBlocks
 
-HALF = INT4_BLOCK // 2
+HALF = SCALE_BLOCK // 2
 
 
 def quantize_int8(f: CFunction) -> None:
@@ -35,14 +35,14 @@ def quantize_int8(f: CFunction) -> None:
 def quantize_int4(f: CFunction) -> None:
     """Into the form of MatMulNBits, but with a byte for each zero point."""
     call, n, k = _parameters(f)
-    blocks, ops, along = _blocks(k), f.scalar_arithmetic, axis_of(INT4_BLOCK)
+    blocks, ops, along = (k - 1) // SCALE_BLOCK + 1, f.scalar_arithmetic, axis_of(SCALE_BLOCK)
     w = f.tensor((n, k), Strided(call.operand("a", "float32"), (k, 1)))
 
     def weight(row: Expr, column: Expr) -> Expr:
         return w[row, te.min(column, k - 1)]
 
     def extremes(row: Expr, block: Expr) -> tuple[Expr, Expr]:
-        return dynamic.extremes(weight(row, block * INT4_BLOCK + along), along)
+        return dynamic.extremes(weight(row, block * SCALE_BLOCK + along), along)
 
     def steps(x: Expr, scale: Expr, start: Expr) -> Expr:
         moved = ops.round_to_even(rounded(x * dynamic.inverse_of(scale))) + start.astype("int32")
@@ -53,7 +53,7 @@ def quantize_int4(f: CFunction) -> None:
         return scale, steps(-low(*at), scale, wide(0))
 
     def pair(row: Expr, block: Expr, byte: Expr) -> Expr:
-        first, factors = block * INT4_BLOCK + byte * 2, (scale(row, block), zero_point(row, block))
+        first, factors = block * SCALE_BLOCK + byte * 2, (scale(row, block), zero_point(row, block))
         even, odd = (steps(weight(row, first + n), *factors) for n in range(2))
         return even | odd << tirx.const(4, "uint8")
 
@@ -68,73 +68,86 @@ def quantize_int4(f: CFunction) -> None:
     schedule.compute_at("extremes", schedule.get_loops("factors_v0")[1])
 
 
-def import_int4(f: CFunction) -> None:
-    """It moves every value, scale and zero point of MatMulNBits, and rounds none.
+def import_blocks(f: CFunction, blocks: ScaleBlocks) -> None:
+    """It moves the values, scales and zero points of MatMulNBits. c gets a row for each column of
+    bytes. Only scales that become float16 can be rounded.
 
-    Each given block is `steps` of ours. A byte of d holds `d_step` zero points; beyond two, they
-    repeat the upper one.
+    Each given block is `steps` of ours. A byte of d holds `d_step` zero points; with more than it
+    has room for, they repeat the last.
     """
     call, n, k = _parameters(f)
-    source, values = call.operand("a", "uint8"), call.operand("c", "uint8")
+    bits, size, per_byte = blocks.bits, blocks.size, 8 // blocks.bits
     source_scales, source_blocks = call.matrix("b", "float32")
     source_zeros, zeros_stride = call.matrix("d", "uint8")
-    ratio, per_byte = call.argument("steps"), call.argument("d_step")
-    scales, zero_points = call.array("scales", "float32"), call.array("zero_points", "uint8")
-    blocks, panels = _blocks(k), (n - 1) // INT4_COLUMNS + 1
-    given = f.tensor((n, blocks, HALF), Strided(source, (source_blocks * ratio * HALF, HALF, 1)))
-    given_scales = f.tensor((n, blocks), Strided(source_scales, (source_blocks, 1)))
-    given_zeros = f.tensor((n, blocks), Strided(source_zeros, (zeros_stride, 1)))
+    ratio, zeros_in_byte = call.argument("steps"), call.argument("d_step")
+    count, panels = (k - 1) // size + 1, (n - 1) // SCALE_BLOCK_COLUMNS + 1
+    view = Strided(call.operand("a", "uint8"), (source_blocks * ratio * (size // per_byte), 1))
+    given = f.tensor((n, count * (size // per_byte)), view)
+    given_scales = f.tensor((n, count), Strided(source_scales, (source_blocks, 1)))
+    given_zeros = f.tensor((n, count), Strided(source_zeros, (zeros_stride, 1)))
 
-    def value(row: Expr, block: Expr, within: Expr) -> Expr:
-        return dynamic.nibble(given[row, block, within // 2], within % 2)
+    def row_of(panel: Expr, column: Expr) -> Expr:
+        return te.min(panel * SCALE_BLOCK_COLUMNS + column, n - 1)
 
-    def pair(row: Expr, block: Expr, byte: Expr) -> Expr:
-        return value(row, block, byte) | value(row, block, byte + HALF) << tirx.const(4, "uint8")
+    def part_of(byte: Expr, place: Expr) -> Expr:
+        word = byte.astype("int32")
+        return word if bits == 8 else tirx.Select(place > 0, word >> 4, word & 15)
 
-    def scale_of(row: Expr, block: Expr) -> Expr:
-        return given_scales[row, _quotient(block, ratio)]
+    def value(row: Expr, along: Expr) -> Expr:
+        return part_of(given[row, along // per_byte], along % per_byte)
 
-    def zero_point_of(row: Expr, block: Expr) -> Expr:
+    def zero_point(row: Expr, block: Expr) -> Expr:
+        if not blocks.zero_points:
+            return tirx.const(blocks.middle, "int32")
         number = _quotient(block, ratio)
-        byte = _quotient(number, per_byte)
-        return dynamic.nibble(given_zeros[row, byte], number - byte * per_byte)
+        byte = _quotient(number, zeros_in_byte)
+        return part_of(given_zeros[row, byte], number - byte * zeros_in_byte)
 
-    def in_panels(element: Callable[[Expr, Expr], Expr], name: str) -> te.Tensor:
-        def at(panel: Expr, block: Expr, column: Expr) -> Expr:
-            return element(te.min(panel * INT4_COLUMNS + column, n - 1), block)
+    def scale(row: Expr, block: Expr) -> Expr:
+        exact = given_scales[row, _quotient(block, ratio)]
+        return to_half(exact) if blocks.scales == "float16" else exact
 
-        return te.compute((panels, blocks, wide(INT4_COLUMNS)), at, name)
+    def values(panel: Expr, column: Expr, along: Expr) -> Expr:
+        return stored(bits, *(value(row_of(panel, column + n), along) for n in (0, HALF_PANEL)))
 
-    within, block = axis_of(INT4_BLOCK), axis_of(blocks)
+    def zero_points(panel: Expr, block: Expr, column: Expr) -> Expr:
+        own = zero_point(row_of(panel, column), block)
+        if bits == 8:
+            return stored(bits, own, own)
+        low = zero_point(row_of(panel, column % HALF_PANEL), block)
+        return tirx.Select(column < HALF_PANEL, own.astype("int8"), stored(bits, low, own))
+
+    within, block = axis_of(size), axis_of(count)
 
     def block_sum(row: Expr, block: Expr) -> Expr:
-        zero_point = zero_point_of(row, block).astype("int32")
-        steps = value(row, block, within).astype("int32") - zero_point
-        return te.sum(tirx.Select(block * INT4_BLOCK + within < k, steps, 0), within)
+        steps = value(row, block * size + within) - zero_point(row, block)
+        return te.sum(tirx.Select(block * size + within < k, steps, 0), within)
 
     def total(row: Expr) -> Expr:
-        scaled = block_sums[row, block].astype("float32") * scale_of(row, block)
-        return te.sum(rounded(scaled), block)
+        factor = from_half(scale(row, block)) if blocks.scales == "float16" else scale(row, block)
+        return te.sum(rounded(block_sums[row, block].astype("float32") * factor), block)
 
-    block_sums = te.compute((n, blocks), block_sum, "block_sums")
-    totals = te.compute((n,), total, "totals")
-    by_panel = (blocks * INT4_COLUMNS, INT4_COLUMNS, 1)
-    schedule = f.part(
-        (te.compute(given.shape, pair, "pairs"), Strided(values, (blocks * HALF, HALF, 1))),
-        (in_panels(scale_of, "moved_scales"), Strided(scales, by_panel)),
-        (in_panels(zero_point_of, "moved_zeros"), Strided(zero_points, by_panel)),
-        (totals, Strided(call.array("column_sums", "float32"), (1,))),
-    )
+    block_sums = te.compute((n, count), block_sum, "block_sums")
+    columns, length = SCALE_BLOCK_COLUMNS // per_byte, count * size
+    by_blocks = (panels, count, wide(SCALE_BLOCK_COLUMNS))
+    in_panels = (count * SCALE_BLOCK_COLUMNS, SCALE_BLOCK_COLUMNS, 1)
+    moved = te.compute((panels, wide(columns), length), values, "values")
+    scales = te.compute(by_blocks, lambda p, b, c: scale(row_of(p, c), b), "scales")
+    results = [
+        (moved, Strided(call.operand("c", "int8"), (columns * length, length, 1))),
+        (scales, Strided(call.array("scales", str(scales.dtype)), in_panels)),
+        (te.compute((n,), total, "totals"), Strided(call.array("column_sums", "float32"), (1,))),
+    ]
+    if blocks.zero_points:
+        target = Strided(call.array("zero_points", "int8"), in_panels)
+        results.append((te.compute(by_blocks, zero_points, "zero_points"), target))
+    schedule = f.part(*results)
     schedule.compute_at("block_sums", schedule.get_loops("totals")[1])
 
 
 def _parameters(f: CFunction) -> tuple[Call, Expr, Expr]:
     call = Call(f)
     return call, call.argument("rows"), call.argument("columns")
-
-
-def _blocks(k: Expr) -> Expr:
-    return (k - 1) // INT4_BLOCK + 1
 
 
 def _quotient(a: Expr, b: Expr) -> Expr:

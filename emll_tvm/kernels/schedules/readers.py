@@ -8,25 +8,27 @@ from tvm import tirx
 from tvm.ir import Expr
 
 from emll_tvm.kernels.compute.arithmetic import Extent, wide
-from emll_tvm.kernels.compute.dynamic import int4_term
 from emll_tvm.kernels.compute.gemm import Index, Term, product_in
+from emll_tvm.kernels.compute.scale_blocks import SCALE, STORED_SCALES, term
 from emll_tvm.kernels.intrinsics import depthwise as depthwise_loop
-from emll_tvm.kernels.intrinsics import int4_portable, x86
+from emll_tvm.kernels.intrinsics import portable_blocks, x86
 from emll_tvm.kernels.intrinsics.armv7.loop import Armv7Loop
 from emll_tvm.kernels.intrinsics.assembly import multiply_pointed_tile, multiply_tile
+from emll_tvm.kernels.intrinsics.neon.block_loop import BlockLoop
 from emll_tvm.kernels.intrinsics.neon.direct_loop import DirectLoop
-from emll_tvm.kernels.intrinsics.neon.in_place_loop import InPlaceLoop
-from emll_tvm.kernels.intrinsics.neon.int4_loop import Int4Loop
+from emll_tvm.kernels.intrinsics.neon.in_place_loop import InPlaceLoop, ZippingLoop
 from emll_tvm.kernels.intrinsics.neon.k_loop import KLoop
 from emll_tvm.kernels.intrinsics.neon.panel_loop import PanelLoop
 from emll_tvm.kernels.intrinsics.neon.twin_loop import TwinLoop
-from emll_tvm.kernels.schedules.function import Pointer
+from emll_tvm.kernels.schedules.function import CFunction, Pointer
 from emll_tvm.spec import paths
 from emll_tvm.spec.paths import KernelPath
 
 
 class Operands(Protocol):
     """A call's arguments, as kernel_call.h names them; or in a model, the constants for them."""
+
+    f: CFunction
 
     def matrix(self, name: str, dtype: str) -> tuple[Pointer, Extent]: ...
 
@@ -98,10 +100,11 @@ def depthwise(call: Operands, path: KernelPath, rows: int, a_step: Extent) -> Re
 
 
 def in_place(call: Operands, path: KernelPath, rows: int) -> Reading:
-    """b is row-major, and a step of a panel is part of one of its rows."""
+    """b is row-major, and a step of a panel is part of `depth` of its rows."""
     extents, (a, b), *_ = panels(call, path, rows)
-    strides = b.strides | {"panel": path.columns, "step": call.argument("b_stride")}
-    loop = partial(multiply_tile, InPlaceLoop)
+    stride = call.argument("b_stride")
+    strides = {"panel": path.columns, "step": path.depth * stride, "depth": stride, "column": 1}
+    loop = partial(multiply_tile, ZippingLoop if path.depth > 1 else InPlaceLoop)
     return Reading(extents, [a, b._replace(strides=strides)], loop)
 
 
@@ -125,26 +128,38 @@ def twins(call: Operands, path: KernelPath, rows: int) -> Reading:
     return Reading({"row": 2 * rows, "step": call.argument("steps")}, operands, loop)
 
 
-def int4_blocks(call: Operands, path: KernelPath, rows: int) -> Reading:
-    """K is cut into blocks of two halves, and a byte of b holds one weight of each half."""
-    (a, a_stride), (b, b_stride) = _matrices(call, path)
-    depth, columns, groups = path.depth, path.columns, _groups(path, rows)
-    blocks, half, size = call.argument("steps"), path.product.block // 2, path.row_group
-    down = {"strip": groups["group"] * a_stride, "group": a_stride}
-    along = {"block": 2 * half * size + path.block_header, "half": half * size}
-    in_half = {"step": size * depth, "member": depth, "depth": 1}
-    weights = {"panel": b_stride, "block": half * columns, "step": columns * depth}
-    per_block = {"panel": blocks * columns, "block": columns, "column": 1}
-    first = call.argument("first_column") * blocks
+def scale_blocks(call: Operands, path: KernelPath, rows: int) -> Reading:
+    """As `panels`, in blocks that have factors of their own. See compute/scale_blocks.py."""
+    extents, (a, b), *_ = panels(call, path, rows)
+    form, columns, count = path.product.blocks, path.columns, extents["step"]
+    assert form
+    record = form.size * path.row_group + path.block_header
+    down = {axis: a.strides[axis] for axis in ("strip", "group")} | {"block": record}
+    across = {"panel": b.strides["panel"], "block": form.size * path.stored_columns}
+    column = "byte_column" if form.bits == 4 else "column"
+    across |= {"step": path.stored_columns * path.depth, column: path.depth, "depth": 1}
     operands = [
-        Operand(a + path.block_header, down | along | in_half),
-        Operand(b, weights | {"column": depth, "depth": 1}),
-        Operand(call.array("zero_points", "uint8") + first, per_block),
-        Operand(call.array("scales", "float32") + first, per_block),
+        Operand(a.pointer + path.block_header, down | a.strides),
+        Operand(b.pointer, across),
     ]
-    extents = groups | {"block": blocks, "half": 2, "step": half // depth, "depth": depth}
-    loop = partial(multiply_tile, Int4Loop) if path.multiply else int4_portable.multiply_tile
-    return Reading(extents, operands, loop, int4_term)
+    stored = {
+        "zero_points": form.zero_points and "int8",
+        "scales": STORED_SCALES.get(form.scales or ""),
+    }
+    for name, dtype in stored.items():
+        if dtype:
+            first = call.array(name, dtype) + call.argument("first_column") * count
+            operands.append(
+                Operand(first, {"panel": count * columns, "block": columns, "column": 1})
+            )
+    if form.input_scales:
+        words = {axis: stride // 4 for axis, stride in down.items()} | {"member": 1}
+        operands.append(Operand(call.f.words(a.pointer) + SCALE, words))
+    del extents["step"], extents["depth"]
+    extents |= {"block": count, "step": form.size // path.depth, "depth": path.depth}
+    extents |= {"byte_column": path.stored_columns} if form.bits == 4 else {}
+    loop = partial(multiply_tile, BlockLoop) if path.multiply else portable_blocks.multiply_tile
+    return Reading(extents, operands, loop, term(form))
 
 
 def _panel_loop(path: KernelPath) -> type[KLoop]:
@@ -164,5 +179,5 @@ READINGS = {
     paths.IN_PLACE: in_place,
     paths.DIRECT: direct,
     paths.TWINS: twins,
-    paths.INT4_BLOCKS: int4_blocks,
+    paths.SCALE_BLOCKS: scale_blocks,
 }

@@ -11,7 +11,8 @@ from tvm import te
 from tvm.ir import Expr
 
 from emll_tvm.kernels.compute.arithmetic import Extent, wide
-from emll_tvm.kernels.schedules.dynamic import sum_blocks
+from emll_tvm.kernels.compute.scale_blocks import STORED_SCALES
+from emll_tvm.kernels.schedules.dynamic import Rows, quantize_blocks
 from emll_tvm.kernels.schedules.function import Addressed, CFunction, Pointer, Strided
 from emll_tvm.kernels.schedules.gemm import Tiles, multiply_tiles
 from emll_tvm.kernels.schedules.readers import READINGS, Reading, depthwise, row_pointers
@@ -27,6 +28,7 @@ from emll_tvm.spec.types import size_of
 class _KnownOperands:
     """What a reading would otherwise load from a call's arguments."""
 
+    f: CFunction
     matrices: dict[str, tuple[Pointer, Extent]]
     arguments: dict[str, Extent]
     arrays: dict[str, Pointer]
@@ -118,8 +120,15 @@ class _BlockWalk:
         return stride_of(self._work.a.at, counter)
 
     def _copy_strip(self, rows: int, row: Expr, copy: Pointer) -> None:
-        """Rows that one instruction takes together are interleaved, a step at a time."""
+        """Rows that one instruction takes together are interleaved, a step at a time. Those
+        of a product in blocks are quantized too."""
         work, path, size = self._work, self._path, self._call.size
+        if blocks := path.product.blocks:
+            first = self._pointer(work.a, "float32", row=row)
+            stride, copy_stride = size(self._a_stride(work.row) or 0), size(work.group_stride)
+            floats = Rows(first, stride, copy, copy_stride, rows, work.unpadded_k)
+            quantize_blocks(self._f, path, floats, blocks.start_factor)
+            return
         group, depth, record = path.row_group, path.depth, path.k_per_step * path.row_group
         a = self._f.flat(self._call.buffer(work.a.buffer, path.a_type))
         counters = (*work.taps, work.step)
@@ -131,19 +140,15 @@ class _BlockWalk:
             return a(wide(size(work.a.at, index)) + part * depth + within)
 
         extents = [each.extent for each in counters]
-        record += path.block_header
         strides = [product(extents[n + 1 :]) * record for n in range(len(extents))]
         shape = (path.row_groups(rows), *map(size, extents), path.k_per_step // depth, group, depth)
         view = (size(work.group_stride), *map(size, strides), group * depth, depth, 1)
         copied = te.compute([wide(n) for n in shape], element, "copied")
-        schedule = self._f.part((copied, Strided(copy, view, path.block_header)))
+        schedule = self._f.part((copied, Strided(copy, view)))
         outer, *_, part, member, within = schedule.get_loops("copied")
         for loop in (outer, part, member):
             schedule.unroll(loop)
         schedule.vectorize(within)
-        if path.block_header:
-            blocks = size(work.step.extent)
-            sum_blocks(self._f, path, copy, size(work.group_stride), path.row_groups(rows), blocks)
 
     def _reading(
         self, path: KernelPath, rows: int, row: Expr, copy: Pointer, panel: Expr
@@ -157,9 +162,10 @@ class _BlockWalk:
         stride = work.group_stride if work.copies_a else self._a_stride(work.row)
         a = copy if work.copies_a else a_row(0)
         operands = _KnownOperands(
+            self._f,
             {"a": (a, size(stride or 0)), "b": (b, size(work.panel_stride))},
             {"steps": steps, "first_column": panel * columns},
-            self._block_factors() if path.product.block else {},
+            self._block_factors() if path.product.blocks else {},
         )
         if path.reader == paths.DEPTHWISE:
             reading = depthwise(operands, path, rows, size(self._a_stride(work.step) or 0))
@@ -175,10 +181,12 @@ class _BlockWalk:
         return reading
 
     def _block_factors(self) -> dict[str, Pointer]:
-        zero_points, scales = self._work.per_column
+        blocks, (zero_points, scales) = self._path.product.blocks, self._work.per_column
+        assert blocks
+        assert blocks.scales
         return {
-            "zero_points": self._pointer(zero_points, "uint8"),
-            "scales": self._pointer(scales, "float32"),
+            "zero_points": self._pointer(zero_points, "int8"),
+            "scales": self._pointer(scales, STORED_SCALES[blocks.scales]),
         }
 
     def _tile(self, rows: int, row: Expr, copy: Pointer, panel: Expr, columns: int) -> None:
@@ -191,7 +199,7 @@ class _BlockWalk:
             path = replace(path, edge_of=self._path.columns)
         first_column = panel * self._path.columns
         start = None
-        if not path.product.block:
+        if not path.product.blocks:
             first = self._pointer(work.per_column[0], path.product.sums) + first_column
             start = Strided(first, (0, 0, 0, 1))
 

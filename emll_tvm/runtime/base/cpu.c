@@ -84,6 +84,14 @@ static void detect(emll_cpu *cpu) {
   __asm__("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
   if (b & bit_AVX2 && (saved & saves_ymm) == saves_ymm) cpu->features |= EMLL_FEATURE_AVX2;
   if ((b & wide) == wide && (saved & saves_zmm) == saves_zmm) cpu->features |= EMLL_FEATURE_AVX512;
+  /* Older compilers have no names for these bits. */
+  enum { ECX_AVX512_VNNI = 1 << 11, EAX_AVX_VNNI = 1 << 4 };
+  if (cpu->features & EMLL_FEATURE_AVX512 && c & ECX_AVX512_VNNI)
+    cpu->features |= EMLL_FEATURE_AVX512VNNI;
+  bool has_subleaf = a >= 1;
+  if (cpu->features & EMLL_FEATURE_AVX2 && has_subleaf && __get_cpuid_count(7, 1, &a, &b, &c, &d) &&
+      a & EAX_AVX_VNNI)
+    cpu->features |= EMLL_FEATURE_AVXVNNI;
 }
 
 #endif

@@ -6,11 +6,13 @@
  *   output stage            c = epilogue(a), with old c d   rows, columns
  *   pack, transpose, copy   c = a, in another layout        rows, columns
  *   sum rows or columns     c = initial + sums of a         rows, columns, initial
- *   subtract outer product  c[i, j] = d[j] - a[i] * b[j]    rows, columns
+ *   subtract outer product  c[i, j] = d[i, j] - a[i] * b[j] rows, columns
+ *   quantize rows           c = a in 8 bits, and d          rows, columns, initial
  *   quantize weights        c, and the epilogue's arrays    rows, columns
  *   import weights          the same, from MatMulNBits      rows, columns, steps
  *
  * For a dynamic product, d holds emll_row_factors: packing writes them, and the tiles read them.
+ * Its `initial` is the start_factor of spec/products.py.
  */
 #pragma once
 

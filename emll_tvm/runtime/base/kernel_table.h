@@ -24,7 +24,8 @@ typedef enum {
   EMLL_WIDE_EDGE_TILE, /* two vectors wide */
   /* One row by two runs of `panels` panels. The strides of c and d lead to the second run. */
   EMLL_TWIN_TILE,
-  /* Reads a row-major b where it lies, and prefetches `pace` bytes beyond all that it reads. */
+  /* Reads a row-major b where it lies, and prefetches beyond all that it reads: `pace` bytes
+   * into L2, and on an in-order core `next` bytes into L1. */
   EMLL_IN_PLACE_TILE,
   EMLL_TILE_FORMS
 } emll_tile_form;
@@ -52,12 +53,13 @@ typedef struct {
   emll_product product;
   uint32_t features;
   int32_t columns, depth, row_group;
-  int32_t k_per_step;   /* the values of K in each of a kernel's `steps` */
-  int32_t edge_columns; /* of an edge tile; 0 if there are none */
-  int32_t direct;       /* it reads a column-major b where it lies */
-  int32_t a_size;       /* bytes in an element of a, as the kernels read it */
-  int32_t block_header; /* bytes before each block of a, in which int4 keeps the rows' sums */
-  emll_kernel *pack_weights[2];                   /* by b's order */
+  int32_t k_per_step;           /* the values of K in each of a kernel's `steps` */
+  int32_t edge_columns;         /* of an edge tile; 0 if there are none */
+  int32_t direct;               /* it reads a column-major b where it lies */
+  int32_t a_size;               /* bytes in an element of a, as the kernels read it */
+  emll_type a_bytes_type;       /* the signedness that an 8-bit a takes on as it is packed */
+  int32_t block_header;         /* bytes before each block of a, which hold its sums and scales */
+  emll_kernel *pack_weights[2]; /* by b's order */
   emll_kernel *pack_rows[EMLL_TYPES];             /* by a's type; NULL if it needs no change */
   emll_kernel *quantize_weights, *import_weights; /* of dynamic products */
 } emll_path;
@@ -109,6 +111,6 @@ typedef struct {
   /* By the sums' type, the bytes in a result, and the epilogue. Before a clamp or an activation,
    * a stage applies alpha, beta and a bias. Before a requantization, it adds a bias. */
   emll_kernel *const *stages[EMLL_TYPES][5];
-  const struct emll_gpu_table *gpu; /* NULL unless the pack was built with --gpu */
+  const struct emll_gpu_table *gpu;   /* NULL unless the pack was built with --gpu */
   const struct emll_program *program; /* NULL unless it was compiled from a model */
 } emll_table;

@@ -11,6 +11,13 @@ __attribute__((format(printf, 2, 3), cold)) emll_status emll_fail(emll_status st
 
 #define INLINE static inline __attribute__((always_inline))
 
+/* For functions that run once, where size matters more than speed. */
+#if __has_attribute(minsize)
+#define EMLL_SMALL __attribute__((cold, minsize))
+#else
+#define EMLL_SMALL __attribute__((cold))
+#endif
+
 /* Without the hints, a compiler takes what follows a dozen checks for code that rarely runs. */
 #define EMLL_TRY(call)                                       \
   do {                                                       \

@@ -17,13 +17,21 @@ typedef struct {
 
 typedef uint32_t emll_product; /* an EMLL_PRODUCT_ constant */
 
+/* As ScaleBlocks in spec/products.py. All is 0 for a product without blocks. */
+typedef struct {
+  uint8_t bits, size;
+  uint8_t scale_size; /* in bytes; 0 if the weights of a column share one float */
+  uint8_t zero_points, input_scales;
+  uint8_t unused[7]; /* makes a product's facts 32 bytes, which a shift finds */
+} emll_scale_blocks;
+
 typedef struct {
   char operator_name[14]; /* as `build --ops` has it */
   uint16_t inputs;        /* a bit for each type that a may have */
   uint8_t weights, sums;
   uint8_t result; /* that a tile stores after its epilogue. s8 stands for u8 too */
   bool dynamic;   /* each row of a is quantized as it is packed */
-  int32_t block;  /* the weights that share a scale, if there are two weights in each byte */
+  emll_scale_blocks blocks;
 } emll_product_facts;
 
 /* Hidden, so that code reaches them without a table of addresses. */

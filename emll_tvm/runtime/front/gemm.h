@@ -19,7 +19,7 @@ static inline emll_status check_operands(const emll_problem *p, emll_operands at
   EMLL_REQUIRE(at.c, "c is NULL");
   if (!p->k) return EMLL_OK;
   EMLL_REQUIRE(at.a, "a is NULL");
-  EMLL_REQUIRE(at.b || p->weights, "b is NULL");
+  EMLL_REQUIRE(at.b || p->is_packed, "b is NULL");
   const char *a = p->transposed ? at.b : at.a, *b = p->transposed ? at.a : at.b;
   EMLL_REQUIRE(!overlaps(at.c, p->c.dense_bytes, a, p->a.dense_bytes) &&
                    !overlaps(at.c, p->c.dense_bytes, b, p->b.dense_bytes),

@@ -23,7 +23,7 @@ static void pack_bias(const emll_table *table, const emll_path *path, const emll
   char *start = weights->sections[EMLL_START];
   if (sums == EMLL_S32) {
     weights->a_zero_point =
-        packed_zero_point(gemm->a_layout.type, gemm->a_layout.zero_point, weights->type);
+        packed_zero_point(gemm->a_layout.type, gemm->a_layout.zero_point, path->a_bytes_type);
     emll_arguments with = {.b_stride = 1, .d_step = 1, .rows = 1, .columns = weights->n};
     table->subtract_outer_product(&with, &weights->a_zero_point,
                                   weights->sections[EMLL_COLUMN_SUMS], start, (void *)gemm->bias,

@@ -107,7 +107,7 @@ static void set_quick_checks(emll_prepared *prepared, const emll_problem *p) {
   prepared->a = (quick_check){(uintptr_t)size_of(a->type) - 1, last + (uintptr_t)a->dense_bytes};
   prepared->b = (quick_check){(uintptr_t)size_of(b->type) - 1, last + (uintptr_t)b->dense_bytes};
   prepared->c = (quick_check){(uintptr_t)size_of(p->c.type) - 1, last};
-  if (p->weights) prepared->b = (quick_check){UINTPTR_MAX, 0};
+  if (p->is_packed) prepared->b = (quick_check){UINTPTR_MAX, 0};
 }
 
 emll_status emll_prepare_with(void *allocate(size_t), emll_context *context,
@@ -194,7 +194,7 @@ static __attribute__((noinline)) emll_status run_any(const emll_prepared *prepar
   if (prepared->by_core) own += prepared->course_of_recipe[recipe_for(context, EMLL_CURRENT_CORE)];
   const emll_problem *p = &own->problem;
   emll_operands operands = {a, b, c};
-  EMLL_REQUIRE(!b || !p->weights, "both b and packed_b are set");
+  EMLL_REQUIRE(!b || !p->is_packed, "both b and packed_b are set");
   EMLL_TRY(check_alignment("a", a, p->transposed ? &p->b : &p->a));
   EMLL_TRY(check_alignment("b", b, p->transposed ? &p->a : &p->b));
   EMLL_TRY(check_alignment("c", c, &p->c));

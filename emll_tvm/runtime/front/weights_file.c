@@ -38,6 +38,9 @@ EMLL_SMALL const char *emll_record_fault(const emll_record *r) {
   bool dynamic = emll_products[r->product].dynamic;
   if (dynamic && r->k > EMLL_MAX_QUANTIZED_K) return "shape";
   if (!is_panel_side(r->columns) || !is_panel_side(r->depth)) return "layout";
+  if (emll_products[r->product].blocks.bits &&
+      (r->columns != EMLL_SCALE_BLOCK_COLUMNS || r->depth > 8))
+    return "layout";
   if (r->vectors >> EMLL_VECTORS || (dynamic && !r->has_start)) return "set of arrays";
   if (r->has_start && r->vectors & EMLL_BIAS_VECTOR) return "second bias";
   if (r->activation >= EMLL_ACTIVATIONS) return "activation";

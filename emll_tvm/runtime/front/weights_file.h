@@ -6,18 +6,13 @@
 #include "gemm/descriptor.h"
 
 #define EMLL_FILE_MAGIC "EMLLWTS\n"
-/* Version 2 adds activations. A file without any keeps version 1, which older packs can read. */
-enum { EMLL_FILE_VERSION = 2, EMLL_FILE_ALIGNMENT = 64 };
+/* Version 2 adds activations, and 3 has today's layout of weights in blocks. A file gets the lowest
+ * version that it can, so that older packs read it. */
+enum { EMLL_ACTIVATIONS_VERSION = 2, EMLL_BLOCKS_VERSION = 3 };
+enum { EMLL_FILE_VERSION = 3, EMLL_FILE_ALIGNMENT = 64 };
 _Static_assert(EMLL_MAX_COLUMNS == 64 && EMLL_SECTIONS == 5 && EMLL_VECTORS == 5 &&
                    EMLL_PRODUCT_F32_S4 == 7,
                "files hold these products' numbers, and their sections as they lie in memory");
-
-/* These functions run once, and size matters more. */
-#if __has_attribute(minsize)
-#define EMLL_SMALL __attribute__((cold, minsize))
-#else
-#define EMLL_SMALL __attribute__((cold))
-#endif
 
 #define EMLL_REQUIRE_OF_FILE(condition, ...)                        \
   do {                                                              \

@@ -14,14 +14,39 @@ struct emll_weights_file {
   emll_mapping bytes;
   entry *entries;
   int32_t count;
+  uint32_t version;
 };
 
 EMLL_SMALL static emll_status out_of_memory(void) {
   return emll_fail(EMLL_OUT_OF_RESOURCES, "out of memory for a weights file");
 }
 
+/* The element `at` of a column of the panels, which have `width` of them. */
+static const char *element_of(const emll_weights *w, size_t width, size_t column, size_t at) {
+  size_t within = at & (size_t)(w->depth - 1),
+         panel = (size_t)in_units((int64_t)column, (int64_t)width);
+  size_t offset = (at - within) * width + (column & (width - 1)) * (size_t)w->depth + within;
+  return w->sections[EMLL_PANELS] +
+         (panel * (size_t)w->panel_stride + offset) * (size_t)size_of(w->type);
+}
+
+/* Before EMLL_BLOCKS_VERSION, byte j of a column's block held its weights j and 16 + j. */
+EMLL_SMALL static char joined_old_int4(const emll_weights *old, size_t byte_column, size_t k) {
+  size_t column = byte_column / 4 * 8 + byte_column % 4, at = k / 32 * 16 + k % 16;
+  int low = *element_of(old, 8, column, at), high = *element_of(old, 8, column + 4, at);
+  int shift = k % 32 < 16 ? 0 : 4;
+  return (char)((low >> shift & 15) + 16 * (high >> shift & 15) - 128);
+}
+
+/* Then, each zero point also had a plain byte. */
+EMLL_SMALL static void join_old_zero_points(emll_weights *w) {
+  char *points = w->sections[EMLL_ZERO_POINTS];
+  for (size_t at = (size_t)emll_section_bytes(w, EMLL_ZERO_POINTS); at--;)
+    if (at & 4) points[at] = (char)(points[at - 4] + 16 * points[at] - 128);
+}
+
 /* Gathers a few columns at a time into a dense matrix, for the path's own kernel to pack. */
-static emll_status repack(entry *e, const emll_path *path) {
+static emll_status repack(entry *e, const emll_path *path, bool is_old_int4) {
   const emll_weights *old = &e->layer.weights;
   emll_weights described = emll_describe_weights(path, old->k, old->n, old->has_start);
   described.a_zero_point = old->a_zero_point;
@@ -31,24 +56,28 @@ static emll_status repack(entry *e, const emll_path *path) {
   for (emll_section n = EMLL_PANELS + 1; n < EMLL_SECTIONS; n++)
     if (sections[n]) memcpy(sections[n], old->sections[n], (size_t)emll_section_bytes(old, n));
   if (!sections[EMLL_PANELS]) return EMLL_OK;
+  if (is_old_int4) join_old_zero_points(e->repacked);
 
   /* The old panels are in memory and hold all that is counted here, so nothing overflows. */
-  size_t size = (size_t)size_of(old->type), n = (size_t)old->n, width = (size_t)old->columns;
-  int64_t length = in_units(old->panel_stride, old->columns);
-  size_t run = (size_t)old->depth * size, column_bytes = (size_t)length * size;
+  int64_t shared = columns_in_byte(old->product), width = in_units(old->columns, shared);
+  int64_t length = in_units(old->panel_stride, width),
+          k = stored_depth(old->product, old->k) * shared;
+  size_t size = (size_t)size_of(old->type), column_bytes = (size_t)length * size;
+  size_t n = (size_t)(shared > 1 ? round_up(old->n, old->columns) / 2 : old->n);
   char *dense = malloc((n < EMLL_MAX_COLUMNS ? n : EMLL_MAX_COLUMNS) * column_bytes);
   if (!dense) return out_of_memory();
   for (size_t first = 0, count; first < n; first += count) {
     for (count = 0; count < EMLL_MAX_COLUMNS && first + count < n; count++) {
-      size_t within = count & (width - 1), panel = (first + count - within) * column_bytes;
-      const char *column = old->sections[EMLL_PANELS] + panel + within * run;
-      for (size_t at = 0; at < column_bytes; at += run)
-        memcpy(dense + count * column_bytes + at, column + at * width, run);
+      char *column = dense + count * column_bytes;
+      for (size_t at = 0; at < (size_t)length; at += is_old_int4 ? 1 : (size_t)old->depth)
+        if (is_old_int4) column[at] = joined_old_int4(old, first + count, at);
+        else
+          memcpy(column + at * size, element_of(old, (size_t)width, first + count, at),
+                 (size_t)old->depth * size);
     }
-    size_t done = first * (size_t)in_units(described.panel_stride, path->columns) * size;
+    size_t done = first * (size_t)(in_units(described.panel_stride, path->columns) * shared) * size;
     move(NULL, path->pack_weights[EMLL_COLUMN_MAJOR], (region){dense, length},
-         (region){sections[EMLL_PANELS] + done, described.panel_stride},
-         stored_depth(old->product, old->k), (int64_t)count);
+         (region){sections[EMLL_PANELS] + done, described.panel_stride}, k, (int64_t)count);
   }
   free(dense);
   return EMLL_OK;
@@ -109,6 +138,7 @@ EMLL_SMALL static emll_status read_layers(emll_weights_file *file) {
                        "the weights file is cut short, at %zu bytes", size);
   EMLL_REQUIRE_OF_FILE(header.count - 1 < EMLL_MAX_LAYERS,
                        "the weights file is damaged: it claims %u layers", header.count);
+  file->version = header.version;
   if (!(file->entries = calloc(header.count, sizeof(entry)))) return out_of_memory();
   while (file->count < (int32_t)header.count) EMLL_TRY(read_layer(file, file->count++, &at));
   EMLL_REQUIRE_OF_FILE(at == size && size == header.size,
@@ -116,13 +146,15 @@ EMLL_SMALL static emll_status read_layers(emll_weights_file *file) {
   return EMLL_OK;
 }
 
-EMLL_SMALL static emll_status suit_context(const emll_context *context, entry *e) {
+EMLL_SMALL static emll_status suit_context(const emll_context *context, entry *e,
+                                           uint32_t version) {
   const emll_weights *weights = &e->layer.weights;
   const emll_variant *variant;
   EMLL_TRY(emll_variant_of(context, weights->product, &variant));
   const emll_path *path = variant->path;
   bool suits = path->columns == weights->columns && path->depth == weights->depth;
-  return suits ? EMLL_OK : repack(e, path);
+  bool is_old_int4 = weights->product == EMLL_PRODUCT_F32_S4 && version < EMLL_BLOCKS_VERSION;
+  return suits && !is_old_int4 ? EMLL_OK : repack(e, path, is_old_int4);
 }
 
 EMLL_SMALL emll_status emll_open_weights_file(emll_context *context, const emll_open_desc *source,
@@ -138,7 +170,7 @@ EMLL_SMALL emll_status emll_open_weights_file(emll_context *context, const emll_
                                          source->flags & EMLL_COPY_MEMORY, &file->bytes);
   if (status == EMLL_OK) status = read_layers(file);
   for (int n = 0; status == EMLL_OK && n < file->count; n++)
-    status = suit_context(context, &file->entries[n]);
+    status = suit_context(context, &file->entries[n], file->version);
   if (status == EMLL_OK) *opened = file;
   else emll_close_weights_file(file);
   return status;

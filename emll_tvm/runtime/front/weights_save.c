@@ -9,7 +9,7 @@ typedef struct {
   FILE *file;
   char *memory;
   uint64_t size;
-  bool has_activation;
+  uint32_t version; /* the lowest that holds the layers so far */
 } sink;
 
 /* A failure to write stays with the stream, for ferror. */
@@ -46,7 +46,8 @@ EMLL_SMALL static emll_status put_layer(sink *to, const char *name, const emll_g
   }
   const char *fault = emll_record_fault(&record);
   EMLL_REQUIRE(!fault, "layer %s has an invalid %s", name, fault);
-  to->has_activation |= record.activation != 0;
+  if (record.activation) to->version = (uint32_t)larger(to->version, EMLL_ACTIVATIONS_VERSION);
+  if (emll_products[record.product].blocks.bits) to->version = EMLL_BLOCKS_VERSION;
   record.checksum = emll_record_checksum(&record);
   put(to, &record, sizeof record);
   for (int n = 0; n < EMLL_ARRAYS; n++) {
@@ -58,8 +59,7 @@ EMLL_SMALL static emll_status put_layer(sink *to, const char *name, const emll_g
 }
 
 EMLL_SMALL static emll_status put_layers(sink *to, const emll_save_desc *save, sink counted) {
-  emll_file_header header = {
-      .version = 1 + counted.has_activation, (uint32_t)save->count, counted.size};
+  emll_file_header header = {.version = counted.version, (uint32_t)save->count, counted.size};
   memcpy(header.magic, EMLL_FILE_MAGIC, sizeof header.magic);
   put(to, &header, sizeof header);
   for (int n = 0; n < save->count; n++)
@@ -99,7 +99,7 @@ EMLL_SMALL emll_status emll_save_weights_file(const emll_save_desc *save) {
       EMLL_REQUIRE(strcmp(name, save->layers[earlier].name), "two layers are named %s", name);
   }
   /* This finds every fault in the layers, before anything is written. */
-  sink counted = {0};
+  sink counted = {.version = 1};
   EMLL_TRY(put_layers(&counted, save, counted));
   if (save->path) EMLL_TRY(replace_file(save, counted));
   if (save->memory) {

@@ -50,20 +50,30 @@ static region sums_of(const block *w) {
 
 /* ---- The operands, as the tiles read them ---- */
 
+/* Gathers the rows that a column-major a has, or that a row of zero points will follow. */
+static __attribute__((noinline)) void gather_a(const walker *walk, region rows, int64_t depth) {
+  const block *w = &walk->block;
+  const emll_matrix *a = &w->p->a;
+  int64_t count = w->rows - w->p->adds_zero_row;
+  if (a->order == EMLL_ROW_MAJOR) copy_rows(w->recorder, w->a, rows, count, depth, 1);
+  else move(w->recorder, walk->table->transpose[size_of(a->type)], w->a, rows, depth, count);
+  if (count < w->rows) fill_bytes(w->recorder, rows.data + count * depth, a->zero_point, depth);
+}
+
 static void fetch_a(walker *walk, int64_t k, int64_t depth) {
   block *w = &walk->block;
   const emll_matrix *a = &w->p->a;
   w->a = (region){a_at(walk, k), a->stride};
   if (a->order == EMLL_ROW_MAJOR && !w->plan->pack_a) return;
   bool changed = replace(&walk->packed_a, w->a.data, w->rows, depth);
-  if (a->order == EMLL_COLUMN_MAJOR) {
+  if (a->order == EMLL_COLUMN_MAJOR || w->p->adds_zero_row) {
     region rows = {w->scratch->transposed_a, depth};
-    if (changed)
-      move(w->recorder, walk->table->transpose[size_of(a->type)], w->a, rows, depth, w->rows);
+    if (changed) gather_a(walk, rows, depth);
     w->a = rows;
   }
   if (w->plan->pack_a) {
-    region packed = {w->scratch->packed_a, packed_a_stride(w->path, depth)};
+    region packed = {w->scratch->packed_a + packed_a_offset(w->path),
+                     packed_a_stride(w->path, depth)};
     emll_kernel *pack = w->path->pack_rows[a->type];
     if (changed && pack) move(w->recorder, pack, w->a, packed, w->rows, depth);
     /* What follows a copied row meets only the zeros that pad the weights. */
@@ -84,6 +94,7 @@ static __attribute__((noinline)) void quantize_a(walker *walk) {
   if (!replace(&walk->packed_a, (const char *)source, w->rows, p->k)) return;
   emll_arguments with = {
       .a_stride = p->k ? p->a.stride : 0, .c_stride = w->a.stride, .columns = p->k};
+  with.initial = p->product->blocks.bits == 4 && !p->product->blocks.zero_points ? 8 : 0;
   for (int64_t row = 0; row < w->rows; row += ROWS_IN_HAND) {
     char *target = w->a.data + in_units(row, w->path->row_group) * w->a.stride * w->path->a_size;
     with.rows = smaller(ROWS_IN_HAND, w->rows - row);
@@ -103,14 +114,16 @@ static void fetch_b(walker *walk, int64_t k, int64_t depth) {
     return;
   }
   region source = w->b = (region){b_at(walk, k), b->stride};
-  if (w->path->direct || w->p->b_in_place) return;
+  /* Tiles read whole steps, so the rows of b after the last one are packed. */
+  w->b_in_place = w->p->b_in_place && !(depth & (w->path->depth - 1));
+  if (w->path->direct || w->b_in_place) return;
   w->b = (region){w->scratch->packed_b, w->steps * w->path->depth * width};
   if (!replace(&walk->packed_b, source.data, depth, w->columns)) return;
   /* Packing leaves the rest of the last panel as it was. Stale bytes there may be subnormal floats,
    * which are slow on the CPUs that have no edge tiles. */
   if (!w->path->edge_columns && is_float(b->type) && w->columns & (width - 1)) {
-    region last = {w->b.data + in_units(w->columns, width) * w->b.stride * size};
-    move(w->recorder, emll_clear_bytes, last, last, 1, w->b.stride * size);
+    char *last = w->b.data + in_units(w->columns, width) * w->b.stride * size;
+    fill_bytes(w->recorder, last, 0, w->b.stride * size);
   }
   move(w->recorder, w->path->pack_weights[b->order], source, w->b, depth, w->columns);
 }
@@ -136,6 +149,7 @@ static void subtract_from_start(walker *walk, region target, int64_t rows, const
                                 const int32_t *per_column, int64_t column_step) {
   block *w = &walk->block;
   emll_arguments with;
+  with.a_stride = 1, with.d_stride = w->start.stride;
   with.b_stride = column_step, with.c_stride = target.stride, with.d_step = w->start_step;
   with.rows = rows, with.columns = w->columns;
   call(w->recorder, walk->table->subtract_outer_product, &with, per_row, per_column, target.data,
@@ -152,11 +166,22 @@ static __attribute__((noinline)) void subtract_zero_points(walker *walk) {
                         column_sums(walk), 1);
   if (!has_b_zero_point(p)) return;
   int32_t *row_sums = w->scratch->row_sums;
-  sum_rows(w->recorder, walk->table, &p->a, a_at(walk, 0), w->rows, p->k, -p->k * p->a.zero_point,
+  int64_t rows = w->rows - p->adds_zero_row;
+  sum_rows(w->recorder, walk->table, &p->a, a_at(walk, 0), rows, p->k, -p->k * p->a.zero_point,
            row_sums);
+  if (p->adds_zero_row) fill_bytes(w->recorder, (char *)&row_sums[rows], 0, sizeof *row_sums);
   const int32_t *zero_points =
       p->b_zero_points ? p->b_zero_points + w->column : p->same_b_zero_point;
   subtract_from_start(walk, sums_of(w), w->rows, row_sums, zero_points, p->b_zero_points != NULL);
+}
+
+/* Each row starts from as many copies of its bias as a tile is wide. */
+static __attribute__((noinline)) void start_from_row_bias(block *w) {
+  int64_t width = w->path->columns, size = size_of(w->p->sum_type);
+  w->start = (region){(char *)w->scratch->column_start, width}, w->start_step = 0;
+  for (int64_t row = 0; row < w->rows; row++)
+    copy_rows(w->recorder, (region){(char *)w->p->row_bias + (w->row + row) * size, 0},
+              (region){w->start.data + row * width * size, 1}, width, 1, size);
 }
 
 static void start_sums(walker *walk) {
@@ -166,6 +191,7 @@ static void start_sums(walker *walk) {
   if (p->bias) start_from(w, p->bias + w->column * bias_size, 0);
   else if (p->weights && p->weights->has_start)
     start_from(w, p->weights->sections[EMLL_START] + w->column * size_of(p->sum_type), 0);
+  else if (p->row_bias) start_from_row_bias(w);
   else w->start = (region){(char *)emll_zeros, 0}, w->start_step = 0;
   if (p->subtracts_zero_points) subtract_zero_points(walk);
   if (p->bias && bias_size != size_of(p->sum_type)) { /* It is widened as a row of a would be. */
@@ -211,6 +237,16 @@ static void apply_stage(const block *w, region c) {
   call(w->recorder, p->stage, &with, sums.data, NULL, c.data, old.data, NULL);
 }
 
+static __attribute__((noinline)) void subtract_zero_row(walker *walk) {
+  static const int32_t once = 1;
+  block *w = &walk->block;
+  region sums = sums_of(w);
+  emll_arguments with = {.b_stride = 1, .c_stride = sums.stride, .d_stride = sums.stride};
+  with.d_step = 1, with.rows = --w->rows, with.columns = w->columns;
+  call(w->recorder, walk->table->subtract_outer_product, &with, &once,
+       (int32_t *)sums.data + w->rows * sums.stride, sums.data, sums.data, NULL);
+}
+
 /* Multiplies the last block of K, and writes the result. */
 static void finish(walker *walk) {
   block *w = &walk->block;
@@ -223,6 +259,7 @@ static void finish(walker *walk) {
     multiply_last(w, rows, by_columns);
   } else {
     multiply_last(w, sums_of(w), true);
+    if (p->adds_zero_row) subtract_zero_row(walk);
     if (by_columns && p->reads_c) move(w->recorder, transpose, c, rows, w->columns, w->rows);
     apply_stage(w, rows);
   }
@@ -232,17 +269,18 @@ static void finish(walker *walk) {
 static void run_block(walker *walk) {
   block *w = &walk->block;
   const emll_problem *p = w->p;
-  w->rows = smaller(w->plan->rows, p->m - w->row);
+  w->rows = smaller(w->plan->rows, p->m - w->row) + p->adds_zero_row;
   w->columns = smaller(w->plan->columns, p->n - w->column);
   if (p->product->dynamic) quantize_a(walk);
   else start_sums(walk);
-  for (int64_t k = 0; k < p->k; k += w->plan->depth) {
+  for (int64_t k = 0, depth; k < p->k; k += depth) {
     if (k) { /* The block of K before this one leaves its sums as the start. */
       region sums = sums_of(w);
       emll_multiply_block(w, EMLL_KEEP_SUMS, sums, true);
       start_from(w, sums.data, sums.stride);
     }
-    int64_t depth = smaller(w->plan->depth, p->k - k);
+    depth = smaller(w->plan->depth, p->k - k);
+    if (p->b_in_place && depth > w->path->depth) depth &= -w->path->depth;
     w->steps = units_for(depth, w->path->k_per_step);
     if (!p->product->dynamic) fetch_a(walk, k, depth);
     fetch_b(walk, k, depth);
@@ -287,8 +325,10 @@ static void work(void *argument, void *scratch) {
   w->p = p, w->plan = plan, w->path = p->variant->path, w->recorder = shared->recorder;
   w->scratch = scratch, walk.table = context->kernels.table;
   walk.at = p->transposed ? (emll_operands){at.b, at.a, at.c} : at;
+  if (p->transposed && p->is_packed) walk.at.a = p->a.data;
   walk.packed_a.source = walk.packed_b.source = NULL;
-  w->a = w->b = (region){(char *)emll_zeros, 0}, w->steps = 0; /* which stay if K is 0 */
+  w->a = w->b = (region){(char *)emll_zeros, 0}, w->steps = 0,
+  w->b_in_place = false; /* which stay if K is 0 */
   w->variant = variant_for(context, shared->planned.recipe, p);
   if (plan->threads == 1 && plan->rows >= p->m && plan->columns >= p->n && p->batch == 1) {
     walk.batch = w->row = w->column = 0;

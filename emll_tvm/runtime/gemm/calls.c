@@ -31,8 +31,8 @@ void emll_copy_bytes(const emll_arguments *with, const void *a, const void *b, v
   else copy_long_rows(with, a, c);
 }
 
-void emll_clear_bytes(const emll_arguments *with, const void *a, const void *b, void *c, void *d,
-                      const void *next) {
+void emll_fill_bytes(const emll_arguments *with, const void *a, const void *b, void *c, void *d,
+                     const void *next) {
   (void)a, (void)b, (void)d, (void)next;
-  memset(c, 0, (size_t)with->columns);
+  memset(c, (int)with->initial, (size_t)with->columns);
 }

@@ -27,7 +27,13 @@ static inline void move(emll_recorder *recorder, emll_kernel *kernel, region fro
 }
 
 /* These two count in bytes. The first copies at least one in each row. */
-emll_kernel emll_copy_bytes, emll_clear_bytes;
+emll_kernel emll_copy_bytes, emll_fill_bytes;
+
+static inline void fill_bytes(emll_recorder *recorder, char *first, int value, int64_t count) {
+  emll_arguments with;
+  with.columns = count, with.initial = value;
+  call(recorder, emll_fill_bytes, &with, NULL, NULL, first, NULL, NULL);
+}
 
 /* `size` is that of an element. */
 static inline void copy_rows(emll_recorder *recorder, region from, region to, int64_t rows,

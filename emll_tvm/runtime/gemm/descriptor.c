@@ -28,7 +28,7 @@ emll_status emll_find_variant(const emll_context *context, emll_type a, emll_typ
 static emll_status read_b(const emll_context *context, const emll_gemm_desc *gemm,
                           emll_problem *p) {
   const emll_weights *weights = p->weights = gemm->packed_b;
-  if (!weights) {
+  if (!(p->is_packed = weights != NULL)) {
     EMLL_TRY(read_matrix_quickly("b", gemm->b, &gemm->b_layout, p->k, p->n, p->batch, &p->b));
     return emll_find_variant(context, p->a.type, p->b.type, gemm->sum_type, &p->variant);
   }
@@ -157,10 +157,11 @@ static __attribute__((noinline)) void describe_dequantizing(emll_problem *p) {
 /* The tiles apply the epilogue if the pack has such kernels. If not, an output stage does. */
 static void place_epilogue(const emll_context *context, const emll_gemm_desc *gemm,
                            emll_problem *p) {
+  if (p->adds_zero_row && p->epilogue == EMLL_KEEP_SUMS) p->epilogue = EMLL_CLAMP;
   p->tile_epilogue = p->epilogue, p->tile_data = &p->data, p->stage = NULL;
   if (p->epilogue == EMLL_KEEP_SUMS) return;
   bool fuses = p->variant->tiles[p->epilogue] && !p->scales && !p->b_in_place &&
-               size_of(p->c.type) == size_of(p->product->result);
+               !p->adds_zero_row && size_of(p->c.type) == size_of(p->product->result);
   if (!fuses) {
     p->tile_epilogue = EMLL_KEEP_SUMS;
     p->stage = context->kernels.table->stages[p->sum_type][size_of(p->c.type)][p->epilogue];
@@ -168,15 +169,26 @@ static void place_epilogue(const emll_context *context, const emll_gemm_desc *ge
       p->data.alpha.real = (float)gemm->alpha, p->data.beta.real = (float)gemm->beta;
     /* alpha must not scale the bias. Before an activation, the bias starts the sums as it does in a
      * fused kernel, so that both give the same bits. */
-    bool adds_bias = p->bias && (p->scales || p->epilogue == EMLL_CLAMP);
+    bool adds_bias = p->bias && (p->scales || p->adds_zero_row || p->epilogue == EMLL_CLAMP);
     p->data.bias = adds_bias ? p->bias : (const char *)emll_zeros, p->data.bias_step = adds_bias;
     if (adds_bias) p->bias = NULL;
   }
   if (p->product->dynamic) describe_dequantizing(p);
 }
 
+/* A pass that sums b's columns takes as long as about ten more rows. One more row does the same,
+ * but needs a pass over the sums, and an output stage even where the tiles could requantize. */
+static bool suits_zero_row(const emll_problem *p) {
+  enum { MOST_ROWS = 64, FEWEST_COLUMNS = 16 };
+  int64_t shortest_k = (p->m + 2) * (p->variant->path->direct || p->b_in_place ? 3 : 8);
+  return !p->weights && p->k >= shortest_k && p->n >= larger(p->m, FEWEST_COLUMNS) &&
+         p->m <= MOST_ROWS && is_byte(p->a.type) &&
+         packed_zero_point(p->a.type, p->a.zero_point, p->variant->path->a_bytes_type);
+}
+
 static void set_zero_points(emll_problem *p) {
-  p->a_zero_point = packed_zero_point(p->a.type, p->a.zero_point, p->b.type);
+  p->a_zero_point = packed_zero_point(p->a.type, p->a.zero_point, p->variant->path->a_bytes_type);
+  if (p->adds_zero_row) p->a_zero_point = 0;
   if (p->weights) p->a_zero_point -= p->weights->a_zero_point;
   if (has_b_zero_point(p)) repeat(p->same_b_zero_point, p->b.zero_point, EMLL_SHORT_VECTOR);
   p->subtracts_zero_points = p->a_zero_point || has_b_zero_point(p);
@@ -211,7 +223,8 @@ __attribute__((flatten)) emll_status emll_read_problem(const emll_context *conte
 
   p->product = &emll_products[p->variant->path->product];
   p->sum_type = p->product->dynamic ? p->product->result : p->product->sums;
-  p->bias = gemm->bias, p->b_zero_points = gemm->b_zero_points, p->is_padded = false;
+  p->bias = gemm->bias, p->row_bias = NULL, p->b_zero_points = gemm->b_zero_points,
+  p->is_padded = false;
   p->reads_c = gemm->beta != 0, p->scales = gemm->alpha != 1 || p->reads_c;
   p->data.multipliers = p->data.shifts = emll_zeros, p->data.channel_step = 0;
   EMLL_TRY(p->product->dynamic ? check_dynamic(gemm, p) : check_types(gemm, p));
@@ -224,6 +237,7 @@ __attribute__((flatten)) emll_status emll_read_problem(const emll_context *conte
   p->transposed = false;
   if (on_gpu(context)) return EMLL_OK;
   choose_kernels(context, recipe, p);
+  p->adds_zero_row = p->sum_type == EMLL_S32 && suits_zero_row(p);
   place_epilogue(context, gemm, p);
   p->subtracts_zero_points = false;
   if (p->sum_type == EMLL_S32 && p->k) set_zero_points(p);

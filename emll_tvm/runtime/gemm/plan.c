@@ -7,7 +7,6 @@
 #include "plan.h"
 
 enum {
-  CACHE_WAY = 4096,          /* rows this far apart compete for one set of L1 */
   DIRECT_FLOAT_DEPTH = 4096, /* the same on every core, since it shows in the result */
   SMALL = 64,                /* a product with all extents below this is one block */
   MODEST = 1024,             /* so is one strip by packed weights whose N and K are below this */
@@ -37,15 +36,36 @@ static inline bool can_overread_a(const emll_problem *p) {
          p->m > EMLL_MOST_COPIED_ROWS;
 }
 
+/* How many of `count` lines, `stride` bytes apart, share the first one's set of L1 as a tile walks
+ * along them. */
+static __attribute__((noinline)) int64_t lines_in_set(const emll_variant *variant, int64_t stride,
+                                                      int64_t count) {
+  int64_t way = l1_way_bytes(variant), lines = 1;
+  for (int64_t n = 1; n < count; n++)
+    lines += ((n * stride + EMLL_CACHE_LINE - 1) & (way - 1)) < 2 * EMLL_CACHE_LINE - 1;
+  return lines;
+}
+
+/* Whether the lines of a tile would push each other out of L1, unless a is copied elsewhere. */
+static inline bool a_collides(const emll_problem *p) {
+  enum { SHORTEST_RIVAL = 2048 }; /* closer lines fall into enough different sets */
+  const emll_path *path = p->variant->path;
+  int64_t a = p->a.stride * path->a_size, b = path->direct * p->b.stride * size_of(p->b.type);
+  if ((a | b) < SHORTEST_RIVAL || p->k < SMALL) return false;
+  int64_t tallest = p->n < path->columns ? EMLL_MAX_ROWS : p->variant->rows;
+  int64_t rows = p->a.order == EMLL_ROW_MAJOR ? smaller(p->m, tallest) : 1;
+  int64_t columns = b ? lines_in_set(p->variant, b, path->columns) : 0;
+  return lines_in_set(p->variant, a, rows) + columns > EMLL_L1_WAYS;
+}
+
 static inline bool must_pack_a(const emll_problem *p) {
   const emll_path *path = p->variant->path;
-  if (path->row_group > 1 || (is_byte(p->a.type) && p->a.type != p->b.type) ||
-      path->a_size != size_of(p->a.type))
+  if (path->row_group > 1 || (is_byte(p->a.type) && p->a.type != path->a_bytes_type) ||
+      path->a_size != size_of(p->a.type) || p->adds_zero_row)
     return true;
   if (p->k & (path->depth - 1) && !can_overread_a(p)) return true;
   if (p->tuned) return p->tuned->pack_a;
-  bool collides = p->a.order == EMLL_ROW_MAJOR && !(p->a.stride * path->a_size & (CACHE_WAY - 1));
-  return collides && p->m > 3 && p->n > 4 * path->columns;
+  return a_collides(p);
 }
 
 /* With few rows, fetching the weights from memory takes about as long as using them. Then they are
@@ -68,7 +88,12 @@ static int64_t plan_depth(const emll_problem *p, bool streams_a) {
     return smaller(p->k, even_blocks(p->k, DIRECT_FLOAT_DEPTH, EMLL_DEPTH_UNIT));
   if (p->b_in_place) { /* Each row in hand is a stream through memory, so they should be few. */
     int64_t in_l1 = variant->tile_bytes / 2 / (p->n * size_of(p->b.type));
-    return smaller(p->k, larger(in_l1 & -IN_PLACE_DEPTH, IN_PLACE_DEPTH));
+    int64_t depth = larger(in_l1 & -IN_PLACE_DEPTH, IN_PLACE_DEPTH);
+    /* A tile of bytes uses only part of a line, which has to stay in L1 for the next tiles. */
+    while (is_byte(p->b.type) && depth > larger(path->depth, EMLL_L1_WAYS) &&
+           lines_in_set(variant, p->b.stride, smaller(depth, 64)) > EMLL_L1_WAYS)
+      depth = round_up(depth / 2, path->depth);
+    return smaller(p->k, depth);
   }
   int64_t bytes_per_k = variant->rows * path->a_size + path->columns * size_of(p->b.type);
   /* A streamed operand lies in order only if K stays whole. */
@@ -104,34 +129,40 @@ static int64_t rows_that_fit(int64_t rows, int64_t room, int64_t row_bytes) {
   return rows * row_bytes <= room ? rows : room / row_bytes;
 }
 
-/* Beside few enough weights, a packed a can stay in L1 if its blocks are low. */
+/* Beside few enough weights, a packed a, or one that is read twice, can stay in L1 if its blocks
+ * are low. */
 static int64_t rows_in_l1(const emll_problem *p, const emll_plan *plan) {
   const emll_variant *variant = p->variant;
   int64_t room = variant->tile_bytes / 2;
   if (plan->depth < p->k || plan->columns * p->k * size_of(p->b.type) > room / 2) return INT64_MAX;
   int64_t strip_bytes = variant->rows * larger(p->k * variant->path->a_size, EMLL_CACHE_LINE);
-  return larger(room / strip_bytes, 4) * variant->rows;
+  int64_t strips = larger(room / strip_bytes, 4); /* in eights, as the tallest edge tiles are */
+  return (strips >= EMLL_MAX_ROWS ? strips & -EMLL_MAX_ROWS : strips) * variant->rows;
 }
 
 static int64_t plan_rows(const emll_problem *p, const emll_plan *plan) {
   const emll_path *path = p->variant->path;
   int64_t all = round_up(p->m, path->row_group), rows = smaller(all, EMLL_BLOCK_SIDE);
   if (p->tuned) rows = smaller(rows, round_up(p->tuned->rows, path->row_group));
+  int64_t spare = p->adds_zero_row * path->row_group;
+  rows += spare;
   if (plan->pack_a) {
     int64_t group_bytes = packed_a_stride(path, plan->depth) * path->a_size;
-    rows = rows_that_fit(rows, EMLL_ROOM(packed_a), in_units(group_bytes, path->row_group));
+    rows = rows_that_fit(rows, EMLL_ROOM(packed_a) - packed_a_offset(path),
+                         in_units(group_bytes, path->row_group));
   }
-  if (plan->streams_a && !p->tuned && p->n & (path->columns - 1)) /* it is read a second time */
+  bool reads_a_twice = plan->streams_a && !p->tuned && p->n & (path->columns - 1);
+  if (reads_a_twice)
     rows = rows_that_fit(rows, p->variant->weights_bytes, plan->depth * path->a_size);
-  if (p->a.order == EMLL_COLUMN_MAJOR)
+  if (p->a.order == EMLL_COLUMN_MAJOR || spare)
     rows = rows_that_fit(rows, EMLL_ROOM(transposed_a), plan->depth * size_of(p->a.type));
   if (plan->depth < p->k || p->stage || has_b_zero_point(p))
     rows = rows_that_fit(rows, EMLL_ROOM(sums), plan->columns * size_of(p->sum_type));
   int64_t staged = p->c.order == EMLL_COLUMN_MAJOR ? plan->columns
                    : p->n & (path->columns - 1)    ? path->columns
                                                    : 0;
-  rows = rows_that_fit(rows, EMLL_ROOM(staged_c), staged * size_of(p->c.type));
-  if (plan->pack_a && !p->tuned) {
+  rows = rows_that_fit(rows, EMLL_ROOM(staged_c), staged * size_of(p->c.type)) - spare;
+  if ((plan->pack_a || (reads_a_twice && p->n > path->columns)) && !p->tuned && !spare) {
     int64_t in_l1 = rows_in_l1(p, plan);
     if (in_l1 < rows) return in_l1;
   }

@@ -23,11 +23,14 @@ typedef struct {
   const emll_variant *variant;
   const emll_tuned_plan *tuned; /* or NULL */
   int thread_limit;
-  emll_type sum_type; /* of what the tiles store if an output stage follows */
-  const char *bias;   /* that the sums start from, or NULL */
+  emll_type sum_type;   /* of what the tiles store if an output stage follows */
+  const char *bias;     /* that the sums start from, or NULL */
+  const char *row_bias; /* the same, if the problem is transposed */
   const int32_t *b_zero_points;
   uint32_t a_zero_point; /* as the kernels see it, less what packed weights have folded in */
   bool subtracts_zero_points;
+  bool adds_zero_row; /* a gets a further row of its zero point, whose sums are that one's term */
+  bool is_packed; /* the caller passes no b. Even so, a route may read the weights as a matrix */
   bool reads_c, scales; /* the second is set if alpha or beta has an effect */
   bool transposed;      /* everything here describes c' = b' * a' */
   bool b_in_place;      /* b is row-major, and the tiles read it where it lies */
@@ -58,8 +61,8 @@ static inline bool has_b_zero_point(const emll_problem *p) {
   return p->b.zero_point || p->b_zero_points;
 }
 
-/* Packing gives a the weights' signedness. That moves its values, and so its zero point. */
-static inline uint32_t packed_zero_point(emll_type a, int32_t zero_point, emll_type b) {
-  int32_t moved = is_byte(a) ? emll_types[b].lowest - emll_types[a].lowest : 0;
+/* Packing may give a another signedness. That moves its values, and so its zero point. */
+static inline uint32_t packed_zero_point(emll_type a, int32_t zero_point, emll_type packed) {
+  int32_t moved = is_byte(a) ? emll_types[packed].lowest - emll_types[a].lowest : 0;
   return (uint32_t)zero_point + (uint32_t)moved;
 }

@@ -9,6 +9,8 @@ enum {
   LANE_SUMS = 3, /* starting a direct kernel's sum, and adding up its lanes */
   SHORT_PASS = 2 /* a direct kernel's pass over less than a vector */
 };
+/* Rows of a multiple of this length may share a set of L1, and are then copied. */
+enum { COLLIDING_BYTES = 8192 };
 
 /* The vectors in a row of a or a column of b, and the cost of one result on each kind of path. */
 typedef struct {
@@ -38,8 +40,9 @@ static rates rates_of(const emll_problem *p, const emll_variant *direct) {
 }
 
 static float cost(const emll_problem *p, const emll_path *path, product x, rates r) {
-  bool packs_a =
-      path->pack_rows[p->a.type] || (p->k & (path->depth - 1) && x.m <= EMLL_MOST_COPIED_ROWS);
+  bool collides = x.a_lies && x.m > 3 && !(p->k * path->a_size & (COLLIDING_BYTES - 1));
+  bool packs_a = path->pack_rows[p->a.type] || collides ||
+                 (p->k & (path->depth - 1) && x.m <= EMLL_MOST_COPIED_ROWS);
   int64_t a_moves = !x.a_lies + packs_a * in_units(path->a_size, size_of(p->a.type));
   float moved = r.vectors * (float)(x.m * a_moves + (path->direct ? 0 : x.n));
   if (!x.c_lies) moved += (float)(x.m * x.n) * (float)size_of(p->c.type) / 16;

@@ -12,11 +12,11 @@ typedef struct {
 int64_t emll_compact_scratch(const emll_problem *p, const emll_plan *plan, emll_step *steps,
                              int64_t count) {
   const emll_path *path = p->variant->path;
-  int64_t rows = plan->rows, columns = plan->columns, total = 0;
+  int64_t rows = plan->rows + p->adds_zero_row, columns = plan->columns, total = 0;
   int64_t a = units_for(rows, path->row_group) * packed_a_stride(path, plan->depth) * path->a_size;
   int64_t b = columns * round_up(plan->depth, path->depth) * size_of(p->b.type);
   part parts[] = {PART(packed_b, b),
-                  PART(packed_a, a),
+                  PART(packed_a, a + packed_a_offset(path)),
                   PART(transposed_a, a),
                   PART(sums, rows * columns * 4),
                   PART(staged_c, rows * columns * 4),

@@ -31,6 +31,19 @@ _Static_assert(sizeof(emll_gemm_scratch) <= EMLL_USABLE_SCRATCH, "the scratch is
 int64_t emll_compact_scratch(const emll_problem *problem, const emll_plan *plan, emll_step *steps,
                              int64_t count);
 
+enum { EMLL_L1_WAYS = 4 };
+
+/* Lines this far apart compete for one set of L1, which holds a little more than `tile_bytes`. */
+static inline int64_t l1_way_bytes(const emll_variant *variant) {
+  enum { LONGEST = 16 << 10 };
+  int64_t l1 = INT64_C(1) << (64 - __builtin_clzll((uint64_t)variant->tile_bytes - 1));
+  return smaller(l1 / EMLL_L1_WAYS, LONGEST);
+}
+
+/* The columns that a direct path reads may fill a whole set of L1. Large arrays start near the
+ * start of a page, as the scratch does, so its copy of a starts half a page further on. */
+static inline int64_t packed_a_offset(const emll_path *path) { return path->direct * 2048; }
+
 /* Elements from one group of packed rows to the next. An odd number of cache lines keeps the rows
  * of a tile in different sets of the cache. */
 static inline int64_t packed_a_stride(const emll_path *path, int64_t depth) {

@@ -18,10 +18,11 @@ static void prefer_orders(emll_problem *p) {
   prefer_order(&p->c, EMLL_ROW_MAJOR, p->m, p->n);
 }
 
-/* The transposed product is the same, unless something belongs to the columns. */
+/* The transposed product is the same, unless something belongs to the columns. It also needs a pass
+ * that sums b for a's zero point, which a product with few rows can avoid. */
 static bool can_transpose(const emll_problem *p) {
   bool per_column = p->bias || p->b_zero_points || p->data.channel_step;
-  return !per_column && p->a.type == p->b.type;
+  return !per_column && p->a.type == p->b.type && !(p->a.zero_point && p->m < p->n);
 }
 
 static void transpose(emll_problem *p) {
@@ -38,7 +39,23 @@ static void stack_batch(emll_problem *p) {
   if (p->batch > 1 && stacked && !p->b.batch_stride) p->m *= p->batch, p->batch = 1;
 }
 
-INLINE emll_route route_of(const emll_problem *p, const emll_variant *direct) {
+/* One or two columns would leave most lanes of a tile idle. They are better read directly, as the
+ * rows of the transposed product. */
+INLINE bool is_narrow(const emll_problem *p, const emll_variant *direct) {
+  return p->n <= 2 && direct && p->b.type == EMLL_F32 && p->k >= 32 && p->m >= 8 && !p->scales &&
+         p->a.order == EMLL_ROW_MAJOR;
+}
+
+/* Leaves nothing that belongs to the columns. A single panel of floats is a row-major matrix. */
+static void free_columns(emll_problem *p) {
+  const emll_weights *weights = p->weights;
+  p->row_bias = weights && weights->has_start ? weights->sections[EMLL_START] : p->bias;
+  p->bias = NULL, p->weights = NULL;
+  if (weights) p->b.data = weights->sections[EMLL_PANELS], p->b.stride = weights->columns;
+}
+
+INLINE emll_route route_of(emll_problem *p, const emll_variant *direct) {
+  if (is_narrow(p, direct)) return free_columns(p), (emll_route){true, true};
   if (p->weights) return (emll_route){false, false};
   /* The smallest products have no time for estimates. */
   bool few_rows = direct && p->m <= 4 && p->n >= 4 && p->b.order == EMLL_COLUMN_MAJOR;
@@ -46,7 +63,6 @@ INLINE emll_route route_of(const emll_problem *p, const emll_variant *direct) {
 }
 
 INLINE void follow_route(emll_problem *p, const emll_variant *direct, emll_route route) {
-  enum { IN_PLACE_STRIPS = 3 }; /* with more, packing pays */
   if (route.direct) p->variant = direct;
   if (p->tuned) {
     /* A change of path would change the order of a float's sum. */
@@ -55,9 +71,11 @@ INLINE void follow_route(emll_problem *p, const emll_variant *direct, emll_route
     if (may_change || p->tuned->variant->path == p->variant->path) p->variant = p->tuned->variant;
     else p->tuned = NULL;
   }
+  /* With more strips, packing pays. It does so at once if the tiles have to zip b's bytes. */
+  int64_t in_place_strips = p->variant->path->depth > 1 ? 1 : 3;
   p->b_in_place = !p->weights && p->b.order == EMLL_ROW_MAJOR &&
                   p->variant->tiles[EMLL_KEEP_SUMS][EMLL_IN_PLACE_TILE] &&
-                  p->m <= IN_PLACE_STRIPS * EMLL_IN_PLACE_ROWS && p->n >= p->variant->path->columns;
+                  p->m <= in_place_strips * EMLL_IN_PLACE_ROWS && p->n >= p->variant->path->columns;
 }
 
 INLINE void choose_kernels(const emll_context *context, int recipe, emll_problem *p) {

@@ -68,16 +68,23 @@ static void run_panels(const block *w, span *s, bool looks_ahead) {
 /* Leaves `s` with a packed copy of the columns beyond the whole panels. */
 static void run_in_place(const block *w, span *s) {
   int64_t size = size_of(w->p->b.type), width = w->path->columns, whole = s->with.panels * width;
+  int64_t group = w->path->row_group, depth = w->steps * w->path->depth;
   int64_t strips = ceil_div(w->rows, EMLL_IN_PLACE_ROWS);
-  s->with.pace = w->steps * w->b.stride * size;
+  int64_t row_bytes = w->b.stride * size, collides = !(row_bytes & (l1_way_bytes(w->variant) - 1));
+  /* A tile of floats takes whole lines, and prefetches where its part of a later row ends: the line
+   * before that came with the previous tile. One of bytes stays on its lines for a few tiles. */
+  int64_t later_row = row_bytes * (collides ? 2 : 4) + EMLL_CACHE_LINE - 1;
+  s->next = (uintptr_t)(size == 1 ? 2 * EMLL_CACHE_LINE : later_row);
+  s->with.pace = depth * row_bytes;
   for (int64_t row = 0, height; whole && strips; row += height, strips--) {
-    height = ceil_div(w->rows - row, strips);
+    height = smaller(round_up(ceil_div(w->rows - row, strips), group), w->rows - row);
     run_strips(w, s, s->tiles[EMLL_IN_PLACE_TILE][height - 1], row, 1);
   }
-  region rest = {w->scratch->packed_b, width};
-  if (whole < w->columns)
-    copy_rows(w->recorder, (region){s->b + whole * size, w->b.stride}, rest, w->steps,
-              w->columns - whole, size);
+  region source = {s->b + whole * size, w->b.stride}, rest = {w->scratch->packed_b, width};
+  int64_t left = w->columns - whole;
+  if (left && w->path->depth == 1) copy_rows(w->recorder, source, rest, depth, left, size);
+  else if (left)
+    move(w->recorder, w->path->pack_weights[EMLL_ROW_MAJOR], source, rest, depth, left);
   s->b = rest.data, s->with.b_stride = rest.stride;
 }
 
@@ -88,41 +95,46 @@ INLINE void skip_columns(const block *w, span *s, int64_t columns, int64_t b_ele
   s->with.first_column += columns;
 }
 
-/* Runs `strips` of edge tiles. It takes them in pairs, if there is a kernel that wide. */
-static void run_paired_tiles(const block *w, span s, int64_t height, int64_t row, int64_t strips) {
-  emll_kernel *const *wide = s.tiles[EMLL_WIDE_EDGE_TILE];
-  int64_t pairs = wide && wide[height - 1] ? s.with.panels / 2 : 0;
-  int64_t left = s.with.panels - 2 * pairs, stride = s.with.b_stride;
-  if (pairs) {
-    s.with.panels = pairs, s.with.b_stride = 2 * stride;
-    run_strips(w, &s, wide[height - 1], row, strips);
-    skip_columns(w, &s, 2 * pairs * w->path->edge_columns, 2 * pairs * stride);
-    s.with.pace = 0;
-  }
-  s.with.panels = left, s.with.b_stride = stride;
-  if (left) run_strips(w, &s, s.tiles[EMLL_EDGE_TILE][height - 1], row, strips);
-}
-
-/* Their heights are powers of two. */
-INLINE void run_edge_tiles(const block *w, span *s, bool looks_ahead) {
-  int64_t vectors = w->rows / EMLL_MAX_ROWS * larger(s->with.panels & -2, 1);
-  if (looks_ahead && vectors) look_ahead(w, s, vectors, w->variant->steps_per_edge_prefetch);
+/* Their heights are powers of two, but those two vectors wide can be three rows high, and not one.
+ */
+INLINE void run_edge_strips(const block *w, span *s, emll_tile_form form) {
   for (int64_t row = 0; row < w->rows; s->with.pace = 0) {
-    int log_height = 63 - __builtin_clzll((uint64_t)smaller(w->rows - row, EMLL_MAX_ROWS));
-    int64_t height = 1 << log_height, strips = (w->rows - row) >> log_height;
-    if (s->with.panels > 1) run_paired_tiles(w, *s, height, row, strips);
-    else run_strips(w, s, s->tiles[EMLL_EDGE_TILE][height - 1], row, strips);
+    int64_t left = w->rows - row, height = smaller(left, EMLL_MAX_ROWS);
+    if (form == EMLL_WIDE_EDGE_TILE && (left == 3 || (left == 5 && w->path->row_group == 1)))
+      height = 3;
+    else height = 1 << (63 - __builtin_clzll((uint64_t)height));
+    int64_t strips = larger(left / EMLL_MAX_ROWS, 1);
+    if (form == EMLL_WIDE_EDGE_TILE && height == 1) form = EMLL_EDGE_TILE, s->with.panels = 2;
+    run_strips(w, s, s->tiles[form][height - 1], row, strips);
     row += strips * height;
   }
 }
 
-/* Edge tiles do a little less in a cycle. One under four rows high takes as long as four rows,
- * since it has too few independent sums to hide the multiply's latency. */
+INLINE void run_edge_tiles(const block *w, span *s, bool looks_ahead) {
+  int64_t vectors = s->with.panels, tall = w->rows / EMLL_MAX_ROWS * larger(vectors & -2, 1);
+  if (looks_ahead && tall) look_ahead(w, s, tall, w->variant->steps_per_edge_prefetch);
+  if (vectors == 1 || !s->tiles[EMLL_WIDE_EDGE_TILE]) {
+    run_edge_strips(w, s, EMLL_EDGE_TILE);
+    return;
+  }
+  span wide = *s;
+  wide.with.panels = 1;
+  run_edge_strips(w, &wide, EMLL_WIDE_EDGE_TILE);
+  if (vectors == 2) return;
+  wide = *s, wide.with.panels = 1, wide.with.pace = 0;
+  skip_columns(w, &wide, 2 * w->path->edge_columns, 2 * s->with.b_stride);
+  run_edge_strips(w, &wide, EMLL_EDGE_TILE);
+}
+
+/* Edge tiles do a little less in a cycle. One with under four vectors of sums takes as long as
+ * four, since it has too few to hide the multiply's latency. */
 INLINE bool edge_tiles_are_faster(const block *w, int64_t columns) {
-  int64_t width = w->path->edge_columns;
-  int64_t rows = (w->rows & -4) + 4 * ((w->rows & 1) + (w->rows >> 1 & 1));
-  return columns <= width ||
-         (width && 9 * round_up(columns, width) * rows < 8 * w->rows * w->path->columns);
+  int64_t width = w->path->edge_columns, rows = w->rows;
+  if (columns <= width || !width) return width;
+  int64_t vectors = units_for(columns, width);
+  int64_t wide = 2 * (rows + 3 * (rows % EMLL_MAX_ROWS == 1));
+  int64_t narrow = (rows & -4) + 4 * ((rows & 1) + (rows >> 1 & 1));
+  return 9 * (vectors / 2 * wide + vectors % 2 * narrow) * width < 8 * rows * w->path->columns;
 }
 
 INLINE const void *copy_of(void *room, const void *values, int64_t count, int64_t size) {
@@ -199,7 +211,7 @@ void emll_multiply_block(const block *w, emll_epilogue epilogue, region c, bool 
   s.with.epilogue = p->tile_data, s.tiles = w->variant->tiles[epilogue];
   s.c_size = size_of(epilogue == EMLL_KEEP_SUMS ? p->sum_type : p->c.type);
   s.b = w->b.data, s.c = c.data, s.start = w->start.data, s.next = (uintptr_t)s.b;
-  if (p->b_in_place) {
+  if (w->b_in_place) {
     run_in_place(w, &s);
     skip_columns(w, &s, whole, 0);
   } else if (whole) {

@@ -14,6 +14,7 @@ typedef struct {
   int64_t row, column, rows, columns;
   int64_t steps;
   region a, b;
+  bool b_in_place;
   region start; /* of the sums; for a dynamic product, the rows' factors */
   int64_t start_step;
 } block;

@@ -14,10 +14,11 @@ emll_weights emll_describe_weights(const emll_path *path, int64_t k, int64_t n, 
 }
 
 uint64_t emll_section_bytes(const emll_weights *w, emll_section section) {
-  bool int4 = emll_products[w->product].block;
-  uint64_t words = (uint64_t)round_up(w->n, EMLL_MAX_COLUMNS) * 4;
-  uint64_t blocks =
-      (uint64_t)(round_up(w->n, EMLL_INT4_COLUMNS) * units_for(w->k, EMLL_INT4_BLOCK));
+  const emll_product_facts *product = &emll_products[w->product];
+  uint64_t words = (uint64_t)round_up(w->n, EMLL_MAX_COLUMNS) * 4, blocks = 0;
+  if (product->blocks.scale_size)
+    blocks = (uint64_t)(round_up(w->n, EMLL_SCALE_BLOCK_COLUMNS) *
+                        units_for(w->k, product->blocks.size));
   switch (section) {
     case EMLL_PANELS:
       return (uint64_t)(units_for(w->n, w->columns) * w->panel_stride) * (uint64_t)size_of(w->type);
@@ -26,9 +27,10 @@ uint64_t emll_section_bytes(const emll_weights *w, emll_section section) {
     case EMLL_START:
       return w->has_start ? words : 0;
     case EMLL_SCALES:
-      return int4 ? 4 * blocks : emll_products[w->product].dynamic ? words : 0;
+      if (product->blocks.scale_size) return product->blocks.scale_size * blocks;
+      return product->dynamic ? words : 0;
     default:
-      return int4 ? blocks : 0;
+      return product->blocks.zero_points * blocks;
   }
 }
 

@@ -5,13 +5,15 @@
 #include "base/types.h"
 
 /* Only the panels depend on the device. A value for each column is padded with zeros to a multiple
- * of EMLL_MAX_COLUMNS. One for each block of int4 lies as [n / 8][block][n % 8]. */
+ * of EMLL_MAX_COLUMNS. One for each block lies as [n / 8][block][n % 8]. The layout of
+ * weights in blocks is explained in kernels/compute/scale_blocks.py. */
 typedef enum {
   EMLL_PANELS,      /* [panel][step][column][depth] of the weights' type */
-  EMLL_COLUMN_SUMS, /* int32 for 8-bit weights; for int4, floats of what the values stand for */
+  EMLL_COLUMN_SUMS, /* int32 for 8-bit weights; with scales for blocks, floats of what they stand
+                       for */
   EMLL_START,       /* the bias in the sums' type, less a_zero_point's term; floats if dynamic */
-  EMLL_SCALES,      /* floats, for each column of dynamic int8 or each block of int4 */
-  EMLL_ZERO_POINTS, /* bytes, for each block of int4 */
+  EMLL_SCALES,      /* of a dynamic product: for each block, or else floats for each column */
+  EMLL_ZERO_POINTS, /* bytes, for each block */
   EMLL_SECTIONS
 } emll_section;
 
@@ -20,7 +22,7 @@ struct emll_weights {
   char layout[32];
   int32_t columns, depth;
   emll_product product;
-  emll_type type; /* EMLL_U8 for int4, whose byte j of a block holds the values j and 16 + j */
+  emll_type type;
   int64_t k, n, panel_stride;
   bool has_start;
   uint32_t a_zero_point;         /* as the kernels see it */
@@ -30,9 +32,15 @@ struct emll_weights {
   struct emll_gpu_operand *operand;
 };
 
-/* The elements in a column of the panels, before padding to whole steps. */
+/* The elements that the panels have for each column, before padding to whole steps. */
 static inline int64_t stored_depth(emll_product product, int64_t k) {
-  return emll_products[product].block ? round_up(k, emll_products[product].block) / 2 : k;
+  const emll_scale_blocks *blocks = &emll_products[product].blocks;
+  return blocks->bits ? round_up(k, blocks->size) * blocks->bits >> 3 : k;
+}
+
+/* The columns that share each byte of the panels. */
+static inline int64_t columns_in_byte(emll_product product) {
+  return emll_products[product].blocks.bits == 4 ? 2 : 1;
 }
 
 /* Packing leaves the columns beyond the last one as they were. */

@@ -236,9 +236,14 @@ EMLL_API void emll_free_weights(emll_weights *weights);
 
 #define EMLL_MAX_QUANTIZED_K 65536
 
+/* Which values of a share a scale, when they are quantized to 8 bits. */
+typedef enum emll_input_scales {
+  EMLL_SCALE_ROWS,
+  EMLL_SCALE_BLOCKS /* each 32 values of a row, or each 16 if the weights' blocks are that short */
+} emll_input_scales;
+
 /* Weights for a layer that takes and gives floats. Pass them to emll_gemm as `packed_b`, with a
- * row-major f32 a and c and, if you like, an activation and a clamp. Each row of a is then
- * quantized to 8 bits. */
+ * row-major f32 a and c and, if you like, an activation and a clamp. Each call quantizes a. */
 typedef struct emll_quantized_weights_desc {
   uint32_t struct_size;
   int32_t bits; /* 8, with a scale for each output; or 4, with one for each 32 weights */
@@ -246,12 +251,16 @@ typedef struct emll_quantized_weights_desc {
   const float *weights; /* [n, k] */
   const float *bias;    /* may be NULL */
   /* In place of `weights`: the inputs of ONNX Runtime's MatMulNBits, which are not rounded again.
-   */
-  const uint8_t *values;      /* [n, blocks, block_size / 2] */
+   * With 8 bits and a block_size of 0, `values` are int8_t [n, k], and `scales` are [n]. */
+  const uint8_t *values;      /* [n, blocks, block_size * bits / 8] */
   const float *scales;        /* [n, blocks] */
-  const uint8_t *zero_points; /* [n, (blocks + 1) / 2], two to a byte; NULL if all are 8 */
-  int32_t block_size;         /* a multiple of 32 */
+  const uint8_t *zero_points; /* [n, (blocks * bits + 7) / 8]; NULL if all are 8, or 128 */
+  int32_t block_size;         /* a multiple of 16 */
   int32_t reserved;
+  int32_t input_scales; /* an emll_input_scales */
+  /* EMLL_F16 rounds the scales of 4-bit blocks to 16 bits. Left at 0, scales take 16 bits only if
+   * that changes none of them. */
+  int32_t scale_type;
 } emll_quantized_weights_desc;
 
 static inline void emll_quantized_weights_desc_init(emll_quantized_weights_desc *weights) {

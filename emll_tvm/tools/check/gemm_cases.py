@@ -68,6 +68,7 @@ def gemm_cases(variant: ListedVariant, manifest: Manifest) -> Iterator[GemmCase]
     shapes = [(rows, n) for rows in range(1, variant.rows + 1)]
     if not variant.direct:  # every edge tile, both narrow and wide
         shapes += [(39, n), (39, variant.columns * 7 // 4 - 1)]
+        shapes += [(m, variant.columns * 3 // 2) for m in (2, 17)]
     depths = DIRECT_DEPTHS if variant.direct else DEPTHS
     for k in depths:
         for m, columns in shapes:
@@ -79,6 +80,7 @@ def gemm_cases(variant: ListedVariant, manifest: Manifest) -> Iterator[GemmCase]
     if not (variant.direct or integer):
         yield case("one long row", 1, LONG_DEPTH, packed=True, **plain)
         yield case("one long row", 1, LONG_DEPTH, packed=True, **fused(n))
+        yield case("two columns", 21, DEPTHS[-1], n=2, packed=True, **fused(2))
 
     m, k = variant.rows + 1 if variant.direct else 4 * variant.rows + 1, DEPTHS[-1]
     yield case("packed weights", m, k, "F", packed=True)
@@ -97,6 +99,8 @@ def gemm_cases(variant: ListedVariant, manifest: Manifest) -> Iterator[GemmCase]
     for a_type, order in () if wide else inputs:  # int16 takes no zero points
         options = {"a_type": a_type, "a_zero_point": 7, "b_zero_point": rng.integers(0, 128, n)}
         yield case("zero points", 3 if variant.direct else m, k, order, **options)
+        if variant.direct or order == "C":  # with few rows, a further one finds the term of a's
+            yield case("zero points", 3, 2 * k, order, n=40, **options | {"b_zero_point": 5})
     for how in every_stage(scales):
         yield case(f"{how.rounding} rounding to {how.dtype}", m, k, requantize=how)
 

@@ -16,6 +16,13 @@ from emll_tvm.spec.types import Array
 _KNOWN_IR_VERSION = 10
 _ONLY_FATAL = 4
 _MOST_TOLD = 300  # characters of a library's message
+# The integer products, with the places of a's zero point, of the weights and of their zero point.
+_PRODUCTS = {
+    **dict.fromkeys(("QLinearConv", "QLinearMatMul", "QGemm"), (2, 3, 5)),
+    **dict.fromkeys(("MatMulInteger", "ConvInteger"), (2, 1, 3)),
+    "MatMulIntegerToFloat": (4, 1, 5),
+    "DynamicQuantizeMatMul": (0, 1, 3),  # which quantizes a to uint8 itself
+}
 
 
 class OnnxReference:
@@ -67,6 +74,35 @@ def _follow_links(graph: onnx.GraphProto, file: Path) -> str:
     return str(folder)
 
 
+def with_unsigned_weights(model: onnx.ModelProto) -> onnx.ModelProto:
+    """An equal model. Without VNNI, onnxruntime's products of uint8 by int8 saturate on x86-64."""
+    made, make = onnx.ModelProto(), onnx.helper.make_node
+    made.CopyFrom(model)
+    del made.graph.node[:]
+    signed = {x.name for x in model.graph.initializer if x.data_type == onnx.TensorProto.INT8}
+
+    def add(operator: str, *inputs: str, **attributes: Any) -> str:
+        name = f"unsigned weights {len(made.graph.node)}"
+        made.graph.node.append(make(operator, inputs, [name], **attributes))
+        return name
+
+    def unsigned(name: str) -> str:
+        moved = add("Constant", value=onnx.numpy_helper.from_array(np.array(128, np.int32)))
+        moved = add("Add", add("Cast", name, to=onnx.TensorProto.INT32), moved) if name else moved
+        return add("Cast", moved, to=onnx.TensorProto.UINT8)
+
+    for node in model.graph.node:
+        a_zero, *weights = _PRODUCTS.get(node.op_type, (0,))
+        inputs = [*node.input, *[""] * (max(weights, default=0) + 1 - len(node.input))]
+        if weights and inputs[weights[0]] in signed and inputs[a_zero] not in {"", *signed}:
+            inputs = [unsigned(x) if n in weights else x for n, x in enumerate(inputs)]
+            made.graph.node.append(node)
+            made.graph.node[-1].input[:] = inputs
+        else:
+            made.graph.node.append(node)
+    return made
+
+
 def _session(model: onnx.ModelProto, folder: str) -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
@@ -79,7 +115,10 @@ def _session(model: onnx.ModelProto, folder: str) -> Any:
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
     model.ir_version = min(model.ir_version, _KNOWN_IR_VERSION)
     return onnxruntime.InferenceSession(
-        model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False
+        with_unsigned_weights(model).SerializeToString(),
+        options,
+        ["CPUExecutionProvider"],
+        enable_fallback=False,
     )
 
 

@@ -1,5 +1,6 @@
 """Matrix products, of floats and of integers."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from string import ascii_letters
@@ -21,12 +22,12 @@ from emll_tvm.graph.ir.quantized import (
     Encoded,
     as_quantized,
     compact,
-    four_bit_product,
     integer_sums,
+    product_in_blocks,
     quantize_dynamically,
 )
 from emll_tvm.graph.ir.views import cut, reshape, transpose
-from emll_tvm.spec.limits import INT4_BLOCK
+from emll_tvm.spec.limits import SCALE_BLOCK, SHORT_SCALE_BLOCK
 from emll_tvm.spec.sizes import product, smaller
 
 
@@ -60,23 +61,26 @@ def _product(a: Node, b: Node, bias: Node | None = None) -> Node:
         c = ops.constant(value_of(a) @ value_of(b))
     else:
         float_operands(a, b)
-        blocks = _four_bit_blocks(b)
-        c = four_bit_product(a, blocks) if blocks else ops.contract(*_aligned(a, b))
+        c = _product_with_blocks(a, b) or ops.contract(*_aligned(a, b))
     return ops.add(c, bias) if bias else c
 
 
-def _four_bit_blocks(b: Node) -> Encoded | None:
-    """Dequantized weights with at most 16 values, and factors that change only between blocks."""
+def _product_with_blocks(a: Node, b: Node) -> Node | None:
+    """If b is dequantized weights whose factors change only between blocks."""
     found = as_quantized(b) if b.is_constant and b.rank == 2 else None
     if not found or found.scale.shape[0] == 1:
         return None
     values, scales, zeros = np.broadcast_arrays(*map(value_of, found))
     low, high = int(min(values.min(), zeros.min())), int(max(values.max(), zeros.max()))
-    firsts = np.arange(len(values)) // INT4_BLOCK * INT4_BLOCK
-    if high > low + 15 or any((x[firsts] != x).any() for x in (scales, zeros)):
-        return None
-    steps, zero_points = (ops.constant(x - low, "uint8") for x in (values, zeros[::INT4_BLOCK]))
-    return Encoded(steps, ops.constant(scales[::INT4_BLOCK]), zero_points)
+    for size in (SCALE_BLOCK, SHORT_SCALE_BLOCK) if high - low < 256 else ():
+        firsts = np.arange(len(values)) // size * size
+        if all((x[firsts] == x).all() for x in (scales, zeros)):
+            steps, middles = (
+                ops.constant(np.int32(x) - low, "uint8") for x in (values, zeros[::size])
+            )
+            weights = Encoded(steps, ops.constant(scales[::size]), middles)
+            return product_in_blocks(a, weights, 4 if high - low < 16 else 8, size)
+    return None
 
 
 @converts("MatMul")
@@ -176,25 +180,30 @@ def matmul_n_bits(
     bits: int = 4,
     accuracy_level: int = 0,
 ) -> Node:
-    if bits != 4 or block_size < INT4_BLOCK or block_size % INT4_BLOCK:
-        raise ValueError(f"it must have 4 bits, and blocks of a multiple of {INT4_BLOCK}")
+    if bits not in (4, 8) or block_size < 1 or block_size % SHORT_SCALE_BLOCK:
+        raise ValueError(
+            f"it must have 4 or 8 bits, and blocks of a multiple of {SHORT_SCALE_BLOCK}"
+        )
     if g_idx or (zero_points and zero_points.dtype != "uint8"):
         raise ValueError("g_idx and zero points of floats are not supported")
     if not all(x.is_constant for x in (b, scales, zero_points or b)):
         raise ValueError("its weights must be constants")
     float_operands(a)
     blocks = -(-K // block_size)
-    values, scales = _columns(b, N, K), transpose(reshape(scales, (N, blocks)), (1, 0))
-    zeros = _columns(zero_points, N, blocks) if zero_points else ops.filled((blocks, N), 8, "uint8")
-    owners = ops.constant(np.arange(0, K, INT4_BLOCK) // block_size)
+    values, scales = _columns(b, bits, N, K), transpose(reshape(scales, (N, blocks)), (1, 0))
+    middles = ops.filled((blocks, N), 1 << bits - 1, "uint8")
+    zeros = _columns(zero_points, bits, N, blocks) if zero_points else middles
+    size = math.gcd(block_size, SCALE_BLOCK)
+    owners = ops.constant(np.arange(0, K, size) // block_size)
     weights = Encoded(values, ops.take(scales, 0, owners), ops.take(zeros, 0, owners))
-    c = four_bit_product(views.fitted(a, (*a.shape[:-1], K)), weights)
+    c = product_in_blocks(views.fitted(a, (*a.shape[:-1], K)), weights, bits, size)
     return ops.add(c, bias) if bias else c
 
 
-def _columns(pairs: Node, columns: int, count: int) -> Node:
+def _columns(stored: Node, bits: int, columns: int, count: int) -> Node:
     """[count, columns], from a line of bytes for each column, which may end in padding."""
-    lines = nibbles(reshape(pairs, (columns, pairs.size // columns)))
+    lines = reshape(stored, (columns, stored.size // columns))
+    lines = nibbles(lines) if bits == 4 else lines
     lines = cut(lines, 1, 0, smaller(count, lines.shape[1]))
     return transpose(views.fitted(lines, (columns, count)), (1, 0))
 

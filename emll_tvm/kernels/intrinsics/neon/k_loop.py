@@ -27,7 +27,6 @@ class KLoop(ABC):
     pointed: bool = False  # whether it takes a pointer to each row, in place of {a_stride}
     bank: ClassVar[str] = "v"  # as LLVM names the vector registers
     word: ClassVar[str] = "i64"
-    streams: ClassVar[tuple[str, ...]] = ()  # pointers that it takes besides {a0} and {b0}
 
     @abstractmethod
     def assembly(self) -> list[str]: ...
@@ -40,6 +39,20 @@ class KLoop(ABC):
     @property
     @abstractmethod
     def operand_registers(self) -> range: ...
+
+    @property
+    def streams(self) -> tuple[str, ...]:
+        """The pointers that it takes besides {a0} and {b0}."""
+        return ()
+
+    @property
+    def pairs_rows(self) -> bool:
+        """Whether a register of sums holds two columns of two rows, as those of smmla do."""
+        return self.path.row_group == 2
+
+    def magnification(self, register: int) -> int:
+        """By how much the loop's nth register of float sums exceeds the sums that it stands for."""
+        return 1
 
     @property
     def row_pointers(self) -> list[str]:
@@ -62,16 +75,35 @@ class KLoop(ABC):
         if self.settings.order == "plain":
             loop = ["1:", *_text([*body, *advance, count]), "b.ge 1b"]
         else:
-            # An in-order core has to load during one pass for the next. So the loop runs from the
-            # middle of a pass to the middle of the next, between a first and a last half pass.
-            head, tail = body[: len(body) // 2], body[len(body) // 2 :]
-            next_head = [replace(i, due=i.due + length, offset=i.offset + b_advance) for i in head]
-            rotated = self._ordered([*tail, *next_head, *advance, count])
-            loop = [*_text([*head, count]), "b.lt 2f", "1:", *_text(rotated), "b.ge 1b", "2:"]
-            loop += _text([*tail, *advance])
+            loop = self._overlapped(body, length, advance, count, b_advance)
         if self.settings.lookahead:
             loop = ["ldp {next}, {pace}, [{ahead}]", *loop, "str {next}, [{ahead}]"]
         return _while_left(steps, loop)
+
+    def _overlapped(
+        self,
+        body: list[Instruction],
+        length: int,
+        advance: list[Instruction],
+        count: Instruction,
+        b_advance: int,
+    ) -> list[str]:
+        """An in-order core has to load during one pass for the next. So the end of a pass and the
+        start of the next are ordered together, and the loop begins with the seam in which they mix.
+        The first pass jumps over the seam, and the last ends with its own part of it."""
+        head, tail = body[: len(body) // 2], body[len(body) // 2 :]
+        moved = [replace(i, offset=i.offset + b_advance * ("b0" in i.reads)) for i in head]
+        program = [*tail, *(replace(i, due=i.due + length) for i in moved), *advance]
+        ordered = reorder(program, self.settings.order, start=length)
+        ending = {id(instruction) for instruction in tail}
+        ends = [id(instruction) in ending for instruction in ordered]
+        first, last = ends.index(False), len(ends) - ends[::-1].index(True)
+        seam, rest = ordered[first:last], [*ordered[max(first, last) :], *ordered[:first]]
+        rest.insert(_free_place(rest), count)
+        entry = [f"sub {{b0}}, {{b0}}, #{b_advance}"] if b_advance else []
+        entry += [*_text([i for i in seam if id(i) not in ending]), "b 2f"]
+        loop = ["1:", *_text(seam), "2:", *_text(rest), "b.ge 1b"]
+        return [*entry, *loop, *_text([*(i for i in seam if id(i) in ending), *advance])]
 
     def remainder_loop(self, body: list[Instruction], steps: int, b_advance: int = 0) -> list[str]:
         advance, count = _closing(steps, b_advance, due=len(body))
@@ -157,6 +189,13 @@ def _interleave(body: list[Instruction], extras: Iterable[Instruction]) -> list[
             merged.append(waiting.pop(0))
         merged.append(instruction)
     return merged + waiting
+
+
+def _free_place(program: list[Instruction]) -> int:
+    """Where one more instruction issues beside a multiply that has no other partner."""
+    kinds = [instruction.kind for instruction in program]
+    alone = (n for n in range(2, len(kinds)) if set(kinds[n - 2 : n + 1]) == {Kind.MULTIPLY})
+    return next(alone, 0)
 
 
 def _closing(steps: int, b_advance: int, due: int) -> tuple[list[Instruction], Instruction]:

@@ -3,9 +3,10 @@
 LLVM's tables for these cores prefer 128-bit loads, which pair with nothing, so the order is ours.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import NamedTuple
 
 
 class Kind(Enum):
@@ -28,19 +29,31 @@ LATENCY = {
     Kind.POINTER: 1,
 }
 
-# Two instructions issue together unless they share a unit. On the A53, writing half a vector
-# register takes half of the NEON unit; from revision 1 of the A55 it takes none.
-_A55_UNITS = {
-    Kind.MULTIPLY: {"neon low", "neon high"},
-    Kind.WIDEN: {"neon low", "neon high"},
-    Kind.WHOLE_LOAD: {"load", "neon low", "neon high", "insert"},
-    Kind.HALF_LOAD: {"load"},
-    Kind.SCALAR_LOAD: {"load"},
-    Kind.INSERT: {"insert"},
-    Kind.POINTER: set(),
+
+class Pipeline(NamedTuple):
+    """Instructions issue together unless they share a unit."""
+
+    width: int
+    units: Mapping[Kind, Sequence[set[str]]]  # the sets that each kind can choose from
+    whole_load_cycles: int = 1  # if more than one, nothing issues beside such a load
+
+
+# On the A53, writing half a vector register takes half of the NEON unit; from revision 1 of the A55
+# it takes none.
+_NEON = {"neon low", "neon high"}
+_A55: dict[Kind, Sequence[set[str]]] = {
+    Kind.MULTIPLY: [_NEON],
+    Kind.WIDEN: [_NEON],
+    Kind.WHOLE_LOAD: [{"load", "insert", *_NEON}],
+    Kind.HALF_LOAD: [{"load"}],
+    Kind.SCALAR_LOAD: [{"load"}],
+    Kind.INSERT: [{"insert"}],
+    Kind.POINTER: [set()],
 }
-_A53_UNITS = _A55_UNITS | {Kind.HALF_LOAD: {"load", "neon low"}, Kind.INSERT: {"neon high"}}
-_UNITS = {"a53": _A53_UNITS, "a55": _A55_UNITS}
+_A53 = _A55 | {Kind.HALF_LOAD: [{"load", "neon low"}], Kind.INSERT: [{"neon high"}]}
+_LOADS = (Kind.WHOLE_LOAD, Kind.HALF_LOAD, Kind.SCALAR_LOAD)
+_A520 = _A55 | {Kind.INSERT: [_NEON]} | {kind: [{"load"}, {"second load"}] for kind in _LOADS}
+_PIPELINES = {"a53": Pipeline(2, _A53, 2), "a55": Pipeline(2, _A55, 2), "a520": Pipeline(3, _A520)}
 
 
 @dataclass(frozen=True)
@@ -54,38 +67,48 @@ class Instruction:
     offset: int = 0  # from the weights' pointer, for `{offset}` in the text
 
 
-def reorder(program: Sequence[Instruction], order: str) -> list[Instruction]:
-    """List scheduling, a cycle at a time. It keeps every dependency, and so the result."""
-    units, needs = _UNITS[order], _dependencies(program)
+def reorder(program: Sequence[Instruction], order: str, start: int = 0) -> list[Instruction]:
+    """List scheduling, a cycle at a time. It keeps every dependency, and so the result.
+
+    If the program runs on into a loop's next pass, that pass begins with the multiply `start`.
+    """
+    pipeline, needs = _PIPELINES[order], _dependencies(program)
     waiting = sorted(range(len(program)), key=lambda n: program[n].due)
     issued: dict[int, int] = {}
     cycle = 0
 
+    earlier = [n for n in waiting if program[n].kind is Kind.MULTIPLY and program[n].due < start]
+
     def is_ready(n: int) -> bool:
+        # Nothing waits for a prefetch, so it would rise into the pass before. The first pass has
+        # none before it, and would then begin with all its prefetches.
+        is_prefetch = program[n].kind is Kind.SCALAR_LOAD and not program[n].writes
+        if is_prefetch and program[n].due >= start and any(m not in issued for m in earlier):
+            return False
         return all(other in issued and issued[other] + wait <= cycle for other, wait in needs[n])
 
     def issue(n: int) -> None:
         issued[n] = cycle
         waiting.remove(n)
 
+    def issue_next(busy: set[str]) -> Kind | None:
+        for n in filter(is_ready, waiting):
+            for units in pipeline.units[program[n].kind]:
+                if not units & busy:
+                    busy |= units
+                    issue(n)
+                    return program[n].kind
+        return None
+
     while waiting:
-        candidates = list(filter(is_ready, waiting))
-        pair = _load_and_insert(program, candidates) if order == "a53" else []
-        if pair:
-            for n in pair:
-                issue(n)
-        elif candidates:
-            first = program[candidates[0]]
-            issue(candidates[0])
-            partners = [
-                n
-                for n in list(filter(is_ready, waiting))
-                if not units[first.kind] & units[program[n].kind]
-            ]
-            if first.kind is Kind.WHOLE_LOAD:
-                cycle += 1
-            elif partners:
-                issue(partners[0])
+        pair = _load_and_insert(program, [*filter(is_ready, waiting)]) if order == "a53" else []
+        for n in pair:
+            issue(n)
+        busy: set[str] = set()
+        for _ in range(pipeline.width - len(pair)):
+            if issue_next(busy) is Kind.WHOLE_LOAD and pipeline.whole_load_cycles > 1:
+                cycle += pipeline.whole_load_cycles - 1
+                break
         cycle += 1
     return [program[n] for n in issued]
 
@@ -110,7 +133,10 @@ def _dependencies(program: Sequence[Instruction]) -> list[list[tuple[int, int]]]
         for register, latency in written.items():
             follows += [(reader, 0) for reader in readers.pop(register, [])]
             if register in writer:
-                follows.append((writer[register][0], 1))
+                earlier, wait = writer[register]
+                adds = instruction.kind is Kind.MULTIPLY  # and so reads what it writes
+                forwarded = program[earlier].kind is Kind.MULTIPLY
+                follows.append((earlier, wait if adds and not forwarded else 1))
             writer[register] = (n, latency)
         for register in instruction.reads:
             readers.setdefault(register, []).append(n)

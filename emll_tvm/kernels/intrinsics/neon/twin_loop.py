@@ -10,6 +10,7 @@ from emll_tvm.kernels.intrinsics.neon.ordering import Instruction, Kind
 from emll_tvm.spec.types import size_of
 
 VECTORS = 4  # in a step of a panel, which is a cache line
+PREFETCH = 2048  # one row uses its weights as fast as L2 gives them, so it asks far ahead
 
 
 class TwinLoop(KLoop):
@@ -38,9 +39,8 @@ class TwinLoop(KLoop):
                     total = self.sum_registers[twin * VECTORS + vector]
                     yield from load_vector(1 + vector, pointer, 16, 0, offset=start + 16 * vector)
                     yield multiply(self.path.multiply[0], total, 0, 1 + vector, 0, step)
-                if distance := self.settings.prefetch:
-                    text = f"prfm pldl1keep, [{{{pointer}}}, #{start + distance}]"
-                    yield Instruction(Kind.SCALAR_LOAD, text, 0)
+                text = f"prfm pldl1keep, [{{{pointer}}}, #{start + PREFETCH}]"
+                yield Instruction(Kind.SCALAR_LOAD, text, 0)
         for pointer in ("{b0}", "{b1}"):
             text = f"add {pointer}, {pointer}, #{count * self.path.b_step_bytes}"
             yield Instruction(Kind.POINTER, text, 0)
