@@ -24,8 +24,11 @@ from unittest.mock import patch
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 os.environ.pop("OPENBLAS_CORETYPE", None)
 os.environ.pop("OPENBLAS_L2_SIZE", None)
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import numpy as np
+import onnx
+import onnxruntime
 
 from emll_tvm import Linear, Pack, Requantize, load
 from emll_tvm.spec.structs import Execution, GemmDesc
@@ -39,6 +42,7 @@ ATTEMPTS = 5
 VERDICTS = {True: "met", False: "MISSED", None: "TOO BUSY"}
 LARGE = 1024, 1024, 1024
 CUBES = [(side, side, side) for side in (4, 16, 32, 64, 96, 128, 192, 208, 256)]
+MINILM_LAYERS = [(m, n, k) for m in (32, 128) for n, k in ((384, 384), (1536, 384), (384, 1536))]
 FEW_ROWS = [(m, side, side) for side in (256, 512, 768, 1024, 1216, 2048) for m in (1, 4, 16)]
 
 
@@ -136,6 +140,27 @@ def against_openblas(folder: Path, seconds: float) -> Iterator[Figure]:
         yield speedup(name, times_of([ours, theirs], 4 * seconds), 0.8)
 
 
+def against_matmul_integer(folder: Path, seconds: float) -> Iterator[Figure]:
+    """uint8 by packed int8, in the shapes of MiniLM's layers. Without VNNI, onnxruntime's fastest
+    way can saturate, so it is also timed with the uint8 weights that keep it exact."""
+    pack, random = load(folder, threads=1), np.random.default_rng(0)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    for m, n, k in MINILM_LAYERS:
+        x, w = (
+            random.integers(0, 256, (m, k), np.uint8),
+            random.integers(-127, 128, (k, n), np.int8),
+        )
+        ours = partial(pack.linear(w.T, x_dtype=np.uint8), x, out=np.empty((m, n), np.int32))
+        for weights in (w, w.view(np.uint8)):
+            text = "(uint8[M, K] x) => (int32[M, N] y) { y = MatMulInteger(x, w) }"
+            model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21]> g {text}')
+            model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+            session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+            name = f"{m}x{n}x{k} against MatMulInteger, {weights.dtype}"
+            yield speedup(name, times_of([ours, partial(session.run, None, {"x": x})], seconds), 1)
+
+
 def cpu_seconds_on_offer() -> float:
     """What this process has used, and what nobody has."""
     idle_ticks = Path("/proc/stat").read_text().split()[4]
@@ -172,6 +197,7 @@ def two_threads(folder: Path, seconds: float) -> Iterator[Figure]:
 
 def main() -> int:
     parts = {"python": python_calls, "openblas": against_openblas, "threads": two_threads}
+    parts |= {"int8": against_matmul_integer}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pack", type=Path, help="a pack that was built with --device host")
     parser.add_argument("--only", choices=parts, help="one part of the benchmark")

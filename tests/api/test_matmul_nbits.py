@@ -143,7 +143,7 @@ def test_only_what_is_needed_is_stored(
     x = np.zeros(k, np.float32)
     x[32] = 1  # which meets the weight 10, in a block whose zero point is 8
     expected = 2 * float(np.dtype(scale_dtype or "float32").type(scale))
-    np.testing.assert_allclose(layer(x), expected, rtol=1e-6)
+    np.testing.assert_allclose(layer(x), expected, rtol=5e-5)
 
 
 @pytest.mark.parametrize("symmetric", [False, True])

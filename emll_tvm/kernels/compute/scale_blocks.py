@@ -59,12 +59,15 @@ def stored(bits: int, low: Expr, high: Expr) -> Expr:
 
 def from_half(bits: Expr) -> Expr:
     """A finite float16, given as its bits. It may be a vector."""
-    words, floats = (type_of(bits).replace("uint16", name) for name in ("int32", "float32"))
-    word = bits.astype(words)
-    magnitude = word & 0x7FFF
-    normal = tirx.reinterpret(floats, (magnitude << 13) + (112 << 23))
-    value = tirx.Select(magnitude < 0x400, magnitude.astype(floats) * real(2.0**-24), normal)
-    return tirx.Select(word < 0x8000, value, value * real(-1))
+    words, floats = (type_of(bits).replace("uint16", name) for name in ("uint32", "float32"))
+    mask, smallest_normal, places, rebias, sign = (
+        tirx.const(n, "uint32").astype(words) for n in (0x7FFF, 0x400, 13, 112 << 23, 0x8000)
+    )
+    magnitude = bits.astype(words) & mask
+    normal = tirx.reinterpret(floats, (magnitude << places) + rebias)
+    subnormal = magnitude.astype(floats) * real(2.0**-24).astype(floats)
+    value = tirx.Select(magnitude < smallest_normal, subnormal, normal)
+    return tirx.Select(bits.astype(words) < sign, value, value * real(-1).astype(floats))
 
 
 def to_half(x: Expr) -> Expr:
