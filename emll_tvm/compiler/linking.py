@@ -71,7 +71,7 @@ class Linker:
             folder.mkdir(parents=True, exist_ok=True)
         kernels = self.link_agents(kernel_names, pack)
         runtime = self._compile(self._runtime_sources)
-        shared = [*runtime, *self._compile([RUNTIME / "base/loader_shared.c"]), *self._libc]
+        shared = [*self._compile(self._shared_sources), *self._libc]
         static = [*runtime, *self._compile([RUNTIME / "base/loader_static.c"]), *kernels]
 
         def library(name: str, exported: str, *inputs: str | Path) -> Command:
@@ -137,6 +137,15 @@ class Linker:
         if unused:
             sources.append(self._write("refusals.c", refusals_source(unused, RUNTIME / "include")))
         return sources
+
+    @property
+    def _shared_sources(self) -> list[Path]:
+        """A program takes only what it calls from an archive, but all of a shared library."""
+        sources = [*self._runtime_sources, RUNTIME / "base/loader_shared.c"]
+        if self._trimmed_to is None or self.is_model:
+            return sources
+        refusals = self._write("no_model.c", refusals_source(["model"], RUNTIME / "include"))
+        return [*(source for source in sources if source.parent.name != "model"), refusals]
 
     def _size_flags(self, source: Path) -> Sequence[str]:
         if self._trimmed_to is None:

@@ -15,7 +15,7 @@ VIEWS = {
     "onnx": "quantize dequantize",
     "tflite": "gemm_f32 gemm_s8 gemm_u8 gemm_s16",
 }
-_DECLARATION = re.compile(r"EMLL_API (emll_status \w+\([^)]*\));")
+_DECLARATION = re.compile(r"EMLL_API ((?:emll_status|void) \w+\([^)]*\));")
 
 
 def unused_views(operators: Collection[str]) -> list[str]:
@@ -23,14 +23,19 @@ def unused_views(operators: Collection[str]) -> list[str]:
 
 
 def refusals_source(views: Iterable[str], headers: Path) -> str:
+    """The view "model" stands for the functions that run a model."""
     lines = ['#include "base/status.h"']
     for view in views:
         header = headers / f"emll_{view}.h"
+        remedy = "link the libemll of a pack that emll-tvm compile wrote"
+        if view in VIEWS:
+            needs = ", ".join(VIEWS[view].split())
+            remedy = f"it has none of {needs}: add those that you need to --ops"
         message = (
-            f"this pack was trimmed of {header.name}, since it has none of "
-            f"{', '.join(VIEWS[view].split())}: add those that you need to --ops"
+            f"this pack was trimmed of {header.name}{', since' if view in VIEWS else ':'} {remedy}"
         )
         body = f'{{ return emll_fail(EMLL_UNSUPPORTED, "{message}"); }}'
         lines.append(f'#include "{header.name}"')
-        lines += [f"{function} {body}" for function in _DECLARATION.findall(header.read_text())]
+        for function in _DECLARATION.findall(header.read_text()):
+            lines.append(f"{function} {'{}' if function.startswith('void') else body}")
     return "\n".join([*lines, ""])

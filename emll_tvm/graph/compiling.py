@@ -15,7 +15,7 @@ from emll_tvm.compiler.targets import target_for
 from emll_tvm.compiler.tuned_plans import winners
 from emll_tvm.graph.importer.conversion import import_model
 from emll_tvm.graph.importer.shapes import GivenShape
-from emll_tvm.graph.ir.nodes import Contract, Graph, in_order
+from emll_tvm.graph.ir.nodes import Contract, Graph, Node, in_order
 from emll_tvm.graph.passes.narrowing import narrowed
 from emll_tvm.graph.passes.packing import pack_products
 from emll_tvm.graph.passes.simplify import simplify
@@ -105,13 +105,17 @@ def plan_model(
     return ListedModel(
         str(file.absolute()),
         precision,
-        any(node.applies("quantize") for node in computed),
+        any(map(_quantizes, computed)),
         moved,
         inputs,
         outputs,
         [listing.input_shapes(graph, values) for values in samples],
         [listing.listed_route(route, writer) for route in routes],
     )
+
+
+def _quantizes(node: Node) -> bool:
+    return node.applies("quantize") or (isinstance(node.op, Contract) and bool(node.op.blocks))
 
 
 def _within_limits(graph: Graph) -> Graph:

@@ -231,7 +231,7 @@ def bad_files():
     yield b"", "is empty"
     yield b"PK\3\4" * 100, "not a file of packed weights"
     yield from ((good[:size], f"cut short, at {size} bytes") for size in (3, 40, 64, 500))
-    yield patched(8, 3), "has version 3, but this pack reads versions 1 to 2"
+    yield patched(8, 4), "has version 4, but this pack reads versions 1 to 3"
     yield patched(12, 0), "claims 0 layers"
     yield patched(12, 2**32 - 1), "claims 4294967295 layers"
     yield patched(12, 2), "ends within layer 1"

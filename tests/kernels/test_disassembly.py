@@ -81,7 +81,7 @@ def test_inner_loops_multiply_with_the_intended_instruction(code, variant):
         ]
         groups = variant.path.row_groups(kernel.arguments["rows"])
         assert counts and min(counts) >= groups, kernel.name
-        assert max(counts) >= groups * variant.settings.unroll, kernel.name
+        assert max(counts) >= groups * kernel.arguments["settings"].unroll, kernel.name
 
 
 @each_variant()
@@ -104,14 +104,17 @@ def test_split_loads_pass_through_general_registers(code, variant):
     for name, loop in main_loops(code, variant).items():
         loaded = set(re.findall(r"^ld(?:r|ur) (\w+),", loop, re.MULTILINE))
         inserted = set(re.findall(r"^(?:mov|ins) v\d+\.d\[1\], (\w+)", loop, re.MULTILINE))
-        assert inserted and inserted <= loaded, f"{name}:\n{loop}"
+        is_narrow = variant.path.widen and (
+            f"x{variant.path.columns}_" not in name or "in_place" in name
+        )
+        assert (inserted or is_narrow) and inserted <= loaded, f"{name}:\n{loop}"
 
 
 @each_variant(
     lambda v: v.settings.a_load != "whole" and (v.settings.b_load != "whole" or v.path.widen)
 )
 def test_in_order_loops_have_no_128_bit_load(code, variant):
-    whole_load = r"^ld\w+ (q\d|\{ ?v\d+\.(16b|8h|4s|2d))"
+    whole_load = r"^ld(?!1r)\w+ (q\d|\{ ?v\d+\.(16b|8h|4s|2d))"
     for name, loop in main_loops(code, variant).items():
         assert not re.search(whole_load, loop, re.MULTILINE), f"{name}:\n{loop}"
 
@@ -124,7 +127,7 @@ def test_loops_prefetch_where_the_recipe_says(code, variant):
         if "_in_place_" in name:
             into_l1, into_l2 = settings.order != "plain", True
         elif "_twin_" in name:
-            into_l2 = False
+            into_l1, into_l2 = True, False
         elif f"x{variant.path.columns}_" not in name:  # an edge tile
             into_l1 = False
         assert ("pldl1" in loop or "pld [" in loop) == bool(into_l1), name

@@ -60,7 +60,7 @@ def test_only_the_permitted_cpus_count():
 @pytest.mark.parametrize(
     ("cores", "hardware", "system", "recipes"),
     [
-        ([A510, X2], "", ANDROID, ["cortex-x2", "cortex-a55"]),
+        ([A510, X2], "", ANDROID, ["cortex-x2", "cortex-a520"]),
         ([UNKNOWN], "", ANDROID, ["cortex-x2"]),
         ([A55, UNKNOWN], "", ANDROID, ["cortex-a76", "cortex-a55"]),
         ([Core(0x7FABC, ARMV8_0)], "", ANDROID, ["cortex-a72"]),

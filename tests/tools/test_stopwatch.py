@@ -99,7 +99,7 @@ def test_what_has_no_clock_is_refused(arm64_pack, host_pack):
 def test_the_model_is_the_core_that_it_describes(arm64_pack, core):
     a = np.arange(-60, 60, dtype=np.int8).reshape(6, 20)
     with emll_tvm.load(arm64_pack, on=f"model:{core}") as pack:
-        assert pack.recipes == ("cortex-a55" if core == "a520" else f"cortex-{core}",)
+        assert pack.recipes == (f"cortex-{core}",)
         assert set(pack.features) == set(describe(f"model:Cortex-{core}").features)
         np.testing.assert_array_equal(pack.gemm(a, a.T), a.astype(int) @ a.T)
 

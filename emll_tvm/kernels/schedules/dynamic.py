@@ -23,7 +23,7 @@ _ONE = 0x3F800000  # as a float
 Factors = Callable[[Expr, Expr, Expr], tuple[Expr, Expr]]
 
 
-class Rows(NamedTuple):
+class FloatRows(NamedTuple):
     """Floats [m, k], and where their groups of quantized rows go. Strides count elements."""
 
     source: Pointer
@@ -38,7 +38,7 @@ def quantize_rows(f: CFunction, path: KernelPath) -> None:
     """Quantizes a [m, k] into groups of rows, `c_stride` apart, and writes each row's factors."""
     call, blocks = Call(f), path.product.blocks
     m, k = call.argument("rows"), call.argument("columns")
-    rows = Rows(*call.matrix("a", "float32"), *call.matrix("c", path.a_type), m, k)
+    rows = FloatRows(*call.matrix("a", "float32"), *call.matrix("c", path.a_type), m, k)
     scales, inverses = (call.row_factors(name, "float32") for name in ("scale", "inverse"))
     zero_points = call.row_factors("zero_point", "int32")
     if blocks and blocks.input_scales:
@@ -57,7 +57,9 @@ def quantize_rows(f: CFunction, path: KernelPath) -> None:
         _write_headers(f, path, rows, call.argument("initial").astype("int32"))
 
 
-def quantize_blocks(f: CFunction, path: KernelPath, rows: Rows, start_factor: Expr | int) -> None:
+def quantize_blocks(
+    f: CFunction, path: KernelPath, rows: FloatRows, start_factor: Expr | int
+) -> None:
     """With a scale for each block. Its inverse waits in the header, in the place of the sum."""
     size, (groups, count, members) = path.k_per_step, _header_shape(path, rows)
     whole = rows.k // size
@@ -92,7 +94,7 @@ def quantize_blocks(f: CFunction, path: KernelPath, rows: Rows, start_factor: Ex
     _write_headers(f, path, rows, start_factor)
 
 
-def _store_values(f: CFunction, path: KernelPath, rows: Rows, factors: Factors) -> None:
+def _store_values(f: CFunction, path: KernelPath, rows: FloatRows, factors: Factors) -> None:
     """Beyond a's last row that row is repeated, and beyond its last column are zeros."""
     group, k = path.row_group, rows.k
     size = path.k_per_step if path.product.blocks else CHUNK
@@ -148,7 +150,9 @@ def _find_factors(f: CFunction, a: te.Tensor, dtype: str, *views: Strided) -> No
     schedule.decompose_reduction("extremes", schedule.get_loops("extremes")[-1])
 
 
-def _write_headers(f: CFunction, path: KernelPath, rows: Rows, start_factor: Expr | int) -> None:
+def _write_headers(
+    f: CFunction, path: KernelPath, rows: FloatRows, start_factor: Expr | int
+) -> None:
     """All but the blocks' own scales. Only NEON's dot products need the sums."""
     assert path.product.blocks
     groups, count, _ = shape = _header_shape(path, rows)
@@ -180,22 +184,24 @@ def _write_headers(f: CFunction, path: KernelPath, rows: Rows, start_factor: Exp
     schedule.unroll(number)
 
 
-def _header(f: CFunction, path: KernelPath, rows: Rows, word: int, block: Extent = 0) -> Strided:
+def _header(
+    f: CFunction, path: KernelPath, rows: FloatRows, word: int, block: Extent = 0
+) -> Strided:
     """[group, block, member], from that word of that block on."""
     record = path.k_per_step * path.row_group // 4 + HEADER_WORDS
     return Strided(f.words(rows.target), (rows.group_stride // 4, record, 1), block * record + word)
 
 
-def _header_shape(path: KernelPath, rows: Rows) -> tuple[Expr, Expr, Expr]:
+def _header_shape(path: KernelPath, rows: FloatRows) -> tuple[Expr, Expr, Expr]:
     groups, blocks = (rows.m - 1) // path.row_group + 1, (rows.k - 1) // path.k_per_step + 1
     return wide(groups), wide(blocks), wide(path.row_group)
 
 
-def _floats(f: CFunction, rows: Rows) -> te.Tensor:
+def _floats(f: CFunction, rows: FloatRows) -> te.Tensor:
     return f.tensor((rows.m, rows.k), Strided(rows.source, (rows.stride, 1)))
 
 
-def _row(path: KernelPath, rows: Rows, outer: Expr, member: Expr) -> Expr:
+def _row(path: KernelPath, rows: FloatRows, outer: Expr, member: Expr) -> Expr:
     group = path.row_group
     return te.min(outer * group + member, wide(rows.m - 1)) if group > 1 else outer
 

@@ -12,7 +12,7 @@ from tvm.ir import Expr
 
 from emll_tvm.kernels.compute.arithmetic import Extent, wide
 from emll_tvm.kernels.compute.scale_blocks import STORED_SCALES
-from emll_tvm.kernels.schedules.dynamic import Rows, quantize_blocks
+from emll_tvm.kernels.schedules.dynamic import FloatRows, quantize_blocks
 from emll_tvm.kernels.schedules.function import Addressed, CFunction, Pointer, Strided
 from emll_tvm.kernels.schedules.gemm import Tiles, multiply_tiles
 from emll_tvm.kernels.schedules.readers import READINGS, Reading, depthwise, row_pointers
@@ -126,7 +126,7 @@ class _BlockWalk:
         if blocks := path.product.blocks:
             first = self._pointer(work.a, "float32", row=row)
             stride, copy_stride = size(self._a_stride(work.row) or 0), size(work.group_stride)
-            floats = Rows(first, stride, copy, copy_stride, rows, work.unpadded_k)
+            floats = FloatRows(first, stride, copy, copy_stride, rows, work.unpadded_k)
             quantize_blocks(self._f, path, floats, blocks.start_factor)
             return
         group, depth, record = path.row_group, path.depth, path.k_per_step * path.row_group

@@ -183,6 +183,7 @@ static bool suits_zero_row(const emll_problem *p) {
   int64_t shortest_k = (p->m + 2) * (p->variant->path->direct || p->b_in_place ? 3 : 8);
   return !p->weights && p->k >= shortest_k && p->n >= larger(p->m, FEWEST_COLUMNS) &&
          p->m <= MOST_ROWS && is_byte(p->a.type) &&
+         (uint32_t)p->a.zero_point - (uint32_t)emll_types[p->a.type].lowest < 256 &&
          packed_zero_point(p->a.type, p->a.zero_point, p->variant->path->a_bytes_type);
 }
 

@@ -100,7 +100,7 @@ def gemm_cases(variant: ListedVariant, manifest: Manifest) -> Iterator[GemmCase]
         options = {"a_type": a_type, "a_zero_point": 7, "b_zero_point": rng.integers(0, 128, n)}
         yield case("zero points", 3 if variant.direct else m, k, order, **options)
         if variant.direct or order == "C":  # with few rows, a further one finds the term of a's
-            yield case("zero points", 3, 2 * k, order, n=40, **options | {"b_zero_point": 5})
+            yield case("zero points", 3, 2 * k, order, **options)
     for how in every_stage(scales):
         yield case(f"{how.rounding} rounding to {how.dtype}", m, k, requantize=how)
 

@@ -75,6 +75,7 @@ class _Pass:
         self._free = deque(range(FIRST_FREE, loop.sum_registers.start))
         self._staging, self._due = cycle(STAGING), 0
         self._program: list[Instruction] = []
+        self._splits_a = loop.settings.a_load == "split"
         self.b_bytes = self._blocks.size * self._path.stored_columns
         self._a_bytes = self._path.block_header + self._blocks.size * self._path.row_group
 
@@ -112,7 +113,7 @@ class _Pass:
         return sums
 
     def _start(self, pointer: str) -> int:
-        if self._loop.settings.a_load == "whole" or self._path.row_group > 1:
+        if not self._splits_a or self._path.row_group > 1:
             return self._load(pointer, 0, "whole")
         register, due = self._free.popleft(), self._due - LATENCY[Kind.WHOLE_LOAD]
         text = f"ld1r {{{{v{register}.4s}}}}, [{{{pointer}}}]"  # so short a load pairs freely
@@ -129,7 +130,10 @@ class _Pass:
             factors = FACTORS[group % len(FACTORS)]
             if blocks.zero_points or blocks.input_scales:
                 size = 16 if blocks.input_scales else 8
-                self._program += load_vector(factors, pointer, size, self._due, offset=4 * SUM)
+                staging = next(self._staging) if size == 16 and self._splits_a else None
+                self._program += load_vector(
+                    factors, pointer, size, self._due, offset=4 * SUM, high=staging
+                )
             members = range(min(group_size, self._loop.rows - group * group_size))
             for member, (low, high) in enumerate(self._by_rows(integers, members)):
                 if blocks.zero_points:
