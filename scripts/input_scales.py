@@ -112,9 +112,9 @@ def main() -> None:
     pack = emll_tvm.load(parser.parse_args().pack)
     config = json.loads(Path(hf_hub_download(MODEL, "config.json")).read_bytes())
     tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-    tokens = tokenizer.encode(TEXT.read_text(encoding="utf-8")).ids[:TOKENS]
+    tokens = tokenizer.compile().encode(TEXT.read_text(encoding="utf-8")).ids[:TOKENS]
     weights = {name: quantized(x) if "_proj" in name else x for name, x in read_weights().items()}
-    run = partial(log_probabilities, config, weights, tokens)
+    run = partial(log_probabilities, config, weights, list(tokens))
     exact = run(with_floats)
     rivals: dict[str, Linear] = {
         'input_scales="row"': lambda weight, x: pack.linear(weight)(x),
