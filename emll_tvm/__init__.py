@@ -30,6 +30,7 @@ __all__ = [
     "load",
     "load_model",
 ]
+_Files = str | PathLike[str] | Sequence[str | PathLike[str]]
 
 
 def build(
@@ -43,7 +44,8 @@ def build(
     gpu: str | None = None,
     fuse: str | Sequence[str] = (),
     cc: str | None = None,
-    log: str | PathLike[str] | Sequence[str | PathLike[str]] = (),
+    log: _Files = (),
+    recipe: _Files = (),
 ) -> Path:
     """Compiles a pack for a device, or several, into the folder `out`, and returns its path.
 
@@ -55,23 +57,27 @@ def build(
     `fuse` names activations, such as "gelu", to compile into the GEMM kernels.
     `cc` is a C compiler for the device, with any options, to use in place of zig.
     `log` is a tuning log, or several, whose plans the pack holds beside those that ship with us.
+    `recipe` is a recipe's file, a folder of them, or several, for the cores that they list.
     """
     try:
         from emll_tvm.compiler.build import build_pack
         from emll_tvm.graph.survey.layers import is_model, model_workloads
         from emll_tvm.spec.logs import choices_in
+        from emll_tvm.spec.recipe_files import read_recipes
         from emll_tvm.spec.workloads_file import read_workloads
     except ModuleNotFoundError as error:
         raise BuildError("this is a pack's loader; install emll-tvm to build packs") from error
-    logs = [log] if isinstance(log, str | PathLike) else log
     if workloads is not None and is_model(workloads):
         layers = model_workloads(workloads, weights=weights)
     elif weights is not None:
         raise ValueError("weights needs a model as workloads")
     else:
         layers = [] if workloads is None else read_workloads(workloads)
-    types, tuned = [layer.type for layer in layers], choices_in(map(Path, logs))
-    return build_pack(device, out, ops, cc, os=os, tuned=tuned, types=types, gpu=gpu, fuse=fuse)
+    types, tuned = [layer.type for layer in layers], choices_in(_listed(log))
+    own = read_recipes(_listed(recipe))
+    return build_pack(
+        device, out, ops, cc, os=os, tuned=tuned, types=types, gpu=gpu, fuse=fuse, own_recipes=own
+    )
 
 
 def compile(
@@ -83,7 +89,8 @@ def compile(
     weights: str | None = None,
     os: str | None = None,
     cc: str | None = None,
-    log: str | PathLike[str] | Sequence[str | PathLike[str]] = (),
+    log: _Files = (),
+    recipe: _Files = (),
 ) -> Path:
     """Compiles the ONNX file `model` into a pack in the folder `out`, and returns its path.
 
@@ -94,9 +101,14 @@ def compile(
     try:
         from emll_tvm.graph.compiling import compile_model
         from emll_tvm.spec.logs import choices_in
+        from emll_tvm.spec.recipe_files import read_recipes
     except ModuleNotFoundError as error:
         raise BuildError("this is a pack's loader; install emll-tvm to compile models") from error
     if not isinstance(shapes, Mapping | None):
         raise TypeError("shapes must be a dict from the inputs' names to their shapes")
-    tuned = choices_in(map(Path, [log] if isinstance(log, str | PathLike) else log))
-    return compile_model(model, device, out, shapes or {}, weights, os, cc, tuned)
+    tuned, own = choices_in(_listed(log)), read_recipes(_listed(recipe))
+    return compile_model(model, device, out, shapes or {}, weights, os, cc, tuned, own_recipes=own)
+
+
+def _listed(files: _Files) -> list[Path]:
+    return [*map(Path, [files] if isinstance(files, str | PathLike) else files)]

@@ -1,6 +1,7 @@
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,12 @@ from emll_tvm.tools.bench.stopwatch import NoGpuError, require_timeable
 @choice_option(
     "--cluster", ["big", "little"], "Run on the fastest cores, or on the slowest.", default="big"
 )
+@click.option(
+    "--modelled",
+    "with_model",
+    is_flag=True,
+    help="On a real device: set the cycle model's time for its core beside each measured one.",
+)
 @gpu_option("Time only the GPU. Left out, the CPU and then any GPU that the pack has kernels for.")
 @model_options
 @input_options
@@ -60,6 +67,7 @@ def bench(
     place: str | None,
     json_file: Path | None,
     cluster: str,
+    with_model: bool,
     inputs: GivenInputs,
     threads: int,
     **for_kernels: Any,
@@ -70,17 +78,18 @@ def bench(
         for_models=[*INPUT_OPTIONS, "--threads"],
         for_kernels=["--workloads", "--plot", "--gpu", "--rows", "--weights", "--layout"],
     )
+    place = place or default_timed_place(manifest)
+    open_benchmark = partial(Benchmark, manifest, place, cluster == "big", with_model)
     if manifest.model:
-        _bench_model(manifest, place, json_file, cluster, inputs, threads)
+        _bench_model(manifest, open_benchmark, json_file, inputs, threads)
     else:
-        _bench_kernels(manifest, place, json_file, cluster, **for_kernels)
+        _bench_kernels(manifest, place, open_benchmark, json_file, **for_kernels)
 
 
 def _bench_model(
     manifest: Manifest,
-    place: str | None,
+    open_benchmark: Callable[[], Benchmark],
     json_file: Path | None,
-    cluster: str,
     inputs: GivenInputs,
     threads: int,
 ) -> None:
@@ -88,9 +97,13 @@ def _bench_model(
     if (arrays := inputs.arrays(model)) is None:
         arrays = sample_inputs(model.inputs, model.samples[-1])
     _require_writable([json_file] if json_file else [], inputs.archive)
-    benchmark = Benchmark(manifest, place or default_timed_place(manifest), big=cluster == "big")
+    benchmark = open_benchmark()
     timed = time_model(benchmark, arrays, threads)
     click.echo("\n".join(model_report(benchmark, timed)))
+    if benchmark.model:
+        seconds = time_model(benchmark.model, arrays, 1).seconds
+        ratio = f"{timed.seconds / seconds:.2f} times that"
+        click.echo(f"\nModelled on one thread: {seconds * 1e3:,.3f} ms. This run took {ratio}")
     if json_file:
         with _writing(json_file):
             write_model_json(benchmark, timed, json_file)
@@ -98,16 +111,15 @@ def _bench_model(
 
 def _bench_kernels(
     manifest: Manifest,
-    place: str | None,
+    place: str,
+    open_benchmark: Callable[[], Benchmark],
     json_file: Path | None,
-    cluster: str,
     workloads: Path | None,
     plot: Path | None,
     gpu: str | None,
     reader: ModelOptions,
 ) -> None:
     layers = reader.of_file(workloads) or default_workloads(manifest)
-    place = place or default_timed_place(manifest)
     cpu_layers = [] if gpu else layers
     gpu_layers = without_threads(layer for layer in layers if layer.suits_gpu)
     if gpu and (workloads or not gpu_layers):  # then an unsuitable layer is listed, with the reason
@@ -120,8 +132,11 @@ def _bench_kernels(
         _require_plottable(plot, len(cpu_layers) + len(gpu_layers))
     _require_writable([file for file in (json_file, plot) if file], workloads)
 
-    benchmark = Benchmark(manifest, place, big=cluster == "big")
-    table, results = reports.Table(layers, benchmark.modelled), list[Result]()
+    benchmark = open_benchmark()
+    table, results = (
+        reports.Table(layers, benchmark.modelled, bool(benchmark.model)),
+        list[Result](),
+    )
     try:
         for result in _results(benchmark, cpu_layers, gpu_layers):
             if not results or result.gpu != results[-1].gpu:

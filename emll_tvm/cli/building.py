@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from emll_tvm.cli.options import Command, choice_option, file_option, progress_bar
+from emll_tvm.cli.options import Command, choice_option, file_option, progress_bar, recipe_option
 from emll_tvm.compiler.build import Progress
 from emll_tvm.compiler.targets import SYSTEMS
 from emll_tvm.spec.logs import choices_in, why_unused
@@ -40,6 +40,7 @@ _OPTIONS = (
         multiple=True,
         help="A log from `tune`, whose plans the pack holds. It may be repeated.",
     ),
+    recipe_option,
 )
 
 

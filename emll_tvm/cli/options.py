@@ -1,6 +1,6 @@
 """The options, and the progress bar, that several commands share."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -12,9 +12,12 @@ from rich.progress import Progress, ProgressColumn
 from emll_tvm.spec.manifest import Manifest, read_manifest
 from emll_tvm.spec.models import ListedModel
 from emll_tvm.spec.names import printable
+from emll_tvm.spec.recipe_files import read_recipes
+from emll_tvm.spec.recipes import Recipe
 from emll_tvm.spec.structs import GPUS
 
 Command = Callable[..., None]
+RECIPE_SOURCES = "emll_tvm.recipes"  # where a command finds --recipe as it was typed
 
 pack_argument = click.argument(
     "manifest", metavar="PACK", callback=lambda _, __, value: read_manifest(Path(value))
@@ -36,6 +39,18 @@ def choice_option(
     return click.option(name, type=choice, default=default, show_default=True, help=help)
 
 
+def _read_recipes(context: click.Context, _: object, sources: Sequence[Path]) -> list[Recipe]:
+    context.meta[RECIPE_SOURCES] = sources
+    return read_recipes(sources)
+
+
+recipe_option = file_option(
+    "--recipe",
+    "own_recipes",
+    multiple=True,
+    callback=_read_recipes,
+    help="A recipe, or a folder of them, for the cores that it lists. It may be repeated.",
+)
 gpu_option = partial(choice_option, "--gpu", GPUS)
 source_option = file_option(
     "--model", "source", help="For a model: its ONNX file, if that has moved since `compile`."

@@ -1,27 +1,39 @@
+import shlex
 import statistics
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-from emll_tvm.cli.options import choice_option, file_option, gpu_option, progress_bar
+from emll_tvm.cli.options import (
+    RECIPE_SOURCES,
+    choice_option,
+    file_option,
+    gpu_option,
+    progress_bar,
+    recipe_option,
+)
 from emll_tvm.cli.workloads import ModelOptions, model_options
+from emll_tvm.places.names import is_modelled
 from emll_tvm.spec.records import Record
+from emll_tvm.spec.workloads import Workload
+
+if TYPE_CHECKING:
+    from emll_tvm.tools.tune.tuner import Tuner
 
 TRIALS_IN_A_LINE = 16  # without a terminal, a line of progress follows this many trials
 
 
 class _ConsoleWatcher:
-    def __init__(self, bar: Progress, trials: int) -> None:
-        self._bar, self._task = bar, bar.add_task("Compiling kernels", total=trials)
-        self._trials = trials
+    def __init__(self, bar: Progress) -> None:
+        self._bar, self._task = bar, bar.add_task("Compiling kernels", total=None)
 
-    def progress(self, layer: str, trials: int, speedup: float) -> None:
-        text = f"{layer}: best so far {speedup:.2f}x"
-        self._bar.update(self._task, description=text, completed=trials)
-        if self._bar.disable and not trials % TRIALS_IN_A_LINE:
-            self.warn(f"{text}, after {trials} of {self._trials} trials")
+    def progress(self, subject: str, trials: int, wanted: int, speedup: float) -> None:
+        text = f"{subject}: best so far {speedup:.2f}x"
+        self._bar.update(self._task, description=text, completed=trials, total=wanted)
+        if self._bar.disable and trials and not trials % TRIALS_IN_A_LINE:
+            self.warn(f"{text}, after {trials} of {wanted} trials")
 
     def warn(self, message: str) -> None:
         self._bar.console.out(message, highlight=False)
@@ -37,18 +49,25 @@ class _ConsoleWatcher:
 )
 @file_option(
     "--workloads",
-    required=True,
-    help="A model, or a CSV file with the columns type,m,n,k and optionally threads.",
+    help="Tune these layers: a model, or a CSV file of type,m,n,k and optionally threads.",
 )
 @file_option(
-    "--log", required=True, help="Each trial is appended to it, and a stopped run resumes from it."
+    "--recipe-out",
+    metavar="FOLDER",
+    help="Tune the cores themselves, and write a recipe for each kind into this folder.",
+)
+@file_option(
+    "--log",
+    help="Each trial is appended to it, and a stopped run resumes from it. With --recipe-out, "
+    "the default is a file in that folder.",
 )
 @click.option(
     "--trials",
     type=click.IntRange(1, 10_000),
     default=64,
     show_default=True,
-    help="Plans to try for each layer, counting those in the log.",
+    help="Plans to try for each layer, counting those in the log. A recipe's longest search takes "
+    "as many.",
 )
 @choice_option(
     "--cluster",
@@ -57,34 +76,98 @@ class _ConsoleWatcher:
     default="all",
 )
 @click.option("--device", "core", metavar="CORE", help="The core behind an RPC server.")
+@recipe_option
 @gpu_option("Tune the 8-bit layers on the GPU, in place of the cores.")
 @model_options
 def tune(
-    workloads: Path, cluster: str, gpu: str | None, reader: ModelOptions, **options: Any
+    workloads: Path | None,
+    recipe_out: Path | None,
+    log: Path | None,
+    cluster: str,
+    gpu: str | None,
+    reader: ModelOptions,
+    **options: Any,
 ) -> None:
-    """Search for the fastest plan for each layer, for `build --log`."""
-    from emll_tvm.tools.tune.tuner import Tuner  # xgboost takes a second to import
+    """Search for a recipe for each core, or for the fastest plan for each layer."""
+    from emll_tvm.tools.tune.recipes import LOG_NAME  # xgboost takes a second to import
+    from emll_tvm.tools.tune.tuner import Tuner
 
     if gpu and cluster != "all":
         raise ValueError("--gpu tunes no core: leave --cluster out")
-    layers, choices = reader.of_file(workloads), []
+    if recipe_out and (workloads or gpu or options["own_recipes"] or any(reader)):
+        raise click.UsageError("--recipe-out tunes no layer: it takes no workloads, GPU or recipe")
+    if not recipe_out and not (workloads and log):
+        raise click.UsageError("give --workloads and --log to tune layers, or else --recipe-out")
+    layers, log = reader.of_file(workloads), log or Path(recipe_out or "", LOG_NAME)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
     with progress_bar(*columns) as bar:
-        tuner = Tuner(**options, watcher=_ConsoleWatcher(bar, options["trials"]))
-        for choice in tuner.on_gpu(layers) if gpu else tuner.on_cores(layers, cluster):
-            choices.append(choice)
-            print(f"{choice.workload}, {choice.core.source}: {_verdict(choice)}", flush=True)
+        tuner = Tuner(**options, log=log, watcher=_ConsoleWatcher(bar))
+        if recipe_out:
+            ending = _tune_recipes(tuner, recipe_out, cluster)
+        elif not (ending := _tune_layers(tuner, layers, cluster, gpu)):
+            raise click.ClickException(f"{tuner.place} can run none of the layers in {workloads}")
+    click.echo(ending)
+
+
+def _tune_recipes(tuner: "Tuner", folder: Path, cluster: str) -> str:
+    """Returns what to say at the end."""
+    from emll_tvm.tools.tune.recipes import WrittenRecipe, tune_recipes
+
+    written, label = [], _label(tuner)
+    for result in tune_recipes(tuner, folder, cluster):
+        if isinstance(result, WrittenRecipe):
+            written.append(result)
+            speed = f"{result.gain:.2f}x the {label} speed of our recipe {result.rival}"
+            print(f"Wrote {result.file}, with {speed}", flush=True)
+        else:
+            changes = ", ".join(result.changes) or "nothing changed"
+            print(f"{result.title}: {result.gain:.2f}x, {changes}", flush=True)
+    if not (better := [each.file for each in written if each.is_better]):
+        return "Our recipes are as fast here, so there is nothing to use."
+    sources = [folder] if len(better) == len(written) else better
+    recipes = [word for source in sources for word in ("--recipe", source)]
+    return _advice(tuner, [each.device for each in written], *recipes)
+
+
+def _tune_layers(tuner: "Tuner", layers: list[Workload], cluster: str, gpu: str | None) -> str:
+    """Returns what to say at the end, which is nothing if no layer ran."""
+    choices = []
+    for choice, changes in tuner.on_gpu(layers) if gpu else tuner.on_cores(layers, cluster):
+        choices.append(choice)
+        print(f"{choice.workload}, {choice.core.source}: {_verdict(choice, changes)}", flush=True)
     if not choices:
-        raise click.ClickException(f"{tuner.place} can run none of the layers in {workloads}")
+        return ""
     mean = statistics.geometric_mean(choice.speedup or 1 for choice in choices)
-    label = "modelled" if choices[0].core.modelled else "measured"
-    build = f"build --gpu {gpu}" if gpu else "build"
-    click.echo(f"Mean gain, {label}: {mean:.2f}x. Pass {tuner.log} to {build} --log.")
+    ending = f"Mean gain, {_label(tuner)}: {mean:.2f}x."
+    if not any(choice.speedup for choice in choices):
+        return f"{ending} No plan is faster than the untuned one, so there is nothing to use."
+    before = sum(choice.recipe_time or 0 for choice in choices)
+    after = sum(choice.time or choice.recipe_time or 0 for choice in choices)
+    total = f"{_time(choices[0], before)} -> {_time(choices[0], after)}, {before / after:.2f}x"
+    sources = click.get_current_context().meta.get(RECIPE_SOURCES, ())
+    words = [*(word for source in sources for word in ("--recipe", source)), "--log", tuner.log]
+    advice = _advice(tuner, tuner.recipe_names(), *words, *(["--gpu", gpu] if gpu else []))
+    return f"{ending} All layers together: {total}.\n{advice}"
 
 
-def _verdict(choice: Record) -> str:
-    text = f"{choice.speedup:.2f}x as fast as untuned" if choice.plan else "no faster plan found"
-    if not (time := choice.time or choice.recipe_time):  # older logs lack the untuned time
-        return text
-    shown = f"{time:,.0f} cycles" if choice.core.modelled else f"{time * 1e6:,.2f} us"
-    return f"{text} ({shown})"
+def _advice(tuner: "Tuner", devices: list[str], *words: object) -> str:
+    is_phone = tuner.place.lower().startswith("adb")
+    device = tuner.place if is_phone else ",".join(dict.fromkeys(devices))
+    command = ["emll-tvm", "build", "--device", device, *words, "--out", "pack"]
+    return f"To use it, run: {shlex.join(map(str, command))}"
+
+
+def _label(tuner: "Tuner") -> str:
+    return "modelled" if is_modelled(tuner.place) else "measured"
+
+
+def _verdict(choice: Record, changes: list[str]) -> str:
+    before = choice.recipe_time  # which older logs lack
+    if not (choice.plan and choice.time and before):
+        return "no faster plan found" + (f" ({_time(choice, before)})" if before else "")
+    times = f"{_time(choice, before)} -> {_time(choice, choice.time)}"
+    return f"{times}, {choice.speedup:.2f}x as fast as untuned: {', '.join(changes)}"
+
+
+def _time(choice: Record, time: float) -> str:
+    return f"{time:,.0f} cycles" if choice.core.modelled else f"{time * 1e6:,.2f} us"

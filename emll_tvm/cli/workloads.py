@@ -41,12 +41,15 @@ def _note(text: str) -> None:
 def _parse_rows(_: object, __: object, text: str | None) -> list[int] | None:
     if text is None:
         return None
-    words = text.replace(",", " ").split()
-    if not words or not all(re.fullmatch(r"0*[1-9][0-9]{0,17}", word) for word in words):
-        raise click.BadParameter("write whole numbers from 1 up, as in 1,7,64")
-    if len(words) > MAX_ROW_COUNTS:
+    number = "0*([1-9][0-9]{0,17})"
+    words = re.sub(r"\s*\.\.\s*", "..", text).replace(",", " ").split()
+    ends = [re.fullmatch(rf"{number}(?:\.\.{number})?", word) for word in words]
+    runs = [range(int(x[1]), int(x[2] or x[1]) + 1) for x in ends if x]
+    if not words or len(runs) < len(words) or not all(runs):
+        raise click.BadParameter("write whole numbers from 1 up, or ranges, as in 1,7,32..64")
+    if sum(map(len, runs)) > MAX_ROW_COUNTS:
         raise click.BadParameter(f"it may list at most {MAX_ROW_COUNTS} numbers")
-    return [int(word) for word in words]
+    return [rows for run in runs for rows in run]
 
 
 def model_options(command: Command) -> Command:
@@ -54,7 +57,7 @@ def model_options(command: Command) -> Command:
 
     @click.option(
         "--rows",
-        metavar="M[,M]",
+        metavar="M[..M][,M]",
         callback=_parse_rows,
         help="A model's rows: all leading dimensions of an input, multiplied. Left out, 1.",
     )

@@ -34,6 +34,7 @@ from emll_tvm.spec.manifest import (
     opencl_file,
 )
 from emll_tvm.spec.models import ListedModel
+from emll_tvm.spec.recipes import Recipe
 from emll_tvm.spec.records import Choice, to_json
 from emll_tvm.spec.release import VERSION
 from emll_tvm.spec.structs import GPUS
@@ -57,10 +58,11 @@ def build_pack(
     types: Collection[str] = (),
     gpu: str | None = None,
     fuse: str | Sequence[str] = (),
+    own_recipes: Sequence[Recipe] = (),
 ) -> Path:
     """With the `types` of some workloads, the pack is trimmed to them and to `ops`."""
-    devices, phone_os = resolve_phones(listed_names(device) or [""])
-    recipes = recipes_for(devices)
+    devices, phone_os = resolve_phones(listed_names(device) or [""], own_recipes)
+    recipes = recipes_for(devices, own_recipes)
     operators = chosen_operators(None if ops is None else listed_names(ops))
     logged = ranked([*choices_in(shipped_logs()), *tuned])
     choices = winners(logged, recipes)
@@ -77,7 +79,9 @@ def build_pack(
     target = target_for(catalogue.architecture, os or phone_os or "linux")
     with staged_pack(out) as staged:
         trimmed_to = catalogue.operators if types else None
-        linker = Linker(target, cc or None, staged.parent, gpu is not None, trimmed_to)
+        linker = Linker(
+            target, cc or None, staged.parent, gpu is not None, trimmed_to, recipes=recipes
+        )
         assemble(catalogue, ",".join(devices), linker, staged, progress)
     return Path(out).resolve()
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from emll_tvm.compiler import kernels
 from emll_tvm.compiler.kernels import PANEL_TILE, Kernel, Slots, StageSlot, TileSlot
 from emll_tvm.compiler.operators import GEMMS, MAPS, OPERATORS
-from emll_tvm.compiler.tuned_plans import tile_heights
+from emll_tvm.compiler.tuned_plans import known_arguments, tile_heights
 from emll_tvm.spec.epilogues import KEEP_SUMS
+from emll_tvm.spec.limits import MAX_ROWS
 from emll_tvm.spec.maps import Map
 from emll_tvm.spec.paths import PATHS, KernelPath
 from emll_tvm.spec.recipes import Recipe
@@ -24,6 +25,7 @@ class Variant:
     path: KernelPath
     settings: Settings
     slots: dict[TileSlot, Kernel]
+    suffix: str = ""  # of the names of its kernels, if they are for one layer
 
     @property
     def usual_settings(self) -> Settings:
@@ -111,13 +113,27 @@ class Catalogue:
         fuses = size_of(layer.layer_type.result) == size_of(usual.path.product.result)
 
         def runs(slot: TileSlot) -> bool:
-            return slot.rows in heights and (fuses or slot.epilogue == KEEP_SUMS)
+            return slot.rows in heights and not plan.narrow and is_applied(slot)
 
+        def runs_edge(slot: TileSlot) -> bool:
+            has_edges = (
+                plan.narrow or (layer.m if plan.transposed else layer.n) % usual.path.columns
+            )
+            return slot.rows == MAX_ROWS and bool(has_edges) and is_applied(slot)
+
+        def is_applied(slot: TileSlot) -> bool:
+            return fuses or slot.epilogue == KEEP_SUMS
+
+        known = known_arguments(plan, layer)
         slots = {slot: kernel for slot, kernel in usual.slots.items() if slot.form != PANEL_TILE}
         for slot, kernel in kernels.tiles(usual.path, plan.settings, self.fused).items():
             if slot.form == PANEL_TILE:
-                slots[slot] = kernel if runs(slot) else usual.slots.get(slot, kernel)
-        return replace(usual, settings=plan.settings, slots=slots)
+                special = kernels.specialised(kernel, known, plan.panels_first)
+                slots[slot] = special if runs(slot) else usual.slots.get(slot, kernel)
+            elif known and "EDGE" in slot.form and runs_edge(slot):
+                slots[slot] = kernels.specialised(kernel, known, panels_first=False)
+        suffix = kernels.special_suffix(known, plan.panels_first)
+        return replace(usual, settings=plan.settings, slots=slots, suffix=suffix)
 
     @property
     def kernels(self) -> dict[str, Kernel]:

@@ -9,11 +9,11 @@ from emll_tvm.spec import limits
 from emll_tvm.spec.cores import FEATURES, LACKING
 from emll_tvm.spec.epilogues import ACTIVATIONS, ROUNDED
 from emll_tvm.spec.products import PRODUCTS, Product
-from emll_tvm.spec.recipes import little_parts
+from emll_tvm.spec.recipes import Recipe, little_parts
 from emll_tvm.spec.types import MODEL_TYPES, SHORT_NAMES, c_type, size_of
 
 
-def write_facts(folder: Path) -> None:
+def write_facts(folder: Path, recipes: Iterable[Recipe] = ()) -> None:
     """Lists of entries are macros. The runtime declares and explains the arrays that they fill."""
     numbers = {name: value for name, value in vars(limits).items() if name.isupper()}
     numbers |= {"TYPES": len(SHORT_NAMES) + 1, "PRODUCTS": len(PRODUCTS)}
@@ -28,7 +28,7 @@ def write_facts(folder: Path) -> None:
         "PRODUCT_CHOICES": _product_choices(),
         "ACTIVATION_NAMES": (f'[{c_activation(name)}] = "{name}"' for name in ACTIVATIONS),
         "FEATURE_NAMES": (f'"{name}"' for name in FEATURES),
-        "KNOWN_CORES": _known_cores(),
+        "KNOWN_CORES": _known_cores(recipes),
     }
     lines = ["#pragma once", *(f"enum {{ EMLL_{name} = {n} }};" for name, n in numbers.items())]
     lines += [f"#define EMLL_{name} {', '.join(entries)}" for name, entries in lists.items()]
@@ -74,8 +74,8 @@ def _product_choices() -> Iterator[str]:
             yield f"[{c_type(weights)}][{c_type(a) if a else 0}] = {{{pair}}}"
 
 
-def _known_cores() -> Iterator[str]:
+def _known_cores(recipes: Iterable[Recipe]) -> Iterator[str]:
     """Of every recipe that we have, so that a pack for one core still tells big from little."""
-    little = little_parts()
+    little = little_parts(recipes)
     for part in sorted({*little, *LACKING}):
         yield f"{{{part:#x}, {c_features(LACKING.get(part, ()))}, {part in little:d}}}"

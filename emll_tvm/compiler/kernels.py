@@ -57,6 +57,21 @@ def tiles(path: KernelPath, settings: Settings, fused: Sequence[str]) -> dict[Ti
     return kernels
 
 
+def specialised(kernel: Kernel, known: Mapping[str, int], panels_first: bool) -> Kernel:
+    """A GEMM kernel for one layer."""
+    name = kernel.name + special_suffix(known, panels_first)
+    more = {"known": dict(known), "panels_first": panels_first}
+    return (
+        replace(kernel, name=name, arguments={**kernel.arguments, **more})
+        if name != kernel.name
+        else kernel
+    )
+
+
+def special_suffix(known: Mapping[str, int], panels_first: bool) -> str:
+    return "".join(f"_{value}" for value in known.values() if value) + "_pf" * panels_first
+
+
 def _tile_forms(
     path: KernelPath, settings: Settings
 ) -> Iterator[tuple[str, KernelPath, Settings, Sequence[int]]]:

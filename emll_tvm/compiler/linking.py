@@ -13,6 +13,7 @@ from emll_tvm.compiler.views import refusals_source, unused_views
 from emll_tvm.processes import ZIG, Command, run_together
 from emll_tvm.spec.headers import RUNTIME
 from emll_tvm.spec.manifest import GPU_AGENT, shared_folder
+from emll_tvm.spec.recipes import Recipe
 
 LAYERS = ("base", "gemm", "model", "front")  # the folders of the runtime that every pack holds
 ANDROID_START = RUNTIME / "agent/dynamic/android_start.c"
@@ -52,12 +53,13 @@ class Linker:
         gpu: bool = False,
         trimmed_to: Sequence[str] | None = None,
         is_model: bool = False,
+        recipes: Sequence[Recipe] = (),
     ) -> None:
         self.is_model = is_model
         self.target, self._folder, self._trimmed_to = target, folder, trimmed_to
         self._gpu, self._uses_zig = gpu, cc is None
         self._c_flags = (*C_FLAGS, *target.c_flags, f"-DEMLL_OPENCL={gpu:d}", f"-I{folder}")
-        write_facts(folder)
+        write_facts(folder, recipes)
         self._compiled: set[Path] = set()
         if cc is None:
             self._cc = [ZIG, "cc", "-target", target.library_triple, *target.zig_flags]

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from emll_tvm.spec.paths import PATHS
 from emll_tvm.spec.recipes import Recipe
 from emll_tvm.spec.records import Choice, Plan, Testbed
+from emll_tvm.spec.workloads import Workload
 
 
 def winners(choices: Iterable[Choice], recipes: Sequence[Recipe]) -> list[Choice]:
@@ -29,6 +30,17 @@ def recipe_number(core: Testbed, recipes: Sequence[Recipe]) -> int | None:
     number = [recipe.name for recipe in recipes].index(core.recipe)
     listed = any(core.part in parts for parts in recipes[number].cores.values())
     return number if listed or len(recipes) == 1 else None
+
+
+def known_arguments(plan: Plan, layer: Workload) -> dict[str, int]:
+    """What the kernels of a fixed plan take as constants. `suits` in tuned_plans.c sees to that."""
+    path, k = PATHS[plan.path], layer.k
+    if not plan.fixed:
+        return {}
+    known = {"steps": -(-k // path.k_per_step), "d_stride": 0}
+    is_changed = path.a_type != layer.layer_type.inputs or path.row_group > 1
+    is_packed = is_changed or plan.pack_a or plan.transposed or k % path.depth
+    return known if is_packed else known | {"a_stride": k}
 
 
 def tile_heights(plan: Plan, m: int) -> Iterator[int]:

@@ -29,6 +29,7 @@ from emll_tvm.spec.limits import MAX_SYMBOLS
 from emll_tvm.spec.logs import choices_in, ranked, shipped_logs
 from emll_tvm.spec.models import PRECISIONS, WEIGHTS_FILE, ListedModel
 from emll_tvm.spec.names import shown
+from emll_tvm.spec.recipes import Recipe
 from emll_tvm.spec.records import Choice
 
 MAX_TENSOR_BYTES = 1 << 36
@@ -44,15 +45,18 @@ def compile_model(
     cc: str | None = None,
     tuned: Sequence[Choice] = (),
     progress: Progress = lambda *_: None,
+    own_recipes: Sequence[Recipe] = (),
 ) -> Path:
     if weights is not None and str(weights).lower() not in PRECISIONS:
         raise ValueError(f"weights is {weights!r}; it can be {', '.join(PRECISIONS)}")
-    devices, phone_os = resolve_phones(listed_names(device) or [""])
-    recipes = recipes_for(devices)
+    devices, phone_os = resolve_phones(listed_names(device) or [""], own_recipes)
+    recipes = recipes_for(devices, own_recipes)
     target = target_for(recipes[0].architecture, os or phone_os or "linux")
     cores = Cores(recipes, winners(ranked([*choices_in(shipped_logs()), *tuned]), recipes))
     with staged_pack(out) as staged:
-        linker = Linker(target, cc or None, staged.parent, trimmed_to=(), is_model=True)
+        linker = Linker(
+            target, cc or None, staged.parent, trimmed_to=(), is_model=True, recipes=recipes
+        )
         catalogue = Catalogue(recipes, operators=[])
         staged.mkdir()
         precision = weights and weights.lower()

@@ -1,16 +1,18 @@
 """Reads the recipes in schedules/."""
 
 import tomllib
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 from emll_tvm.errors import BuildError
 from emll_tvm.spec.cores import FEATURES
+from emll_tvm.spec.orders import order_of
 from emll_tvm.spec.paths import PATHS
 from emll_tvm.spec.settings import Settings
 
-RECIPE_VERSION = 1
+RECIPE_VERSION = 2  # which adds [orders]
 MAX_BUDGET_KIB = 512  # the scratch that the runtime has for a block of weights
 
 
@@ -32,17 +34,21 @@ class Recipe:
         return any(settings.order != "plain" for settings in self.settings.values())
 
 
-def parse_recipe(name: str, text: str) -> Recipe:
+def parse_recipe(name: str, text: str, file: str | None = None) -> Recipe:
     try:
         table = tomllib.loads(text)
-        if table["version"] != RECIPE_VERSION:
-            raise ValueError(f"it has version {table['version']}, and we read {RECIPE_VERSION}")
+        if (version := table["version"]) not in range(1, RECIPE_VERSION + 1):
+            raise ValueError(f"it has version {version}, and we read 1 to {RECIPE_VERSION}")
+        orders = {key: order_of(rules).name for key, rules in table.get("orders", {}).items()}
+        settings = {path: Settings(**choices) for path, choices in table["kernels"].items()}
         recipe = Recipe(
             name,
             table["architecture"],
             tuple(table["features"]),
             table.get("cores", {}),
-            settings={path: Settings(**choices) for path, choices in table["kernels"].items()},
+            settings={
+                k: replace(x, order=orders.get(x.order, x.order)) for k, x in settings.items()
+            },
             text=text,
             peaks=table.get("peaks", {}),
             little=tuple(table.get("little", ())),
@@ -50,19 +56,27 @@ def parse_recipe(name: str, text: str) -> Recipe:
         )
         _validate(recipe)
     except KeyError as missing:
-        raise BuildError(f"the recipe {name} has no {missing}") from None
-    except (TypeError, ValueError) as problem:
-        raise BuildError(f"the recipe {name} is wrong: {problem}") from None
+        raise BuildError(f"the recipe {file or name} has no {missing}") from None
+    except (AttributeError, TypeError, ValueError) as problem:
+        raise BuildError(f"the recipe {file or name} is wrong: {problem}") from None
     return recipe
 
 
 def _validate(recipe: Recipe) -> None:
     if unknown := set(recipe.features) - FEATURES.keys():
         raise ValueError(f"{min(unknown)} is no feature; there are {', '.join(FEATURES)}")
+    if not recipe.settings:
+        raise ValueError("[kernels] lists no path")
+    for core, parts in recipe.cores.items():
+        if not all(type(part) is int and 0 < part < 1 << 20 for part in parts):
+            raise ValueError(f"the IDs of {core} must be numbers from 1 to 0xfffff")
     for listing, names in (("[peaks]", recipe.peaks), ("little", recipe.little)):
         if unknown := set(names) - recipe.cores.keys():
             raise ValueError(f"{min(unknown)} is in {listing}, but not in [cores]")
-    if not all(16 <= kib <= MAX_BUDGET_KIB for kib in (recipe.tile_kib, recipe.weights_kib)):
+    if not all(
+        kib in range(16, MAX_BUDGET_KIB + 1) and type(kib) is int
+        for kib in (recipe.tile_kib, recipe.weights_kib)
+    ):
         raise ValueError(f"tile_kib and weights_kib must be from 16 to {MAX_BUDGET_KIB}")
     keys = dict.fromkeys(path.recipe_key for path in PATHS.values())
     for name, settings in recipe.settings.items():
@@ -90,7 +104,7 @@ def shipped_recipes() -> dict[str, Recipe]:
     return {file.stem: parse_recipe(file.stem, file.read_text(encoding="utf-8")) for file in files}
 
 
-def little_parts() -> set[int]:
-    """The IDs of the little cores of all our recipes."""
-    recipes = shipped_recipes().values()
+def little_parts(more: Iterable[Recipe] = ()) -> set[int]:
+    """The IDs of the little cores of all our recipes, and of `more`."""
+    recipes = [*shipped_recipes().values(), *more]
     return {part for recipe in recipes for core in recipe.little for part in recipe.cores[core]}

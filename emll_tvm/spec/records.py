@@ -6,14 +6,17 @@ from typing import Any, NamedTuple, TypeVar
 
 from emll_tvm.spec.gpu_plans import GpuPlan
 from emll_tvm.spec.limits import MAX_EXTENT
+from emll_tvm.spec.orders import PLAIN
 from emll_tvm.spec.paths import PATHS
 from emll_tvm.spec.settings import Settings
 from emll_tvm.spec.workloads import LAYER_TYPES, Workload
 
 FORMAT = "emll-tuning"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # a line that needs nothing of it has version 1, which older releases read
+MAX_FIXED_K = 4096  # which keeps a panel, and a strip of a, within the scratch
 GPU_RECIPE = "opencl"  # stands for the recipe in a GPU's records; no real recipe has this name
 _SETTINGS_KEY = "tuning"  # the format's name for a plan's settings
+_SPECIAL = ("fixed", "panels_first", "narrow")  # the fields of a plan that came with version 2
 
 _Fields = TypeVar("_Fields")
 
@@ -30,13 +33,29 @@ class Plan:
     pack_a: bool  # even where the kernels could read it in place
     threads: int
     transposed: bool = False  # as the runtime chose; the fields above then describe c' = b' * a'
+    fixed: bool = False  # whether its kernels are compiled for the layer's K and strides alone
+    panels_first: bool = False  # the order of a kernel's two outer loops
+    narrow: bool = False  # whether tiles are half a panel wide
 
     @property
     def name(self) -> str:
-        return self.settings.name
+        return self.settings.name + "".join(f", {name}" for name in _SPECIAL if getattr(self, name))
 
 
-AnyPlan = Plan | GpuPlan
+@dataclass(frozen=True)
+class Draft:
+    """A recipe that is being tuned, as its changes to the generic one."""
+
+    settings: tuple[tuple[str, Settings], ...]  # by the name of the path, in order
+    tile_kib: int
+    weights_kib: int
+
+    @property
+    def name(self) -> str:
+        return ", ".join(settings.name for _, settings in self.settings)
+
+
+AnyPlan = Plan | GpuPlan | Draft
 
 
 @dataclass(frozen=True)
@@ -83,22 +102,33 @@ class Choice(NamedTuple):
 
 
 def to_json(record: Record) -> dict[str, Any]:
-    header = {"format": FORMAT, "version": FORMAT_VERSION}
-    line: dict[str, Any] = header | asdict(record) | {"workload": record.workload._asdict()}
-    if isinstance(record.plan, Plan):
-        line["plan"] = {_SETTINGS_KEY if k == "settings" else k: v for k, v in line["plan"].items()}
-    if gpu := line["core"].pop("gpu"):
-        line["core"] = {"gpu": gpu}
-    return line
+    plan, version = record.plan, 1
+    line: dict[str, Any] = asdict(record) | {"workload": record.workload._asdict()}
+    if isinstance(plan, Plan):
+        kept = {k: v for k, v in line["plan"].items() if v or k not in _SPECIAL}
+        line["plan"] = {_SETTINGS_KEY if k == "settings" else k: v for k, v in kept.items()}
+        version += plan.settings.order not in (PLAIN, "a53", "a55") or bool(kept.keys() & _SPECIAL)
+    elif isinstance(plan, Draft):
+        kernels = {path: asdict(settings) for path, settings in plan.settings}
+        line["plan"] = {
+            "kernels": kernels,
+            "tile_kib": plan.tile_kib,
+            "weights_kib": plan.weights_kib,
+        }
+        version = 2
+    line = {"format": FORMAT, "version": version} | line
+    core: dict[str, Any] = asdict(record.core)
+    gpu = core.pop("gpu")
+    return line | {"core": {"gpu": gpu} if gpu else core}
 
 
 def from_json(line: Any) -> Record:
     """Raises ValueError, whose message completes "line 3 ..."."""
     if not isinstance(line, dict) or line.get("format") != FORMAT:
         raise ValueError("is not a tuning record")
-    if line.get("version") != FORMAT_VERSION:
+    if line.get("version") not in range(1, FORMAT_VERSION + 1):
         raise ValueError(
-            f"has version {line.get('version')!r}, and this release reads version "
+            f"has version {line.get('version')!r}, and this release reads versions 1 to "
             f"{FORMAT_VERSION}: upgrade emll-tvm"
         )
     try:
@@ -106,7 +136,10 @@ def from_json(line: Any) -> Record:
         if "gpu" in core:
             core, plan = _gpu_named(core["gpu"]), plan and _typed(GpuPlan, plan)
         else:
-            if plan:
+            if plan and "kernels" in plan:
+                settings = tuple((k, _typed(Settings, v)) for k, v in plan["kernels"].items())
+                plan = Draft(settings, int(plan["tile_kib"]), int(plan["weights_kib"]))
+            elif plan:
                 plan = plan | {"settings": _typed(Settings, plan[_SETTINGS_KEY])}
                 del plan[_SETTINGS_KEY]
                 plan = _typed(Plan, plan)
@@ -115,7 +148,7 @@ def from_json(line: Any) -> Record:
         _validate(record)
     except KeyError as missing:
         raise ValueError(f"is damaged: it has no {missing}") from None
-    except (TypeError, ValueError) as problem:
+    except (AttributeError, TypeError, ValueError) as problem:
         raise ValueError(f"is damaged: {problem}") from None
     return record
 
@@ -143,10 +176,17 @@ def _validate(record: Record) -> None:
         raise ValueError("a GPU runs only 8-bit layers, and has no threads")
     if isinstance(plan, GpuPlan):
         plan.validate()
+    elif isinstance(plan, Draft):
+        if record.outcome == "chosen" or not all(path in PATHS for path, _ in plan.settings):
+            raise ValueError("its recipe names no path, or is no trial")
+        for path, settings in plan.settings:
+            settings.validate(PATHS[path])
     elif plan is not None:
         if not isinstance(plan, Plan) or plan.path not in PATHS:
             raise ValueError("its plan names no path")
         plan.settings.validate(PATHS[plan.path])
+        if plan.fixed and (record.workload.k > MAX_FIXED_K or PATHS[plan.path].direct):
+            raise ValueError(f"a fixed plan needs panels, and a K of at most {MAX_FIXED_K}")
         if plan.threads > record.workload.threads:
             raise ValueError("its plan has more threads than its workload")
         extents += [plan.block_rows, plan.block_columns, plan.block_depth, plan.threads]

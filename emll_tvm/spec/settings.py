@@ -1,14 +1,14 @@
 """The choices that a recipe makes for one path. None of them changes a layout."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 from emll_tvm.spec.limits import MAX_ROWS
+from emll_tvm.spec.orders import PLAIN, order_named
 from emll_tvm.spec.paths import KernelPath
 from emll_tvm.spec.types import size_of
 
 EDGE_TILES = {1: (1, 2, 4, 8), 2: (2, 3, 4, 8)}  # their heights, by their width in vectors
 VECTOR_REGISTERS = 32
-ORDERS = ("plain", "a53", "a55", "a520")
 # whole: one 128-bit load. half: one 64-bit load, twice as often.
 # split: a 64-bit load, a load into a general register and an insert, which in-order cores can pair.
 LOAD_BYTES = {"whole": 16, "half": 8, "split": 16}
@@ -52,8 +52,11 @@ class Settings:
         return steps // self.lookahead if self.lookahead else 0
 
     def validate(self, path: KernelPath) -> None:
-        if self.order not in ORDERS:
-            raise ValueError(f"order is {self.order!r}; it can be {', '.join(ORDERS)}")
+        for field in fields(self):
+            if type(value := getattr(self, field.name)) is not field.type:
+                raise ValueError(f"{field.name} cannot be {value!r}")
+        if self.order != PLAIN:
+            order_named(self.order)
         if self.a_load not in LOAD_BYTES or self.b_load not in ("whole", "split"):
             raise ValueError("a_load can be whole, half or split, and b_load whole or split")
         if not 1 <= self.rows <= MAX_ROWS or self.rows % path.row_group:

@@ -1,13 +1,17 @@
 """emll-tvm bench."""
 
 import json
+import os
+from dataclasses import replace
 
 import pytest
 from support.command import output_of
 
 from emll_tvm import PlaceError
+from emll_tvm.places.description import Cluster
 from emll_tvm.places.modelled import modelled_cores
 from emll_tvm.spec.recipes import shipped_recipes
+from emll_tvm.tools.bench import benchmark, stopwatch
 from emll_tvm.tools.bench.job import Job
 from emll_tvm.tools.bench.stopwatch import Stopwatch
 
@@ -31,6 +35,27 @@ def test_modelled_results_say_so_everywhere(a55_pack, layers, tmp_path):
     assert first["gops"] == pytest.approx(2 * macs / first["cycles"] * 1.8)
     assert first["share_of_peak"] == pytest.approx(macs / 16 / first["cycles"])  # one sdot a cycle
     assert f"{first['cycles']} " in output and f"{first['share_of_peak']:.0%}  recipe" in output
+
+
+def test_the_modelled_time_stands_beside_the_measured_one(a55_pack, layers, tmp_path, monkeypatch):
+    """qemu plays a phone with a Cortex-A55 at 900 MHz."""
+    report, describe = tmp_path / "report.json", benchmark.describe
+    assert "needs a real device" in output_of("bench", a55_pack, "--modelled", status=1)
+    output_of("bench", a55_pack, "--workloads", layers, "--json", report)
+    cycles = [each["cycles"] for each in json.loads(report.read_text())["results"]]
+    cluster = Cluster((min(os.sched_getaffinity(0)),), 0x41D05, 900_000)
+    phone = replace(describe("model:a55"), name="qemu:cortex-a55", clusters=(cluster,))
+    monkeypatch.setattr(stopwatch, "is_emulated", lambda _: False)
+    monkeypatch.setattr(benchmark, "describe", lambda x: phone if x == phone.name else describe(x))
+    options = ("--on", phone.name, "--workloads", layers, "--json", report, "--modelled")
+    assert "measured / modelled" in (output := output_of("bench", a55_pack, *options))
+    for result, count in zip(json.loads(report.read_text())["results"], cycles, strict=True):
+        assert result["modelled_seconds"] == pytest.approx(count / 9e8)
+        assert f" {result['seconds'] * 9e8 / count:.2f} " in output
+
+
+def test_a_core_that_is_not_modelled_is_named(host_pack):
+    assert "runs arm64 packs on cortex-a53" in output_of("bench", host_pack, "--modelled", status=1)
 
 
 def test_a_native_pack_is_measured_on_a_layer_of_each_product(host_pack, tmp_path):

@@ -28,7 +28,7 @@ def multiply_tile(
     b: tirx.Buffer,
     *streams: tirx.Buffer,
 ) -> None:
-    _emit(generator(tile.path, tile.settings, tile.rows), tile, sums, a, b, *streams)
+    _emit(_generated(generator, tile, pointed=False), tile, sums, a, b, *streams)
 
 
 def multiply_pointed_tile(
@@ -36,7 +36,12 @@ def multiply_pointed_tile(
 ) -> None:
     """The operands are each row of a, and then b."""
     first, *others, b = operands
-    _emit(generator(tile.path, tile.settings, tile.rows, True), tile, sums, first, b, *others)
+    _emit(_generated(generator, tile, pointed=True), tile, sums, first, b, *others)
+
+
+def _generated(generator: type[KLoop], tile: TileLoop, *, pointed: bool) -> KLoop:
+    known = tile.steps if isinstance(tile.steps, int) else None
+    return generator(tile.path, tile.settings, tile.rows, pointed, known, tile.starts_alike)
 
 
 def _emit(
@@ -67,7 +72,7 @@ def _panel_body(loop: KLoop) -> list[str]:
     vector = f"<{16 // size_of(sum_type)} x {_ELEMENT[sum_type]}>"
     stored = loop.rows * loop.sums_in_group // loop.path.row_group
     into_registers, out_of_registers = _exchange(loop, vector, stored)
-    call = _call(loop, vector, loop.sum_registers, continues=True)
+    call = _call(loop, vector, loop.sum_registers, loop.given_sums)
     return _updating(vector, stored, [*into_registers, *call, *out_of_registers])
 
 
@@ -75,7 +80,7 @@ def _direct_body(loop: KLoop) -> list[str]:
     sum_type = loop.path.product.sums
     vector = f"<{loop.path.columns} x {_ELEMENT[sum_type]}>"
     add = "add" if sum_type == "int32" else "fadd nsz"  # so that adding to 0 folds away
-    call = _call(loop, vector, loop.sum_registers[:: loop.sums_in_group], continues=False)
+    call = _call(loop, vector, loop.sum_registers[:: loop.sums_in_group], given=0)
     adds = [f"%new{n} = {add} {vector} %old{n}, %out{n}" for n in range(loop.rows)]
     return _updating(vector, loop.rows, [*call, *adds])
 
@@ -103,8 +108,8 @@ def _updating(vector: str, count: int, lines: list[str]) -> list[str]:
     ]
 
 
-def _call(loop: KLoop, vector: str, results: Sequence[int], *, continues: bool) -> list[str]:
-    """Defines %out0... as the registers `results`. If it `continues`, they start as %in0..."""
+def _call(loop: KLoop, vector: str, results: Sequence[int], given: int) -> list[str]:
+    """Defines %out0... as the registers `results`. The first `given` of them start as %in0..."""
     text = "\\0A".join(loop.assembly())
     used = dict.fromkeys(re.findall(r"{(\w+)}", text))
     written = _typed(loop, [*_changed(loop), *(name for name in used if name not in _UNCHANGED)])
@@ -112,12 +117,12 @@ def _call(loop: KLoop, vector: str, results: Sequence[int], *, continues: bool) 
     numbers = {name: f"${n}" for n, name in enumerate([*written, *read], start=len(results))}
 
     constraints = [f"=&{{{loop.bank}{n}}}" for n in results] + ["=&r"] * len(written)
-    tied = range(0 if continues else len(results), len(results) + len(_changed(loop)))
+    tied = [*range(given), *range(len(results), len(results) + len(_changed(loop)))]
     constraints += ["r"] * len(read) + [str(n) for n in tied]
     clobbered = [n for n in (*loop.operand_registers, *loop.sum_registers) if n not in results]
     constraints += [*(f"~{{{loop.bank}{n}}}" for n in clobbered), "~{cc}", "~{memory}"]
     arguments = [f"{kind} %{name}" for name, kind in read.items()]
-    arguments += [f"{vector} %in{n}" for n in range(len(results)) if continues]
+    arguments += [f"{vector} %in{n}" for n in range(given)]
     arguments += [f"{kind} %{name}" for name, kind in _typed(loop, _changed(loop)).items()]
     returned = "{" + ", ".join([vector] * len(results) + [*written.values()]) + "}"
     return [

@@ -15,3 +15,4 @@ class TileLoop(NamedTuple):
     rows: int
     steps: Extent
     ahead: Expr  # points to two words: the next address to prefetch, and the pace
+    starts_alike: bool = False  # whether all rows of the sums are equal when the loop begins

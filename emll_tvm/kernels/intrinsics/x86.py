@@ -60,7 +60,7 @@ def _multiply_rows(
 
 
 def multiply_direct(tile: TileLoop, sums: tirx.Buffer, a: tirx.Buffer, b: tirx.Buffer) -> None:
-    path, _, rows, k, _ = tile
+    path, _, rows, k, *_ = tile
     sum_type, lanes, zero = path.product.sums, path.vector_bytes // 4, wide(0)
     length = 2 * lanes if sum_type == "int32" else lanes
     cells = [(wide(row), wide(column)) for row in range(rows) for column in range(path.columns)]

@@ -1,6 +1,6 @@
 """The parameters of an emll_kernel, which runtime/base/kernel_call.h declares."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from ctypes import sizeof
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,7 +21,8 @@ _STEPS = {"multipliers": "channel_step", "shifts": "channel_step", "bias": "bias
 class Call:
     """A kernel loads only those fields of the call's structs that it asks for."""
 
-    def __init__(self, f: CFunction) -> None:
+    def __init__(self, f: CFunction, known: Mapping[str, int] = {}) -> None:
+        self._known = known
         self.f, self._word = f, "uint32" if f.architecture == "armv7" else "uint64"
         self._arguments = f.pointer("arguments", "uint8")
         self._operands = {name: f.pointer(name, "uint8") for name in ("a", "b", "c", "d", "next")}
@@ -33,6 +34,8 @@ class Call:
         return self.operand(name, dtype), self.argument(f"{name}_stride")
 
     def argument(self, name: str) -> Expr:
+        if name in self._known:
+            return self._known[name]
         return self._load(self._arguments, "emll_arguments", name, "int64")
 
     @cached_property

@@ -1,6 +1,6 @@
 """The GEMM kernel: for every strip of rows and panel of weights, one tile in registers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -35,11 +35,23 @@ class Tiles(NamedTuple):
     ahead: Expr  # see TileLoop
     stored_columns: int
     unrolls_rows: bool = True  # in the epilogue
+    panels_first: bool = False  # whether a panel meets all the strips before the next panel does
 
 
-def gemm(f: CFunction, path: KernelPath, settings: Settings, rows: int, epilogue: Epilogue) -> None:
-    """c = epilogue(start + a * b), where the start is the operand d."""
-    call, product, columns = Call(f), path.product, path.columns
+def gemm(
+    f: CFunction,
+    path: KernelPath,
+    settings: Settings,
+    rows: int,
+    epilogue: Epilogue,
+    known: Mapping[str, int] = {},
+    panels_first: bool = False,
+) -> None:
+    """c = epilogue(start + a * b), where the start is the operand d.
+
+    `known` has the arguments that are the same in every call, as those of one layer are.
+    """
+    call, product, columns = Call(f, known), path.product, path.columns
     reading = READINGS[path.reader](call, path, rows)
     rows, strips, panels = reading.extents["row"], call.argument("strips"), call.argument("panels")
     start = None
@@ -53,7 +65,9 @@ def gemm(f: CFunction, path: KernelPath, settings: Settings, rows: int, epilogue
         return epilogues.apply(epilogue.steps, total, at)
 
     result = Strided(c, (rows * c_stride, c_stride, columns, 1))
-    tiles = Tiles(strips, panels, start, finish, result, call.lookahead, columns)
+    tiles = Tiles(
+        strips, panels, start, finish, result, call.lookahead, columns, True, panels_first
+    )
     schedule = multiply_tiles(f, path, settings, reading, tiles)
     if rows <= 2 and path.architecture == "arm64" and path.reader.packed and not path.edge_of:
         # The weights of so few rows stream through the caches, and push the bias out of them.
@@ -83,13 +97,14 @@ def multiply_tiles(
     result = te.compute([*shape[:-1], wide(tiles.stored_columns)], finish, "result")
     schedule = f.part((result, tiles.result))
     read = [Tile(x.dtype, [*strides]) for x, strides in reading.operands]
-    loop = TileLoop(path, settings, rows, extents.get("block", extents["step"]), tiles.ahead)
+    varies = tiles.start is not None and not isinstance(tiles.start.strides[1], int)
+    steps, alike = extents.get("block", extents["step"]), not (varies or reading.taps)
+    loop = TileLoop(path, settings, rows, steps, tiles.ahead, alike)
     output, implement = Tile(product.sums, RESULT_AXES), partial(reading.loop, loop)
     k_loop = register("emll_k_loop", in_tile, output, read, term, implement, has_start=continues)
-    varies = tiles.start is not None and not isinstance(tiles.start.strides[1], int)
     shares_start = continues and varies and settings.order != "plain" and rows > 1
     start_tile = register_start(product.sums, rows, columns) if shares_start else None
-    _schedule(schedule, len(reading.taps), k_loop, start_tile, tiles.unrolls_rows)
+    _schedule(schedule, len(reading.taps), k_loop, start_tile, tiles)
     return schedule
 
 
@@ -111,15 +126,18 @@ def _schedule(
     tap_count: int,
     k_loop: str,
     start_tile: str | None,
-    unrolls_rows: bool,
+    tiles: Tiles,
 ) -> None:
-    _, row, panel, column, *summed = schedule.get_loops("sums")
+    strip, row, panel, column, *summed = schedule.get_loops("sums")
     taps = summed[:tap_count]
     schedule.reorder(panel, *taps, row, column)
-    schedule.reverse_compute_at("result", panel, preserve_unit_loops=True)
+    innermost = strip if tiles.panels_first else panel
+    if tiles.panels_first:
+        schedule.reorder(panel, strip)
+    schedule.reverse_compute_at("result", innermost, preserve_unit_loops=True)
     if start_tile:
         started = schedule.cache_read("sums", 0, "global")
-        schedule.compute_at(started, panel)
+        schedule.compute_at(started, innermost)
     starting = schedule.decompose_reduction("sums", [*taps, row][0])
     schedule.tensorize(row, k_loop, preserve_unit_iters=False)
     if start_tile:
@@ -127,6 +145,6 @@ def _schedule(
     # Straight-line vector code, so that LLVM keeps the whole tile in registers.
     for block in (starting, "result"):
         *others, lanes = schedule.get_loops(block)[2:]
-        for loop in others if unrolls_rows or block is starting else ():
+        for loop in others if tiles.unrolls_rows or block is starting else ():
             schedule.unroll(loop)
         schedule.vectorize(lanes)

@@ -81,6 +81,10 @@ static void restrict_plans(emll_context *context, int32_t plan) {
 
 emll_status emll_time_gemm(emll_context *context, const emll_gemm_desc *gemm, emll_trial *trial) {
   restrict_plans(context, trial->plan);
+  if (trial->recipe) {
+    context->planning_recipe = trial->recipe - 1;
+    memset(context->recipe_of_cpu, context->planning_recipe, sizeof context->recipe_of_cpu);
+  }
   emll_limit_time(trial);
   trial->count = 1;
   emll_status status = trial->modelled ? emll_model_gemm(context, gemm, trial->samples)

@@ -14,6 +14,7 @@ typedef struct {
   int32_t modelled;      /* the agent runs on the cycle model, and samples are in cycles */
   int32_t count;
   double samples[EMLL_MAX_SAMPLES]; /* seconds for one call */
+  int32_t recipe; /* if not 0: the number, from 1, of the recipe for all cores from now on */
 } emll_trial;
 
 /* `wanted` has a flag for each of EMLL_MASK_CPUS. Call it before emll_create, which counts CPUs. */

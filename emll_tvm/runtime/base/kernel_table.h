@@ -81,7 +81,9 @@ typedef struct {
   int32_t n, k, m; /* the table is sorted by the first two */
   int32_t recipe;  /* an index into the table's recipes, or EMLL_UNKNOWN_CORE */
   int32_t thread_limit;
-  uint8_t a_type, c_type, packed, pack_a;
+  uint8_t a_type, c_type, packed, pack_a, transposed;
+  uint8_t fixed;  /* its kernels take all of K, a dense a, and one start for all rows */
+  uint8_t narrow; /* it runs whole panels as two edge tiles */
   int32_t rows, columns, depth, threads;
   const emll_variant *variant;
   const char *origin;

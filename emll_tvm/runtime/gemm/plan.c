@@ -83,7 +83,7 @@ static bool streams_a(const emll_problem *p, bool packed) {
 static int64_t plan_depth(const emll_problem *p, bool streams_a) {
   const emll_variant *variant = p->variant;
   const emll_path *path = variant->path;
-  if (p->product->dynamic) return p->k;
+  if (p->product->dynamic || (p->tuned && p->tuned->fixed)) return p->k;
   if (path->direct && is_float(p->b.type))
     return smaller(p->k, even_blocks(p->k, DIRECT_FLOAT_DEPTH, EMLL_DEPTH_UNIT));
   if (p->b_in_place) { /* Each row in hand is a stream through memory, so they should be few. */

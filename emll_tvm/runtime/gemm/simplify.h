@@ -84,6 +84,11 @@ INLINE void choose_kernels(const emll_context *context, int recipe, emll_problem
                  ? emll_find_tuned_plan(context, recipe, p)
                  : NULL;
   emll_route route = route_of(p, direct);
+  /* Panels add in the same order either way. */
+  if (p->tuned && !p->weights && !is_narrow(p, direct) && can_transpose(p) && !route.direct &&
+      !p->tuned->variant->path->direct)
+    route.transposed = p->tuned->transposed;
+  if (p->tuned && p->tuned->fixed && route.transposed != p->tuned->transposed) p->tuned = NULL;
   if ((p->transposed = route.transposed)) {
     transpose(p);
     prefer_orders(p);

@@ -185,6 +185,17 @@ INLINE void run_last_columns(const block *w, span *s, bool padded, int64_t colum
     copy_rows(w->recorder, (region){s->c, s->with.c_stride}, c, w->rows, columns, s->c_size);
 }
 
+/* For a tuned plan: each half of each panel in turn, for all the rows. */
+static __attribute__((noinline)) void run_narrow_tiles(const block *w, span s) {
+  int64_t half = w->path->columns / 2, panels = s.with.panels, stride = s.with.b_stride;
+  for (int64_t n = 0; n < 2 * panels; n++) {
+    span one = s;
+    one.with.panels = 2, one.with.b_stride = w->path->edge_columns * w->path->depth;
+    skip_columns(w, &one, n * half, n / 2 * stride + n % 2 * half * w->path->depth);
+    run_edge_tiles(w, &one, false);
+  }
+}
+
 /* Whether a panel is so long that it pushes a single row out of L1. */
 INLINE bool suits_twins(const block *w, const span *s) {
   return w->rows == 1 && s->with.panels > 1 &&
@@ -216,7 +227,8 @@ void emll_multiply_block(const block *w, emll_epilogue epilogue, region c, bool 
     skip_columns(w, &s, whole, 0);
   } else if (whole) {
     while (suits_twins(w, &s)) run_twins(w, &s);
-    if (s.with.panels) run_panels(w, &s, w->plan->streams_a || w->plan->streams_b);
+    if (p->tuned && p->tuned->narrow && s.tiles[EMLL_WIDE_EDGE_TILE]) run_narrow_tiles(w, s);
+    else if (s.with.panels) run_panels(w, &s, w->plan->streams_a || w->plan->streams_b);
     int64_t columns = s.with.panels * width;
     skip_columns(w, &s, columns, (w->path->direct ? columns : s.with.panels) * s.with.b_stride);
   }

@@ -19,11 +19,16 @@ static bool has_path(const emll_context *context, const emll_problem *p, const e
   return usual && usual->path == path;
 }
 
+/* b's zero points give each row a start of its own, and a's may add a row to a packed a. */
+static bool suits_fixed_kernels(const emll_problem *p) {
+  return p->a.stride == p->k && !has_b_zero_point(p) && (p->weights || !p->a.zero_point);
+}
+
 static bool suits(const emll_context *context, int recipe, const emll_problem *p,
                   const emll_tuned_plan *plan) {
   return plan->m == p->m && plan->a_type == p->a.type && plan->c_type == p->c.type &&
          plan->packed == (p->weights != NULL) && plan->thread_limit <= p->thread_limit &&
-         has_path(context, p, plan->variant->path) && is_layer(p) &&
+         has_path(context, p, plan->variant->path) && is_layer(p) && (!plan->fixed || suits_fixed_kernels(p)) &&
          plan->recipe == recipe_for(context, recipe);
 }
 

@@ -1,7 +1,7 @@
 """Times a pack's workloads on one cluster, and compares each speed with the core's peak."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from emll_tvm.errors import PackError, UnsupportedError
 from emll_tvm.places.description import Cluster
@@ -31,10 +31,14 @@ class Result:
     kernel: str | None = None
     origin: str | None = None
     gpu: str | None = None  # the OpenCL device's name; None on the CPU
+    modelled_seconds: float | None = None  # at the same clock, if asked for beside a measurement
 
 
 class Benchmark:
-    def __init__(self, manifest: Manifest, place: str, big: bool = True) -> None:
+    def __init__(
+        self, manifest: Manifest, place: str, big: bool = True, with_model: bool = False
+    ) -> None:
+        """`with_model` also times everything on the cycle model of the device's core."""
         require_clock(place)
         self.manifest, self.modelled = manifest, is_modelled(place)
         description = describe(place)
@@ -44,8 +48,28 @@ class Benchmark:
         self.cluster: Cluster | None = clusters[0 if big else -1] if clusters else None
         self.hertz = self.cluster.max_khz * 1000 if self.cluster else 0
         self.core, self._peaks = _identify(self.cluster, manifest.architecture)
+        self.model = self._modelled_twin() if with_model else None
+
+    def _modelled_twin(self) -> "Benchmark":
+        if self.modelled:
+            raise ValueError(f"{self.place} is the cycle model: --modelled needs a real device")
+        if self.manifest.architecture != "arm64" or self.core not in modelled_cores():
+            raise ValueError(
+                f"the cycle model runs arm64 packs on {', '.join(modelled_cores())}, "
+                f"and not this one on {self.core or self.place}: try another --cluster"
+            )
+        twin = Benchmark(self.manifest, f"model:{self.core}")
+        twin.hertz = self.hertz or twin.hertz
+        return twin
 
     def run(self, workloads: Iterable[Workload], gpu: bool = False) -> Iterator[Result]:
+        for result in self._run(workloads, gpu):
+            if self.model and result.seconds and result.workload.threads == 1 and not gpu:
+                (modelled,) = self.model.run([result.workload])
+                result = replace(result, modelled_seconds=modelled.seconds)
+            yield result
+
+    def _run(self, workloads: Iterable[Workload], gpu: bool) -> Iterator[Result]:
         open_stopwatch = open_gpu if gpu else Stopwatch
         with open_stopwatch(self.manifest, self.place, self.cluster) as stopwatch:
             for workload in workloads:

@@ -32,12 +32,15 @@ def heading(benchmark: Benchmark, gpu: str | None = None, assuming: str = "time 
 class Table:
     """The columns have fixed widths, so that each row can be printed as soon as it is ready."""
 
-    def __init__(self, workloads: Sequence[Workload], modelled: bool) -> None:
+    def __init__(
+        self, workloads: Sequence[Workload], modelled: bool, with_model: bool = False
+    ) -> None:
         self._width = max(len("workload"), *(len(str(workload)) for workload in workloads))
-        self._modelled = modelled
+        self._modelled, self._with_model = modelled, with_model
 
     def header(self) -> str:
-        return self._line("workload", "modelled cycles", "time, us", "GOP/s", "of peak", "plan")
+        times = "modelled cycles", "time, us", "modelled, us", "measured / modelled"
+        return self._line("workload", times, "GOP/s", "of peak", "plan")
 
     def row(self, result: Result) -> str:
         name = str(result.workload)
@@ -49,12 +52,15 @@ class Table:
             notes.append(f"only {result.cpus} of its threads had a CPU")
         if result.outcome == "wrong":
             notes.append("WRONG RESULT")
-        figures = str(result.cycles), f"{result.seconds * 1e6:.2f}", f"{result.gops:.2f}"
-        return self._line(name, *figures, share, "; ".join(notes))
+        times = [str(result.cycles), f"{result.seconds * 1e6:.2f}", "-", "-"]
+        if modelled := result.modelled_seconds:
+            times[2:] = f"{modelled * 1e6:.2f}", f"{result.seconds / modelled:.2f}"
+        return self._line(name, times, f"{result.gops:.2f}", share, "; ".join(notes))
 
-    def _line(self, name: str, cycles: str, time: str, gops: str, share: str, plan: str) -> str:
-        cycles = f"{cycles:>17}" if self._modelled else ""
-        return f"{name:{self._width}}{cycles}{time:>12}{gops:>9}{share:>9}  {plan}"
+    def _line(self, name: str, times: Sequence[str], gops: str, share: str, plan: str) -> str:
+        widths = 17 * self._modelled, 12, 14 * self._with_model, 21 * self._with_model
+        shown = "".join(f"{x:>{width}}" for x, width in zip(times, widths, strict=True) if width)
+        return f"{name:{self._width}}{shown}{gops:>9}{share:>9}  {plan}"
 
 
 def write_json(benchmark: Benchmark, results: Sequence[Result], path: Path) -> None:

@@ -23,6 +23,7 @@ from emll_tvm.tools.layers import pack_for
 
 # Which of the pack's tuned plans a call may use. A number from 0 up means that plan alone.
 EVERY_PLAN, NO_PLAN = constant("EMLL_ALL_PLANS"), constant("EMLL_NO_PLANS")
+DRAFTS = "drafts of a recipe"  # in the place of a trial pack's device
 _FEWEST_SAMPLES = 3
 _JUNK = 0x7F  # fills an output beforehand: NaN in float16, and extreme in the other types
 # Multiply-accumulates a second, far below those of the slowest core and of the cycle model.
@@ -118,6 +119,8 @@ class Stopwatch(TimingAgent):
         self._weights: WeakKeyDictionary[Job, PackedWeights] = WeakKeyDictionary()
         self.threads = self._pack.threads  # the most that a job gets
         self.features = self._pack.features
+        # In such a pack, the untuned plan is recipe 0, and plan n is recipe n + 1.
+        self.has_drafts = manifest.device == DRAFTS
         self.gpu = (self._pack.gpu or "an unnamed device") if gpu else None
 
     def time(self, job: Job, plan: int = EVERY_PLAN, limit_seconds: float | None = None) -> Timing:
@@ -131,6 +134,7 @@ class Stopwatch(TimingAgent):
         output.view(np.uint8).fill(_JUNK)
         descriptor = job.descriptor(self._packed(job), output)
         with self.trial(limit_seconds, plan) as trial:
+            trial.recipe = max(plan, -1) + 2 if self.has_drafts else 0
             self.session.call("emll_time_gemm", descriptor, trial)
         return Timing(typical_time(trial), output)
 

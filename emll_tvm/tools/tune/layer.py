@@ -3,14 +3,15 @@
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from emll_tvm.compiler.catalogue import Catalogue
 from emll_tvm.spec.headers import Struct
 from emll_tvm.spec.logs import Log
 from emll_tvm.spec.paths import PATHS
-from emll_tvm.spec.records import AnyPlan, Plan, Record, Testbed
+from emll_tvm.spec.records import AnyPlan, Draft, Plan, Record, Testbed
 from emll_tvm.spec.workloads import Workload
+from emll_tvm.tools.tune.changes import changes_between
 from emll_tvm.tools.tune.gpu_space import GpuSpace
 from emll_tvm.tools.tune.search import SearchSpace, propose
 from emll_tvm.tools.tune.space import Space
@@ -26,18 +27,35 @@ MODELLED_MARGIN, MEASURED_MARGIN = 1.02, 1.03
 Progress = Callable[[int, float], None]
 
 
+class LayerResult(NamedTuple):
+    choice: Record
+    changes: list[str]  # from the untuned plan
+
+
 class LayerTuner:
     def __init__(self, workload: Workload, core: Testbed, packs: TrialPacks, log: Log) -> None:
         self._workload, self._core, self._packs, self._log = workload, core, packs, log
 
     def tune(
         self, trials: Trials, wanted: int, rivals: Sequence[AnyPlan], progress: Progress
-    ) -> Record:
+    ) -> LayerResult:
         """`rivals` are the plans that earlier searches chose. A new plan has to beat them too."""
         history = self._history()
-        if history and history[-1].outcome == "chosen" and len(self._speedups()) >= wanted:
-            return history[-1]
+        has_ended = history and history[-1].outcome == "chosen" and len(self._speedups()) >= wanted
+        if has_ended and not history[-1].plan:
+            return LayerResult(history[-1], [])
         space = self._space(trials)
+        choice = history[-1] if has_ended else self._search(trials, space, wanted, rivals, progress)
+        return LayerResult(choice, changes_between(space.start, choice.plan or space.start))
+
+    def _search(
+        self,
+        trials: Trials,
+        space: SearchSpace[Any],
+        wanted: int,
+        rivals: Sequence[AnyPlan],
+        progress: Progress,
+    ) -> Record:
         rivals = [plan for plan in dict.fromkeys(rivals) if plan in space]
 
         def record(trial: Record) -> None:
@@ -64,8 +82,8 @@ class LayerTuner:
         return space_around(usual, self._workload, self._core, catalogue)
 
     def _history(self) -> list[Record]:
-        key = self._workload, self._core
-        return [record for record in self._log.records if (record.workload, record.core) == key]
+        own = (r for r in self._log.records if (r.workload, r.core) == (self._workload, self._core))
+        return [record for record in own if not isinstance(record.plan, Draft)]
 
     def _speedups(self) -> dict[AnyPlan, float]:
         return {r.plan: r.speedup for r in self._history() if r.plan and r.outcome != "chosen"}

@@ -33,6 +33,10 @@ class SearchSpace(ABC, Generic[_Plan]):
     def features(self, plan: _Plan) -> list[float]:
         """The numbers from which a plan's speed is predicted."""
 
+    def hunches(self) -> Iterator[_Plan | None]:
+        """Plans to try first. They change several knobs that pay only together."""
+        return iter(())
+
     def neighbours(self, plan: _Plan) -> Iterator[_Plan]:
         """The plans that differ from this one in one knob."""
         for name, values in self.knobs.items():
@@ -49,6 +53,8 @@ def propose(
 ) -> list[_Plan]:
     """Untried plans, fewer than `count` as the space runs out. A failed trial's speedup is 0."""
     speedups = {space.start: 1.0, **speedups}
+    if hunches := _untried(space.hunches(), speedups):
+        return hunches[:count]
     best = sorted(speedups, key=speedups.__getitem__, reverse=True)[:PARENTS]
     near = _untried((other for plan in best for other in space.neighbours(plan)), speedups)
     rng.shuffle(near)

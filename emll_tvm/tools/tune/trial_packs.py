@@ -1,22 +1,28 @@
-"""Builds agents that hold some plans for one layer, just as a pack would hold them."""
+"""Builds agents that hold some plans for one layer, or some drafts of a recipe, as a pack would."""
 
 import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from emll_tvm.compiler.build import write_manifest
 from emll_tvm.compiler.catalogue import Catalogue
+from emll_tvm.compiler.kernels import PANEL_TILE
 from emll_tvm.compiler.linking import Linker
 from emll_tvm.compiler.objects import KernelCompiler
 from emll_tvm.compiler.table import table_source
 from emll_tvm.compiler.targets import target_for
 from emll_tvm.errors import BuildError
+from emll_tvm.spec.epilogues import KEEP_SUMS
 from emll_tvm.spec.manifest import Manifest, read_manifest
+from emll_tvm.spec.paths import PATHS
 from emll_tvm.spec.products import PRODUCTS
 from emll_tvm.spec.recipes import Recipe
-from emll_tvm.spec.records import AnyPlan, Choice, Record, Testbed
+from emll_tvm.spec.records import AnyPlan, Choice, Draft, Record, Testbed
+from emll_tvm.spec.types import size_of
 from emll_tvm.spec.workloads import Workload
+from emll_tvm.tools.bench.stopwatch import DRAFTS
 
 
 class TrialPacks(ExitStack):
@@ -44,16 +50,48 @@ class TrialPacks(ExitStack):
         return catalogue
 
     def compiles(self, workload: Workload, core: Testbed, plan: AnyPlan) -> bool:
+        return self._compiles(self.catalogue(workload, core, [plan]))
+
+    def compiles_draft(self, layers: Sequence[Workload], draft: Draft) -> bool:
+        return self._compiles(self._drafts(layers, [draft]))
+
+    def build(self, workload: Workload, core: Testbed, plans: Sequence[AnyPlan] = ()) -> Manifest:
+        """Replaces the previous trial pack. Its agent knows each plan by its index in `plans`."""
+        device = ",".join(recipe.name for recipe in self._recipes)
+        return self._build(self.catalogue(workload, core, plans), device)
+
+    def build_drafts(self, layers: Sequence[Workload], drafts: Sequence[Draft]) -> Manifest:
+        """The same for drafts of the first recipe."""
+        return self._build(self._drafts(layers, drafts), DRAFTS)
+
+    def _drafts(self, layers: Sequence[Workload], drafts: Sequence[Draft]) -> Catalogue:
+        """To compile less, a draft borrows those kernels that its layers hardly run."""
+        recipes = [generic := replace(self._recipes[0], cores={})]
+        for number, draft in enumerate(drafts):
+            own = replace(generic, name=f"draft {number}", settings=dict(draft.settings))
+            recipes.append(replace(own, tile_kib=draft.tile_kib, weights_kib=draft.weights_kib))
+        products = {layer.layer_type.product for layer in layers}
+        others = [name for name, path in PATHS.items() if path.product.name not in products]
+        catalogue = Catalogue(recipes, [PRODUCTS[x].operator for x in products], left_out=others)
+        types = [layer.layer_type for layer in layers]
+        fuses = all(size_of(each.result) == 1 for each in types)
+        # Unpacked operands may change places, and then end within a panel.
+        for variant in catalogue.variants if all(each.packed for each in types) else ():
+            usual = catalogue.variant_for(generic.name, variant.path.name).slots
+            for slot in variant.slots.keys() & usual.keys():
+                if slot.form != PANEL_TILE or (fuses and slot.epilogue == KEEP_SUMS):
+                    variant.slots[slot] = usual[slot]
+        return catalogue
+
+    def _compiles(self, catalogue: Catalogue) -> bool:
         try:
-            self._compiler.compile(self.catalogue(workload, core, [plan]).kernels.values())
+            self._compiler.compile(catalogue.kernels.values())
         except BuildError:
             return False
         return True
 
-    def build(self, workload: Workload, core: Testbed, plans: Sequence[AnyPlan] = ()) -> Manifest:
-        """Replaces the previous trial pack. Its agent knows each plan by its index in `plans`."""
-        catalogue, pack = self.catalogue(workload, core, plans), self._folder / "pack"
-        device = ",".join(recipe.name for recipe in self._recipes)
+    def _build(self, catalogue: Catalogue, device: str) -> Manifest:
+        pack = self._folder / "pack"
         self._compiler.compile(catalogue.kernels.values())
         (self._folder / "table.c").write_text(table_source(catalogue, device))
         self._linker.link_agents(list(catalogue.kernels), pack)

@@ -33,6 +33,7 @@ class Trials:
     ) -> None:
         self._job, self._place, self._cluster, self._core = job, place, cpus, core
         self._warn, self._cooling = warn, iter(COOLING_SECONDS)
+        self._recipe_times: list[float] = []
 
     def begin(self, pack: Manifest) -> Struct:
         """Runs and returns the untuned plan, whose output every other must repeat bit for bit."""
@@ -60,9 +61,15 @@ class Trials:
     def run(
         self, pack: Manifest, plans: Sequence[AnyPlan], done: Callable[[Record], None], rounds: int
     ) -> None:
+        self.run_numbered(pack, [*enumerate(plans)] * rounds, done)
+
+    def run_numbered(
+        self, pack: Manifest, plans: Sequence[tuple[int, AnyPlan]], done: Callable[[Record], None]
+    ) -> None:
         """Each device takes the next plan that is waiting. `done` is called as each trial ends."""
-        waiting = iter([*enumerate(plans)] * rounds)
-        devices = max(1, min(places_at(self._place), len(plans) * rounds))
+        if not self._recipe_times:
+            self.begin(pack)
+        waiting, devices = iter(plans), max(1, min(places_at(self._place), len(plans)))
         with ThreadPoolExecutor(devices) as threads:
             try:
                 list(threads.map(lambda _: self._serve(pack, waiting, done), range(devices)))
@@ -101,7 +108,9 @@ class Trials:
                     raise
                 watch.time(self._job, NO_PLAN)  # raises if the plan was not to blame
                 return record("refused")
-            if not np.array_equal(output.view(np.uint8), self._output.view(np.uint8)):
+            same = np.array_equal(output.view(np.uint8), self._output.view(np.uint8))
+            # Another recipe may take another route, which adds floats in another order.
+            if not (same or (watch.has_drafts and self._job.is_right(output))):
                 return record("wrong")
             usual = self.untuned_time
             now = usual if watch.modelled else watch.time(self._job, NO_PLAN).time

@@ -1,11 +1,11 @@
 """Tunes a list of layers on each kind of core that a place has, or on its GPU."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import product
+from itertools import count, product, takewhile
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 
 from emll_tvm.compiler.devices import recipe_for, recipes_for
 from emll_tvm.errors import UnsupportedError
@@ -13,17 +13,20 @@ from emll_tvm.places.description import Cluster, Description
 from emll_tvm.places.names import describe, is_modelled
 from emll_tvm.spec.limits import MAX_THREADS
 from emll_tvm.spec.logs import Log, choices_in, shipped_logs
-from emll_tvm.spec.records import Choice, Record, Testbed
+from emll_tvm.spec.recipes import Recipe
+from emll_tvm.spec.records import Choice, Plan, Testbed
 from emll_tvm.spec.workloads import Workload, without_threads
 from emll_tvm.tools.bench.job import Job
 from emll_tvm.tools.bench.stopwatch import open_gpu, require_real_device, require_timeable
-from emll_tvm.tools.tune.layer import LayerTuner
+from emll_tvm.tools.tune.layer import LayerResult, LayerTuner
 from emll_tvm.tools.tune.trial_packs import TrialPacks
 from emll_tvm.tools.tune.trials import Trials
 
+_Kind = TypeVar("_Kind")
+
 
 class Watcher(Protocol):
-    def progress(self, layer: str, trials: int, speedup: float) -> None: ...
+    def progress(self, subject: str, trials: int, wanted: int, speedup: float) -> None: ...
 
     def warn(self, message: str) -> None: ...
 
@@ -40,29 +43,50 @@ class Tuner:
     log: Path
     trials: int  # for each layer, counting those that the log already holds
     watcher: Watcher
+    own_recipes: Sequence[Recipe] = ()
 
-    def on_cores(self, workloads: Sequence[Workload], cluster: str) -> Iterator[Record]:
+    def on_cores(self, workloads: Sequence[Workload], cluster: str) -> Iterator[LayerResult]:
         for workload in workloads:
             require_timeable(self.place, workload)
         device = describe(self.place)
-        if cluster == "little":
-            device.require_little_cores()
-        kinds = _kinds_of_core(device, self.core)
-        names = {"all": list(kinds), "big": list(kinds)[:1], "little": list(kinds)[-1:]}[cluster]
-        with Log(self.log) as log, TrialPacks(recipes_for(list(kinds)), device.os) as packs:
-            for name, wanted in product(names, workloads):
-                cpus = max(kinds[name], key=lambda c: min(len(c.cpus), wanted.threads))
-                layer = wanted._replace(threads=min(wanted.threads, len(cpus.cpus) or MAX_THREADS))
-                if layer != wanted:
-                    self.watcher.warn(f"{name} has too few cores for {wanted}: tuning {layer}")
+        kinds = self._kinds_of_core(device)
+        names = chosen_kinds(device, list(kinds), cluster)
+        recipes = recipes_for(list(kinds), self.own_recipes)
+        with Log(self.log) as log, TrialPacks(recipes, device.os) as packs:
+            for name, run in product(names, _runs_of_rows(workloads)):
+                cpus = max(kinds[name], key=lambda c: min(len(c.cpus), run[0].threads))
+                threads = min(run[0].threads, len(cpus.cpus) or MAX_THREADS)
+                layers = [layer._replace(threads=threads) for layer in run]
+                if layers != run:
+                    self.watcher.warn(f"{name} has too few cores for {run[0]}: tuning {layers[0]}")
                 core = Testbed(name, cpus.part, cpus.max_khz, is_modelled(self.place))
-                yield from self._tune(layer, core, cpus if cpus.cpus else None, packs, log)
+                tune = partial(self._tune, core, cpus if cpus.cpus else None, packs, log)
+                yield from self._tune_run(layers, tune)
 
-    def on_gpu(self, workloads: Sequence[Workload]) -> Iterator[Record]:
+    def _tune_run(
+        self, layers: list[Workload], tune: Callable[..., Iterator[LayerResult]]
+    ) -> Iterator[LayerResult]:
+        """Of layers with neighbouring M, only one in each doubling is searched. The others try the
+        winners on either side, and keep the untuned plan if neither helps."""
+        searched = [layers[-1]]
+        for layer in reversed(layers):
+            searched += [layer] if 2 * layer.m <= searched[-1].m else []
+        winners: dict[int, Plan] = {}
+        for layer in reversed(searched):
+            for result in tune(layer, self.trials):
+                if isinstance(result.choice.plan, Plan):
+                    winners[layer.m] = result.choice.plan
+                yield result
+        for layer in (layer for layer in layers if layer not in searched):
+            near = {m: plan for m, plan in winners.items() if layer.m / 2 < m < 2 * layer.m}
+            if near:
+                yield from tune(layer, 0, [_for_rows(plan, m, layer.m) for m, plan in near.items()])
+
+    def on_gpu(self, workloads: Sequence[Workload]) -> Iterator[LayerResult]:
         """The calls to its driver come from the fastest cluster."""
         require_real_device(self.place)
         device, layers = describe(self.place), without_threads(workloads)
-        recipes = recipes_for(list(_kinds_of_core(device, self.core)))
+        recipes = recipes_for(list(self._kinds_of_core(device)), self.own_recipes)
         for unsuited in (layer for layer in layers if not layer.suits_gpu):
             self.watcher.warn(f"Skipped {unsuited}: the GPU multiplies only 8-bit matrices")
         if not (layers := [layer for layer in layers if layer.suits_gpu]):
@@ -72,40 +96,85 @@ class Tuner:
             with open_gpu(packs.build(layers[0], Testbed.of_gpu("")), self.place, cluster) as watch:
                 gpu = Testbed.of_gpu(watch.gpu or "")
             for layer in layers:
-                yield from self._tune(layer, gpu, cluster, packs, log)
+                yield from self._tune(gpu, cluster, packs, log, layer, self.trials)
+
+    def recipe_names(self) -> list[str]:
+        return [*self._kinds_of_core(describe(self.place))]
 
     @cached_property
     def _earlier(self) -> list[Choice]:
         return choices_in([*shipped_logs(), self.log])
 
     def _tune(
-        self, layer: Workload, core: Testbed, cpus: Cluster | None, packs: TrialPacks, log: Log
-    ) -> Iterator[Record]:
+        self,
+        core: Testbed,
+        cpus: Cluster | None,
+        packs: TrialPacks,
+        log: Log,
+        layer: Workload,
+        wanted: int,
+        borrowed: Sequence[Plan] = (),
+    ) -> Iterator[LayerResult]:
         """Gives the layer's choice, unless it is skipped."""
         title, key = f"{layer} on {core.gpu or core.recipe}", (layer, core.recipe, core.gpu)
         same = (r for r, _ in self._earlier if (r.workload, r.core.recipe, r.core.gpu) == key)
-        rivals = [record.plan for record in same if record.plan]
+        rivals = [*(record.plan for record in same if record.plan), *borrowed]
         trials = Trials(Job(layer), self.place, cpus, core, self.watcher.warn)
-        progress = partial(self.watcher.progress, title)
+
+        def progress(done: int, speedup: float) -> None:
+            self.watcher.progress(title, done, wanted, speedup)
+
         try:
-            yield LayerTuner(layer, core, packs, log).tune(trials, self.trials, rivals, progress)
+            yield LayerTuner(layer, core, packs, log).tune(trials, wanted, rivals, progress)
         except UnsupportedError as reason:
             self.watcher.warn(f"Skipped {title}: {reason}")
 
-
-def _kinds_of_core(device: Description, core: str | None) -> dict[str, list[Cluster]]:
-    """The clusters of each recipe, fastest first. All cores of one recipe share their plans."""
-    if device.clusters and core:
-        raise ValueError(f"{device.name} says what cores it has: leave --device out")
-    kinds: dict[str, list[Cluster]] = {}
-    for cluster in device.clusters:
-        kinds.setdefault(recipe_for(device, cluster).name, []).append(cluster)
-    if kinds:
+    def _kinds_of_core(self, device: Description) -> dict[str, list[Cluster]]:
+        """The clusters of each recipe, fastest first. All cores of one recipe share their plans."""
+        if named := named_core(device, self.core, self.own_recipes):
+            return {named[0].name: [named[1]]}
+        kinds: dict[str, list[Cluster]] = {}
+        for cluster in device.clusters:
+            kinds.setdefault(recipe_for(device, cluster, self.own_recipes).name, []).append(cluster)
         return kinds
-    recipes = recipes_for([core.lower()]) if core else []
+
+
+def named_core(
+    device: Description, core: str | None, given: Sequence[Recipe] = ()
+) -> tuple[Recipe, Cluster] | None:
+    """What --device says of a place that cannot describe its cores. None if the place can."""
+    if device.clusters:
+        if core:
+            raise ValueError(f"{device.name} says what cores it has: leave --device out")
+        return None
+    recipes = recipes_for([core := core.lower()], given) if core else []
     if len(recipes) != 1:
         raise ValueError(
             f"{device.name} cannot say what cores it has: name one, as in --device cortex-a55"
         )
-    parts = [part for parts in recipes[0].cores.values() for part in parts]
-    return {recipes[0].name: [Cluster((), parts[0] if parts else 0, 0)]}
+    cores = recipes[0].cores
+    parts = cores.get(core or "") or [part for parts in cores.values() for part in parts]
+    return recipes[0], Cluster((), parts[0] if parts else 0, 0)
+
+
+def chosen_kinds(device: Description, kinds: list[_Kind], cluster: str) -> list[_Kind]:
+    """`kinds` has the fastest first."""
+    if cluster == "little":
+        device.require_little_cores()
+    return {"all": kinds, "big": kinds[:1], "little": kinds[-1:]}[cluster]
+
+
+def _runs_of_rows(workloads: Sequence[Workload]) -> list[list[Workload]]:
+    """Joins the layers that differ only in M, where they follow each other without a gap."""
+    listed, runs = dict.fromkeys(workloads), []
+    for first in (layer for layer in listed if layer._replace(m=layer.m - 1) not in listed):
+        following = (first._replace(m=m) for m in count(first.m))
+        runs.append([*takewhile(listed.__contains__, following)])
+    return runs
+
+
+def _for_rows(plan: Plan, tuned_for: int, m: int) -> Plan:
+    """A block that held all the rows still does."""
+    side = "block_columns" if plan.transposed else "block_rows"
+    changes: dict[str, Any] = {side: m} if getattr(plan, side) >= tuned_for else {}
+    return replace(plan, **changes)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from emll_tvm.tools.tune import layer, trial_packs, trials, tuner
+from emll_tvm.tools.tune import layer, recipes, trial_packs, trials, tuner
 
 FAULTY_KERNELS = """
 static void crashed() { __builtin_trap(); }
@@ -24,14 +24,15 @@ def shared_objects():
     """A file's runs of `tune` compile the runtime and each kernel once, which is most of a run."""
     made = {}
 
-    def packs_for(recipes, system, gpu=False):
-        key = (system, gpu, *(recipe.name for recipe in recipes))
+    def packs_for(held, system, gpu=False):
+        key = (system, gpu, *(recipe.name for recipe in held))
         if key not in made:
-            made[key] = stack.enter_context(trial_packs.TrialPacks(recipes, system, gpu))
+            made[key] = stack.enter_context(trial_packs.TrialPacks(held, system, gpu))
         return nullcontext(made[key])
 
     with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tuner, "TrialPacks", packs_for)
+        for module in (tuner, recipes):
+            patch.setattr(module, "TrialPacks", packs_for)
         yield
 
 

@@ -70,13 +70,34 @@ def test_a_trial_during_throttling_is_repeated_after_a_pause(
 def test_a_plan_that_was_fast_only_once_is_not_kept(tmp_path, clock, unrollings):
     unrollings(3)
     clock(recipe=repeat(10), trial=chain([5, 5], repeat(9.9)))
-    assert "no faster plan found (10,000,000.00 us)" in tune(tmp_path, "--trials", 1)
+    shown = tune(tmp_path, "--trials", 1)
+    assert "no faster plan found (10,000,000.00 us)" in shown and "nothing to use" in shown
     assert records_in(tmp_path / "log.jsonl")[-1]["plan"] is None
+
+
+def test_a_plan_serves_the_neighbouring_rows_that_it_helps(tmp_path, monkeypatch, unrollings):
+    real = Stopwatch.time
+
+    def time(self, job, plan, *limit):
+        helps = plan != NO_PLAN and job.workload.m != 7
+        return real(self, job, plan, *limit)._replace(time=5 if helps else 10)
+
+    unrollings(3)
+    monkeypatch.setattr(Stopwatch, "time", time)
+    tune(tmp_path, "--trials", 1, rows=[f"f32p,{m},64,32" for m in range(4, 9)])
+    records = records_in(tmp_path / "log.jsonl")
+    assert [each["workload"]["m"] for each in records if each["outcome"] == "right"] == [4, 8]
+    chosen = {x["workload"]["m"]: x["plan"] for x in records if x["outcome"] == "chosen"}
+    rows = {m: plan and plan["block_rows"] for m, plan in chosen.items()}
+    assert rows == {4: 4, 5: 5, 6: 6, 7: None, 8: 8}
 
 
 def test_a_pack_tuned_on_the_model_is_no_slower_there(tmp_path, arm64_pack):
     rows, on = ("q8p,23,96,64", "s8,16,48,64"), "model:cortex-a55"
-    assert "Mean gain, modelled" in tune(tmp_path, "--trials", 8, on=on, rows=rows)
+    shown = tune(tmp_path, "--trials", 8, on=on, rows=rows)
+    assert re.search(r"q8p 23x96x64, .*: [\d,]+ cycles -> [\d,]+ cycles, .*for this K alone", shown)
+    command = f"emll-tvm build --device cortex-a55 --log {tmp_path / 'log.jsonl'} --out pack"
+    assert "Mean gain, modelled" in shown and shown.endswith(f"To use it, run: {command}\n")
     assert outcomes_in(tmp_path / "log.jsonl") == (["right"] * 8 + ["chosen"]) * 2
     tuned, log = tmp_path / "pack", ("--log", tmp_path / "log.jsonl")
     output_of("build", "--device", "cortex-a55", "--ops", "gemm_s8", "--out", tuned, *log)

@@ -2,17 +2,27 @@
 
 import os
 import re
+from itertools import product
 
 import numpy as np
 import pytest
 from support.chips import A55, A76, cpuinfo, write_chip
 from support.command import output_of
+from support.products import assert_matches
 from support.tuning import plan, record, write_log
 
 from emll_tvm import Requantize, load
+from emll_tvm.reference.gemm import gemm
 
 HUGE = 2**31 - 1
 ON_A76 = {"recipe": "cortex-a76", "part": 0x41D0B}
+A55_ORDER = {"order": "a55", "a_load": "half", "b_load": "split", "prefetch": 128, "lookahead": 2}
+
+
+def special(workload, plan, *switches):
+    return record(workload, plan | dict.fromkeys(switches, True)) | {"version": 2}
+
+
 # With blocks that no scratch holds, blocks of one element, and paths that floats must not take.
 CHOICES = [
     record(("q8p", 23, 80, 200), plan("s8_sdot", 12, 32, 128, True, rows=4, unroll=8)),
@@ -25,6 +35,12 @@ CHOICES = [
     record(("f32", 4, 50, 100), plan("f32_fmla", 4, 16, 64)),
     record(("s8", 4, 50, 100), plan("s8_sdot", 4, 16, 64)),
     record(("q8", 90, 50, 100), plan("s8_sdot_direct", 30, 16, 64, rows=3, up_to=1)),
+    # Kernels for one K: unrolled whole, with a remainder, with rows that end in a step, and long.
+    special(("q8p", 41, 56, 24), plan("s8_sdot", 41, 64, 24, **A55_ORDER), "fixed"),
+    special(("q8p", 41, 56, 61), plan("s8_sdot", 41, 64, 61, **A55_ORDER), "fixed", "panels_first"),
+    special(("f32p", 19, 40, 23), plan("f32_fmla", 19, 48, 23, unroll=16), "fixed", "narrow"),
+    special(("f32p", 19, 40, 303), plan("f32_fmla", 8, 16, 303, order="o421128"), "fixed"),
+    special(("s8", 60, 70, 40), plan("s8_sdot", 70, 64, 40), "fixed", "transposed"),
 ]
 LOG = 'my "phone" ??= é\\.jsonl'
 
@@ -64,6 +80,19 @@ def test_other_layers_and_a_change_to_the_order_of_float_sums_get_the_recipe(tun
 def test_integers_may_change_between_packing_and_reading_in_place(tuned):
     assert plan_of(tuned, "s8", "4x50x100")["packs"] == "b"
     assert plan_of(tuned, "q8", "90x50x100")["packs"] == "nothing"
+
+
+def test_kernels_for_one_layer_serve_only_calls_that_suit_them(tuned):
+    assert plan_of(tuned, "q8p", "41x56x24")["kernel"].endswith("_a55_u4hs_p128l2_6_24")
+    assert plan_of(tuned, "s8", "60x70x40")["layer"].endswith("transposed")
+    rng = np.random.default_rng(0)
+    wide, weight = (rng.integers(-128, 128, shape, np.int8) for shape in ((41, 30), (56, 24)))
+    with load(tuned, on="qemu:cortex-a55", threads=1) as pack:
+        packed, how = pack.pack_weights(weight.T), {"requantize": Requantize(1e-3)}
+        for x, more in product(
+            (wide[:, :24], wide[:, :24].copy()), ({}, {"a_zero_point": 3}, {"b_zero_point": 5})
+        ):
+            assert_matches(pack.gemm(x, packed, **how, **more), gemm(x, weight.T, **how, **more))
 
 
 def test_a_call_takes_the_plan_with_the_most_threads_that_it_allows(tuned):

@@ -63,7 +63,7 @@ def test_whole_records_survive(tmp_path, text):
     [
         ("type,m,n,k\n", "is not a tuning record"),
         ('{"other": 1}\n', "is not a tuning record"),
-        (SECOND.replace('"version":1', '"version":2'), "has version 2.*upgrade emll-tvm"),
+        (SECOND.replace('"version":1', '"version":3'), "has version 3.*upgrade emll-tvm"),
         (SECOND.replace('"q8p"', '"q9p"'), "'q9p' is no type"),
         (SECOND.replace("s8_sdot", "s8_other"), "names no path"),
         (SECOND.replace('"m":23', '"m":"23};"'), "whole numbers"),

@@ -39,7 +39,9 @@ class ZippingLoop(InPlaceLoop):
     def operand_registers(self) -> range:
         return range(self.sum_registers.start)
 
-    def _steps(self, count: int, a_bytes: int, *, split: bool) -> Iterator[Instruction]:
+    def _steps(
+        self, count: int, a_bytes: int, *, split: bool, first: int = 0
+    ) -> Iterator[Instruction]:
         path, staging, due = self.path, cycle(STAGING), 0
         free = deque(self.operand_registers[len(self.row_pointers) :])
         lanes, rounds = a_bytes // path.a_step_bytes, path.depth.bit_length() - 1
@@ -54,12 +56,12 @@ class ZippingLoop(InPlaceLoop):
                 yield from load_vector(row, "b0", 16, early, offset=0, high=high)
                 yield from self._end_step(early - LATENCY[Kind.HALF_LOAD])
             while len(runs) > 1:  # each run is some rows, zipped into as many vectors
-                first, second, zipped = runs.pop(0), runs.pop(0), []
-                for x, y in zip(first, second, strict=True):
+                upper, lower, zipped = runs.pop(0), runs.pop(0), []
+                for x, y in zip(upper, lower, strict=True):
                     for half in (1, 2):
                         zipped.append(free.popleft())
                         names = [f"v{register}" for register in (zipped[-1], x, y)]
-                        text = f"zip{half} " + ", ".join(f"{v}.{_LANES[len(first)]}" for v in names)
+                        text = f"zip{half} " + ", ".join(f"{v}.{_LANES[len(upper)]}" for v in names)
                         yield Instruction(Kind.WIDEN, text, early, (*names[1:],), (names[0],))
                     free += (x, y)
                 runs.append(zipped)

@@ -6,7 +6,7 @@ the next address to prefetch and the pace. It reads nothing outside its operands
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import ClassVar
@@ -25,6 +25,8 @@ class KLoop(ABC):
     settings: Settings
     rows: int
     pointed: bool = False  # whether it takes a pointer to each row, in place of {a_stride}
+    known_steps: int | None = None  # the value of {steps}, if the kernel is for one K alone
+    starts_alike: bool = False  # as in TileLoop
     bank: ClassVar[str] = "v"  # as LLVM names the vector registers
     word: ClassVar[str] = "i64"
 
@@ -50,6 +52,11 @@ class KLoop(ABC):
         """Whether a register of sums holds two columns of two rows, as those of smmla do."""
         return self.path.row_group == 2
 
+    @property
+    def given_sums(self) -> int:
+        """How many of the sums' registers hold their start when the loop begins."""
+        return len(self.sum_registers)
+
     def magnification(self, register: int) -> int:
         """By how much the loop's nth register of float sums exceeds the sums that it stands for."""
         return 1
@@ -67,18 +74,33 @@ class KLoop(ABC):
         count = len(self.row_pointers) * self.sums_in_group
         return range(VECTOR_REGISTERS - count, VECTOR_REGISTERS)
 
-    def main_loop(self, body: list[Instruction], steps: int, b_advance: int = 0) -> list[str]:
-        """Repeats `body` while `steps` are left. {b0} moves on by `b_advance` after each pass."""
+    def main_loop(
+        self,
+        body: list[Instruction],
+        steps: int,
+        b_advance: int = 0,
+        before: Sequence[Instruction] = (),
+    ) -> list[str]:
+        """Repeats `body` while `steps` are left. {b0} moves on by `b_advance` after each pass.
+
+        The instructions `before` run once, and only if a pass does.
+        """
         length = sum(instruction.kind is Kind.MULTIPLY for instruction in body)
-        body = self._ordered(_interleave(body, self._lookahead(length)))
+        body = self._ordered(_interleave(body, self._lookahead(length, self.settings.lookahead)))
         advance, count = _closing(steps, b_advance, due=2 * length)
         if self.settings.order == "plain":
-            loop = ["1:", *_text([*body, *advance, count]), "b.ge 1b"]
+            loop = [*_text(before), "1:", *_text([*body, *advance, count]), "b.ge 1b"]
         else:
-            loop = self._overlapped(body, length, advance, count, b_advance)
-        if self.settings.lookahead:
-            loop = ["ldp {next}, {pace}, [{ahead}]", *loop, "str {next}, [{ahead}]"]
-        return _while_left(steps, loop)
+            loop = self._overlapped(body, length, advance, count, b_advance, before)
+        return _while_left(steps, _looking_ahead(loop, self.settings.lookahead))
+
+    def straight(self, body: list[Instruction], steps: int) -> list[str]:
+        """Runs `body` once, with its share of the lookahead."""
+        length = sum(instruction.kind is Kind.MULTIPLY for instruction in body)
+        count = self.settings.lookahead * steps // self.settings.unroll
+        return _looking_ahead(
+            _text(self._ordered(_interleave(body, self._lookahead(length, count)))), count
+        )
 
     def _overlapped(
         self,
@@ -87,6 +109,7 @@ class KLoop(ABC):
         advance: list[Instruction],
         count: Instruction,
         b_advance: int,
+        before: Sequence[Instruction],
     ) -> list[str]:
         """An in-order core has to load during one pass for the next. So the end of a pass and the
         start of the next are ordered together, and the loop begins with the seam in which they mix.
@@ -101,7 +124,8 @@ class KLoop(ABC):
         seam, rest = ordered[first:last], [*ordered[max(first, last) :], *ordered[:first]]
         rest.insert(_free_place(rest), count)
         entry = [f"sub {{b0}}, {{b0}}, #{b_advance}"] if b_advance else []
-        entry += [*_text([i for i in seam if id(i) not in ending]), "b 2f"]
+        opening = [i for i in seam if id(i) not in ending]
+        entry += [*_text(self._ordered([*before, *opening]) if before else opening), "b 2f"]
         loop = ["1:", *_text(seam), "2:", *_text(rest), "b.ge 1b"]
         return [*entry, *loop, *_text([*(i for i in seam if id(i) in ending), *advance])]
 
@@ -110,9 +134,9 @@ class KLoop(ABC):
         program = self._ordered([*body, *advance, count])
         return _while_left(steps, ["1:", *_text(program), "b.ge 1b"])
 
-    def _lookahead(self, length: int) -> Iterator[Instruction]:
-        for n in range(self.settings.lookahead):
-            due = length * n // self.settings.lookahead + 1
+    def _lookahead(self, length: int, count: int) -> Iterator[Instruction]:
+        for n in range(count):
+            due = length * n // count + 1
             yield Instruction(Kind.SCALAR_LOAD, "prfm pldl2keep, [{next}]", due, ("next",))
             yield Instruction(Kind.POINTER, "add {next}, {next}, {pace}", due + 2, advances="next")
 
@@ -204,10 +228,16 @@ def _closing(steps: int, b_advance: int, due: int) -> tuple[list[Instruction], I
     return [advance] if b_advance else [], count
 
 
+def _looking_ahead(lines: list[str], prefetches: int) -> list[str]:
+    return (
+        ["ldp {next}, {pace}, [{ahead}]", *lines, "str {next}, [{ahead}]"] if prefetches else lines
+    )
+
+
 def _while_left(steps: int, loop: list[str]) -> list[str]:
     enter = [f"subs {{steps}}, {{steps}}, #{steps}", "b.lt 3f"]
     return [*enter, *loop, "3:", f"adds {{steps}}, {{steps}}, #{steps}", "b.eq 9f"]
 
 
-def _text(program: list[Instruction]) -> list[str]:
+def _text(program: Sequence[Instruction]) -> list[str]:
     return [i.text.replace("{offset}", str(i.offset)) for i in program]

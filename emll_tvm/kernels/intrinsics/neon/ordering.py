@@ -3,10 +3,11 @@
 LLVM's tables for these cores prefer 128-bit loads, which pair with nothing, so the order is ours.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import NamedTuple
+
+from emll_tvm.spec.orders import Order, order_named
 
 
 class Kind(Enum):
@@ -28,32 +29,27 @@ LATENCY = {
     Kind.INSERT: 2,
     Kind.POINTER: 1,
 }
-
-
-class Pipeline(NamedTuple):
-    """Instructions issue together unless they share a unit."""
-
-    width: int
-    units: Mapping[Kind, Sequence[set[str]]]  # the sets that each kind can choose from
-    whole_load_cycles: int = 1  # if more than one, nothing issues beside such a load
-
-
-# On the A53, writing half a vector register takes half of the NEON unit; from revision 1 of the A55
-# it takes none.
-_NEON = {"neon low", "neon high"}
-_A55: dict[Kind, Sequence[set[str]]] = {
-    Kind.MULTIPLY: [_NEON],
-    Kind.WIDEN: [_NEON],
-    Kind.WHOLE_LOAD: [{"load", "insert", *_NEON}],
-    Kind.HALF_LOAD: [{"load"}],
-    Kind.SCALAR_LOAD: [{"load"}],
-    Kind.INSERT: [{"insert"}],
-    Kind.POINTER: [set()],
-}
-_A53 = _A55 | {Kind.HALF_LOAD: [{"load", "neon low"}], Kind.INSERT: [{"neon high"}]}
 _LOADS = (Kind.WHOLE_LOAD, Kind.HALF_LOAD, Kind.SCALAR_LOAD)
-_A520 = _A55 | {Kind.INSERT: [_NEON]} | {kind: [{"load"}, {"second load"}] for kind in _LOADS}
-_PIPELINES = {"a53": Pipeline(2, _A53, 2), "a55": Pipeline(2, _A55, 2), "a520": Pipeline(3, _A520)}
+
+
+def _units(order: Order) -> dict[Kind, Sequence[set[str]]]:
+    """The sets of units that each kind can choose from. Instructions that share none can pair.
+
+    On the A53, writing half a vector register takes half of the NEON unit. From revision 1 of the
+    A55 it takes none.
+    """
+    halves = ["neon low", "neon high"]
+    ports = [{f"load {n}"} for n in range(order.loads)]
+    alone = {*halves, "insert", *set().union(*ports)}
+    return {
+        Kind.MULTIPLY: [{*halves}],
+        Kind.WIDEN: [{*halves}],
+        Kind.WHOLE_LOAD: [alone] if order.whole_load_cycles else ports,
+        Kind.HALF_LOAD: [port | {*halves[: order.half_load_share]} for port in ports],
+        Kind.SCALAR_LOAD: ports,
+        Kind.INSERT: [{"insert", *halves[2 - order.insert_share :]}],
+        Kind.POINTER: [set()],
+    }
 
 
 @dataclass(frozen=True)
@@ -67,13 +63,18 @@ class Instruction:
     offset: int = 0  # from the weights' pointer, for `{offset}` in the text
 
 
-def reorder(program: Sequence[Instruction], order: str, start: int = 0) -> list[Instruction]:
+def reorder(program: Sequence[Instruction], name: str, start: int = 0) -> list[Instruction]:
     """List scheduling, a cycle at a time. It keeps every dependency, and so the result.
 
     If the program runs on into a loop's next pass, that pass begins with the multiply `start`.
     """
-    pipeline, needs = _PIPELINES[order], _dependencies(program)
-    waiting = sorted(range(len(program)), key=lambda n: program[n].due)
+    order = order_named(name)
+    choices, needs = _units(order), _dependencies(program, order.lead)
+    shares_cycle = order.half_load_share == order.insert_share == 1
+    leads = dict.fromkeys(_LOADS, order.lead)
+    waiting = sorted(
+        range(len(program)), key=lambda n: program[n].due - leads.get(program[n].kind, 0)
+    )
     issued: dict[int, int] = {}
     cycle = 0
 
@@ -93,7 +94,7 @@ def reorder(program: Sequence[Instruction], order: str, start: int = 0) -> list[
 
     def issue_next(busy: set[str]) -> Kind | None:
         for n in filter(is_ready, waiting):
-            for units in pipeline.units[program[n].kind]:
+            for units in choices[program[n].kind]:
                 if not units & busy:
                     busy |= units
                     issue(n)
@@ -101,13 +102,13 @@ def reorder(program: Sequence[Instruction], order: str, start: int = 0) -> list[
         return None
 
     while waiting:
-        pair = _load_and_insert(program, [*filter(is_ready, waiting)]) if order == "a53" else []
+        pair = _load_and_insert(program, [*filter(is_ready, waiting)]) if shares_cycle else []
         for n in pair:
             issue(n)
         busy: set[str] = set()
-        for _ in range(pipeline.width - len(pair)):
-            if issue_next(busy) is Kind.WHOLE_LOAD and pipeline.whole_load_cycles > 1:
-                cycle += pipeline.whole_load_cycles - 1
+        for _ in range(order.width - len(pair)):
+            if issue_next(busy) is Kind.WHOLE_LOAD and order.whole_load_cycles > 1:
+                cycle += order.whole_load_cycles - 1
                 break
         cycle += 1
     return [program[n] for n in issued]
@@ -120,13 +121,15 @@ def _load_and_insert(program: Sequence[Instruction], candidates: list[int]) -> l
     return [loads[0], inserts[0]] if loads and inserts else []
 
 
-def _dependencies(program: Sequence[Instruction]) -> list[list[tuple[int, int]]]:
+def _dependencies(program: Sequence[Instruction], lead: int) -> list[list[tuple[int, int]]]:
     """For each instruction, the earlier ones that it follows, and by how many cycles."""
     writer: dict[str, tuple[int, int]] = {}
     readers: dict[str, list[int]] = {}
     needs = []
     for n, instruction in enumerate(program):
-        written = dict.fromkeys(instruction.writes, LATENCY[instruction.kind])
+        written = dict.fromkeys(
+            instruction.writes, LATENCY[instruction.kind] + lead * (instruction.kind in _LOADS)
+        )
         if instruction.advances:
             written[instruction.advances] = 1
         follows = [writer[register] for register in instruction.reads if register in writer]

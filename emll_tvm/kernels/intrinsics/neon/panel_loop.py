@@ -5,7 +5,7 @@ weights stream through the remaining registers.
 """
 
 from collections.abc import Iterator
-from itertools import cycle
+from itertools import cycle, pairwise
 
 from emll_tvm.kernels.intrinsics.neon import k_loop
 from emll_tvm.kernels.intrinsics.neon.k_loop import KLoop, load_vector, multiply, widen_half
@@ -24,24 +24,67 @@ class PanelLoop(KLoop):
     def operand_registers(self) -> range:
         return range(len(self.row_pointers) + self._b_registers)
 
+    @property
+    def given_sums(self) -> int:
+        copies = self.starts_alike and self.known_steps
+        return self.sums_in_group if copies else len(self.sum_registers)
+
     def assembly(self) -> list[str]:
+        if self.known_steps:
+            return self._for_known_steps(self.known_steps)
         unroll, step_bytes = self.settings.unroll, self._step_bytes
-        body = [*self._steps(unroll, LOAD_BYTES[self.settings.a_load], split=True)]
         lines = self.find_rows()
-        lines += self.main_loop([*body, *self._prefetches()], unroll, unroll * step_bytes)
+        lines += self.main_loop(self._pass(unroll), unroll, unroll * step_bytes)
         # A single step loads as much of a as a whole pass, so a long remainder goes in pairs.
         for count in (2, 1) if unroll >= 8 and self.path.widen else (1,) if unroll > 1 else ():
             rest = [*self._steps(count, count * self.path.a_step_bytes, split=False)]
             lines += self.remainder_loop(rest, count, count * step_bytes)
         return [*lines, "9:"]
 
-    def _steps(self, count: int, a_bytes: int, *, split: bool) -> Iterator[Instruction]:
+    def _for_known_steps(self, steps: int) -> list[str]:
+        """Nothing is left to decide, so all but the repeated passes is ordered as one program."""
+        unroll, opening = self.settings.unroll, [*self._opening()]
+        if steps < 2 * unroll:
+            return self.straight([*opening, *self._pass(steps)], steps)
+        lines = self.main_loop(self._pass(unroll), unroll, unroll * self._step_bytes, opening)
+        rest = steps % unroll
+        return [*lines, *(self.straight(self._pass(rest), rest) if rest else ()), "9:"]
+
+    def _opening(self) -> Iterator[Instruction]:
+        """Finds the rows and copies their start, beside which the first loads can issue."""
+        for (before, later), text in zip(
+            pairwise(self.row_pointers), self.find_rows(), strict=False
+        ):
+            yield Instruction(
+                Kind.POINTER, text, -2 * LATENCY[Kind.WHOLE_LOAD], (before,), advances=later
+            )
+        for n in range(self.given_sums, len(self.sum_registers)):
+            place = n % self.sums_in_group
+            copy, first = (f"v{self.sum_registers[each]}" for each in (n, place))
+            due = place * len(self.row_pointers) - LATENCY[Kind.WIDEN]
+            yield Instruction(Kind.WIDEN, f"mov {copy}.16b, {first}.16b", due, (first,), (copy,))
+
+    def _pass(self, count: int) -> list[Instruction]:
+        """The steps that do not fill a load of a take shorter loads."""
+        lanes, done = LOAD_BYTES[self.settings.a_load] // self.path.a_step_bytes, 0
+        body: list[Instruction] = []
+        while done < count:
+            if run := (count - done) // lanes * lanes:
+                # One load of weights that are widened serves two steps.
+                split = run % 2 == 0 or not self.path.widen
+                body += self._steps(run, lanes * self.path.a_step_bytes, split=split, first=done)
+            done, lanes = done + run, lanes // 2
+        return [*body, *self._prefetches(count)]
+
+    def _steps(
+        self, count: int, a_bytes: int, *, split: bool, first: int = 0
+    ) -> Iterator[Instruction]:
         """`count` steps in the simplest order: each load directly before its first use."""
         path, staging = self.path, cycle(k_loop.STAGING)
         lanes = a_bytes // path.a_step_bytes
-        split_a = split and self.settings.a_load == "split"
-        due = 0
-        for number in range(count * self._b_vectors):
+        split_a = split and self.settings.a_load == "split" and a_bytes == 16
+        due = first * len(self.sum_registers)
+        for number in range(first * self._b_vectors, (first + count) * self._b_vectors):
             step, vector = divmod(number, self._b_vectors)
             b = self._b_register(number)
             yield from self._load_b(number, due, staging if split else None)
@@ -83,11 +126,10 @@ class PanelLoop(KLoop):
     def _b_register(self, number: int) -> int:
         return len(self.row_pointers) + number % self._b_registers
 
-    def _prefetches(self) -> Iterator[Instruction]:
-        distance, unroll = self.settings.prefetch, self.settings.unroll
-        size = unroll * self.path.b_step_bytes
+    def _prefetches(self, steps: int) -> Iterator[Instruction]:
+        distance, size = self.settings.prefetch, steps * self.path.b_step_bytes
         for offset in range(0, size if distance else 0, CACHE_LINE):
-            due = unroll * len(self.sum_registers) * offset // size + self.rows
+            due = steps * len(self.sum_registers) * offset // size + self.rows
             text = "prfm pldl1keep, [{b0}, #{offset}]"
             yield Instruction(Kind.SCALAR_LOAD, text, due, ("b0",), offset=offset + distance)
 
