@@ -1,10 +1,13 @@
-"""What compare.py finds, as a Markdown table and as a chart."""
+"""What compare.py and compare_models.py find, as Markdown tables and as charts."""
 
 import statistics
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from emll_tvm.places.cycle_model.cores import CORES
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Case(NamedTuple):
@@ -49,7 +52,6 @@ def _summary(speedups: list[float]) -> str:
 
 def draw(suites: dict[str, list[Result]], file: Path) -> None:
     """A panel for each suite, with a dot for each case."""
-    import matplotlib
     from matplotlib.figure import Figure
 
     columns, rows = min(len(suites), 2), (len(suites) + 1) // 2
@@ -77,5 +79,36 @@ def draw(suites: dict[str, list[Result]], file: Path) -> None:
         panel.minorticks_off()
         panel.set_ylabel("Modelled speed, against the fastest peer")
         panel.legend(ncols=3)
+    _save(figure, file)
+
+
+def models_table(speedups: dict[str, dict[str, float]]) -> str:
+    """`speedups` is by model, and then by core."""
+    cores = next(iter(speedups.values()))
+    rows = [["Model", *(core.upper() for core in cores)], ["---"] * (1 + len(cores))]
+    rows += [[name, *(f"{x:.2f}" for x in row.values())] for name, row in speedups.items()]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def draw_models(speedups: dict[str, dict[str, float]], file: Path) -> None:
+    """A group of bars for each model."""
+    from matplotlib.figure import Figure
+
+    figure, cores = Figure(figsize=(10, 3.6), layout="constrained"), next(iter(speedups.values()))
+    panel, width = figure.add_subplot(), 0.8 / len(cores)
+    for number, core in enumerate(cores):
+        places = [n - 0.4 + (number + 0.5) * width for n in range(len(speedups))]
+        panel.bar(places, [row[core] for row in speedups.values()], width, label=core.upper())
+    panel.axhline(1, color="black", linewidth=0.8)
+    panel.set_xticks(range(len(speedups)), list(speedups))
+    panel.yaxis.set_major_formatter("{x:g}x")
+    panel.set_ylabel("Modelled speed, against ONNX Runtime")
+    panel.legend(ncols=len(cores))
+    _save(figure, file)
+
+
+def _save(figure: "Figure", file: Path) -> None:
+    import matplotlib
+
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "emll-tvm"}):
         figure.savefig(file, metadata={"Date": None} if file.suffix == ".svg" else None)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import click
 
 from emll_tvm.cli.options import Command, choice_option
-from emll_tvm.graph.survey.findings import QUANTIZED_TYPES
 from emll_tvm.graph.survey.layers import is_model, model_workloads
+from emll_tvm.spec.models import PRECISIONS
 from emll_tvm.spec.workloads import Workload
 from emll_tvm.spec.workloads_file import read_workloads
 
@@ -61,9 +61,7 @@ def model_options(command: Command) -> Command:
         callback=_parse_rows,
         help="A model's rows: all leading dimensions of an input, multiplied. Left out, 1.",
     )
-    @choice_option(
-        "--weights", QUANTIZED_TYPES, "What a model's float weights will be quantized to."
-    )
+    @choice_option("--weights", PRECISIONS, "What a model's float weights will be narrowed to.")
     @choice_option(
         "--layout",
         ["nk", "kn"],

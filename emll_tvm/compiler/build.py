@@ -152,14 +152,17 @@ def assemble(
     if catalogue.gpu:
         _write_opencl(catalogue.gpu, pack)
     write_build_files(target, pack)
-    more = {"version": MODEL_VERSION, "model": asdict(model)} if model else {}
-    more |= {"plans": list(map(_plan_entry, model_plans))} if model else {}
-    write_manifest(catalogue, device, target, pack, **more)
+    write_manifest(catalogue, device, target, pack, model, model_plans)
     progress("Done", steps, steps)
 
 
 def write_manifest(
-    catalogue: Catalogue, device: str, target: Target, pack: Path, **more: object
+    catalogue: Catalogue,
+    device: str,
+    target: Target,
+    pack: Path,
+    model: ListedModel | None = None,
+    model_plans: Sequence[Choice] = (),
 ) -> None:
     variants = [ListedVariant.of(v.recipe.name, v.path, v.settings) for v in catalogue.variants]
     manifest = {
@@ -181,7 +184,10 @@ def write_manifest(
     }
     if catalogue.fused:  # otherwise the first release can read this manifest too
         manifest["fused"] = catalogue.fused
-    (pack / "manifest.json").write_text(json.dumps(manifest | more, indent=1) + "\n")
+    if model:
+        plans = [*map(_plan_entry, model_plans)]
+        manifest |= {"version": MODEL_VERSION, "model": asdict(model), "plans": plans}
+    (pack / "manifest.json").write_text(json.dumps(manifest, indent=1) + "\n")
 
 
 def _write_opencl(gpu: GpuKernels, pack: Path) -> None:

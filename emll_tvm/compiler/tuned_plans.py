@@ -12,9 +12,9 @@ def winners(choices: Iterable[Choice], recipes: Sequence[Recipe]) -> list[Choice
     """The last for each layer and core, in the table's order. The untuned plan can win too."""
     names = {recipe.name for recipe in recipes}
     last = {
-        (choice.record.workload, recipe_number(choice.record.core, recipes)): choice
-        for choice in choices
-        if choice.record.core.recipe in names
+        (c.record.workload, c.record.layer, recipe_number(c.record.core, recipes)): c
+        for c in choices
+        if c.record.core.recipe in names
     }
     return sorted(last.values(), key=lambda c: (c.record.workload.n, c.record.workload.k))
 

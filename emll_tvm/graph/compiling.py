@@ -6,6 +6,7 @@ import -> simplify -> precision -> for each set of instructions: pack, fuse, til
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
 from emll_tvm.compiler.build import Progress, assemble, listed_names, staged_pack
 from emll_tvm.compiler.catalogue import Catalogue
@@ -35,6 +36,12 @@ from emll_tvm.spec.records import Choice
 MAX_TENSOR_BYTES = 1 << 36
 
 
+class PlannedModel(NamedTuple):
+    listed: ListedModel
+    routes: list[Route]
+    writer: ProgramWriter
+
+
 def compile_model(
     model: str | PathLike[str],
     device: str | Sequence[str],
@@ -60,8 +67,8 @@ def compile_model(
         catalogue = Catalogue(recipes, operators=[])
         staged.mkdir()
         precision = weights and weights.lower()
-        listed = plan_model(Path(model), shapes, precision, cores, catalogue, staged, progress)
-        assemble(catalogue, ",".join(devices), linker, staged, progress, listed, cores.used)
+        planned = plan_model(Path(model), shapes, precision, cores, catalogue, staged, progress)
+        assemble(catalogue, ",".join(devices), linker, staged, progress, planned.listed, cores.used)
     return Path(out).resolve()
 
 
@@ -73,7 +80,7 @@ def plan_model(
     catalogue: Catalogue,
     pack: Path,
     progress: Progress,
-) -> ListedModel:
+) -> PlannedModel:
     """Writes the weights into the pack, and gives the catalogue the model's kernels."""
     try:
         progress("Reading the model", 0, 1)
@@ -106,7 +113,7 @@ def plan_model(
     writer = ProgramWriter(graph, written, len(catalogue.recipes))
     catalogue.model = writer.program(routes, [*inputs, *outputs])
     computed = in_order(graph.roots, lambda x: not x.is_constant)
-    return ListedModel(
+    listed = ListedModel(
         str(file.absolute()),
         precision,
         any(map(_quantizes, computed)),
@@ -116,6 +123,7 @@ def plan_model(
         [listing.input_shapes(graph, values) for values in samples],
         [listing.listed_route(route, writer) for route in routes],
     )
+    return PlannedModel(listed, routes, writer)
 
 
 def _quantizes(node: Node) -> bool:

@@ -114,5 +114,7 @@ def why_unused(
             return "which was tuned on a GPU: add --gpu opencl"
         return f"which was tuned on {' and '.join(sorted(cores))}"
     if any(record.plan for record in chosen) and not set(chosen) & set(map(from_json, plans)):
+        if all(record.layer for record in chosen):
+            return "which was tuned on a model: compile that one, with the same shapes and weights"
         return "since other logs outrank it, or the pack lacks its types or instructions"
     return None

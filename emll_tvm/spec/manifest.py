@@ -12,7 +12,7 @@ from emll_tvm.spec.models import ListedModel
 from emll_tvm.spec.paths import KernelPath
 from emll_tvm.spec.products import PRODUCTS
 from emll_tvm.spec.settings import Settings
-from emll_tvm.spec.workloads import LAYER_TYPES, TYPICAL_TYPES, LayerType
+from emll_tvm.spec.workloads import LAYER_TYPES, LayerType, typical_type
 
 FORMAT = "emll-pack"
 FORMAT_VERSION, MODEL_VERSION = 1, 2  # a pack has the second only if it holds a model
@@ -54,8 +54,7 @@ class ListedVariant:
     @property
     def layer_type(self) -> LayerType:
         """A type of layer that runs on these kernels."""
-        blocks = PRODUCTS[self.product].blocks
-        return LAYER_TYPES[f"f32s{blocks.bits}p" if blocks else TYPICAL_TYPES[self.product]]
+        return LAYER_TYPES[typical_type(PRODUCTS[self.product])]
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,20 @@ class Draft:
         return ", ".join(settings.name for _, settings in self.settings)
 
 
-AnyPlan = Plan | GpuPlan | Draft
+@dataclass(frozen=True)
+class StepPlan:
+    """One way to run a product of a compiled model. It is checked against its path when used."""
+
+    settings: Settings
+    block_strips: int
+    block_panels: int
+
+    @property
+    def name(self) -> str:
+        return self.settings.name
+
+
+AnyPlan = Plan | GpuPlan | Draft | StepPlan
 
 
 @dataclass(frozen=True)
@@ -90,6 +103,7 @@ class Record:
     plan: AnyPlan | None  # None if the search found nothing faster than the untuned plan
     time: float | None = None
     recipe_time: float | None = None  # the untuned plan's time, measured right after `time`
+    layer: str = ""  # of a model's product: its path, its window and its epilogue
 
     @property
     def speedup(self) -> float:
@@ -104,7 +118,9 @@ class Choice(NamedTuple):
 def to_json(record: Record) -> dict[str, Any]:
     plan, version = record.plan, 1
     line: dict[str, Any] = asdict(record) | {"workload": record.workload._asdict()}
-    if isinstance(plan, Plan):
+    if not record.layer:
+        del line["layer"]
+    if isinstance(plan, Plan | StepPlan):
         kept = {k: v for k, v in line["plan"].items() if v or k not in _SPECIAL}
         line["plan"] = {_SETTINGS_KEY if k == "settings" else k: v for k, v in kept.items()}
         version += plan.settings.order not in (PLAIN, "a53", "a55") or bool(kept.keys() & _SPECIAL)
@@ -116,7 +132,7 @@ def to_json(record: Record) -> dict[str, Any]:
             "weights_kib": plan.weights_kib,
         }
         version = 2
-    line = {"format": FORMAT, "version": version} | line
+    line = {"format": FORMAT, "version": 2 if record.layer else version} | line
     core: dict[str, Any] = asdict(record.core)
     gpu = core.pop("gpu")
     return line | {"core": {"gpu": gpu} if gpu else core}
@@ -142,9 +158,10 @@ def from_json(line: Any) -> Record:
             elif plan:
                 plan = plan | {"settings": _typed(Settings, plan[_SETTINGS_KEY])}
                 del plan[_SETTINGS_KEY]
-                plan = _typed(Plan, plan)
+                plan = _typed(StepPlan if line.get("layer") else Plan, plan)
             core = _typed(Testbed, core)
-        record = Record(workload, core, line["outcome"], plan, line["time"], line["recipe_time"])
+        times = line["time"], line["recipe_time"]
+        record = Record(workload, core, line["outcome"], plan, *times, str(line.get("layer", "")))
         _validate(record)
     except KeyError as missing:
         raise ValueError(f"is damaged: it has no {missing}") from None
@@ -176,6 +193,8 @@ def _validate(record: Record) -> None:
         raise ValueError("a GPU runs only 8-bit layers, and has no threads")
     if isinstance(plan, GpuPlan):
         plan.validate()
+    elif isinstance(plan, StepPlan):
+        extents += [plan.block_strips, plan.block_panels]
     elif isinstance(plan, Draft):
         if record.outcome == "chosen" or not all(path in PATHS for path, _ in plan.settings):
             raise ValueError("its recipe names no path, or is no trial")

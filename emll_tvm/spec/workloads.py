@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from emll_tvm.spec.products import PRODUCTS
+from emll_tvm.spec.products import PRODUCTS, Product
 
 BITS = {"int8": 8, "int4": 4}
 
@@ -66,6 +66,10 @@ TYPICAL_TYPES = {
     LAYER_TYPES[name].product: name
     for name in ("f32p", "f16p", "f16f32p", "q8p", "qu8p", "q16p", "f32s8p", "f32s4p")
 }
+
+
+def typical_type(product: Product) -> str:
+    return f"f32s{product.blocks.bits}p" if product.blocks else TYPICAL_TYPES[product.name]
 
 
 class Workload(NamedTuple):

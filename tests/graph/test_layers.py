@@ -155,8 +155,8 @@ def test_a_layer_is_found_however_onnx_writes_it(saved, name):
 def test_each_shape_is_listed_once_for_each_count_of_rows(saved, tmp_path):
     nodes = [node("MatMul", "x w", "a"), node("MatMul", "x w", "b"), node("MatMul", "a v")]
     model = saved(model_of(nodes, w=kn(), v=np.zeros(N, "f4")))
-    (tmp_path / "layers.csv").write_text(output_of("workloads", model, "--rows", "7, 64,7"))
-    expected = [Workload("f32p", m, n, k) for n, k in ((N, K), (1, N)) for m in (7, 64)]
+    (tmp_path / "layers.csv").write_text(output_of("workloads", model, "--rows", "7, 62 .. 64,7"))
+    expected = [Workload("f32p", m, n, k) for n, k in ((N, K), (1, N)) for m in (7, 62, 63, 64)]
     assert read_workloads(tmp_path / "layers.csv") == expected
 
 
@@ -294,7 +294,7 @@ def test_a_missing_package_is_named(saved, monkeypatch):
 @pytest.mark.parametrize(
     ("options", "status", "message"),
     [
-        *((("--rows", rows), 2, "as in 1,7,64") for rows in ("", "0", "1,x", "-1", "1.5")),
+        *((("--rows", rows), 2, "as in 1,7,32") for rows in ("", "0", "4..2", "1,x", "-1", "1.5")),
         (("--rows", 2**27), 1, "rows are too many"),
         (("--layout", "kn"), 1, "--layout is for safetensors"),
     ],

@@ -1,12 +1,12 @@
 """What a compiled model fuses, stores and holds, and how its precision can be lowered."""
 
-import numpy as np
 import onnx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.evaluated import run_onnxruntime
 from support.onnx_text import parsed
+from support.typical_models import BLOCK, ENCODER, RANDOM, weights
 
 import emll_tvm
 from emll_tvm.compiler.catalogue import Catalogue
@@ -20,39 +20,6 @@ from emll_tvm.reference.samples import relative_error
 from emll_tvm.spec.manifest import read_manifest
 from emll_tvm.spec.sizes import Symbol, substitute
 
-RANDOM = np.random.default_rng(0)
-
-
-def weights(*shape):
-    return RANDOM.standard_normal(shape) / np.sqrt(np.prod(shape[1:]))
-
-
-BLOCK = parsed(
-    """(float[1, 32, 9, 9] x) => (float[1, 32, 9, 9] y) {
-        a = Conv<pads = [1, 1, 1, 1]>(x, w)  b = BatchNormalization(a, g, g, g, g)  c = Relu(b)
-        d = Conv<pads = [1, 1, 1, 1], group = 32>(c, each)  e = HardSwish(d)
-        f = Conv(e, point)  y = Add(f, x)
-    }""",
-    w=weights(32, 32, 3, 3),
-    g=RANDOM.uniform(0.5, 1, 32),
-    each=weights(32, 1, 3, 3),
-    point=weights(32, 32, 1, 1),
-)
-ENCODER = parsed(
-    """(int64[1, n] ids) => (float[1, n, 64] y) {
-        x = Gather(table, ids)  a = MatMul(x, up)  b = Add(a, bias)
-        c = Div(b, root)  d = Erf(c)  e = Add(d, one)  f = Mul(b, e)  h = Mul(f, half)
-        i = MatMul(h, down)  j = Add(i, x)  y = LayerNormalization(j, g)
-    }""",
-    table=RANDOM.standard_normal((1024, 64)),
-    up=weights(100, 64).T,
-    bias=weights(100),
-    down=weights(64, 100).T,
-    g=np.ones(64),
-    root=np.sqrt(2),
-    one=1.0,
-    half=0.5,
-)
 LENGTHS = {"ids": "1x1..20"}
 
 
@@ -60,7 +27,7 @@ def planned(model, device, folder, shapes=None, precision=None, catalogue=None):
     onnx.save(model, file := folder / "model.onnx")
     recipes = recipes_for([device])
     where = Cores(recipes, []), catalogue or Catalogue(recipes, []), folder, lambda *_: None
-    return plan_model(file, shapes or {}, precision, *where)
+    return plan_model(file, shapes or {}, precision, *where).listed
 
 
 def computing(route):

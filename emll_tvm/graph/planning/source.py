@@ -43,7 +43,8 @@ class ProgramWriter:
         return self._kernels.setdefault((work, route.features), kernel)
 
     def program(self, routes: Sequence[Route], ports: Sequence[ListedPort]) -> ModelKernels:
-        graph = self._graph
+        """A search calls this again and again. A kernel then keeps its name."""
+        graph, self._lists = self._graph, {}
         inputs = [port.node for port in graph.inputs.values()]
         nodes = [*inputs, *graph.outputs.values()]
         places = (_place_of(symbol, inputs) for symbol in graph.symbols)
@@ -66,7 +67,8 @@ class ProgramWriter:
             *arrays,
         ]
         lines += [*self._size_function(), f"static const emll_program program = {_braced(fields)};"]
-        kernels = {kernel.name: kernel for kernel in self._kernels.values()}
+        used = (self.kernel_for(x, r) for r in routes for step in r.steps for x in step.work)
+        kernels = {kernel.name: kernel for kernel in used}
         return ModelKernels(self._name, kernels, "\n".join(lines))
 
     def _route(self, route: Route) -> str:

@@ -13,6 +13,7 @@ from emll_tvm.graph.planning.fusion import Group
 from emll_tvm.spec.limits import CACHE_LINE
 from emll_tvm.spec.nests import StripRun, TiledProduct
 from emll_tvm.spec.recipes import Recipe
+from emll_tvm.spec.records import StepPlan
 from emll_tvm.spec.settings import Settings
 from emll_tvm.spec.sizes import Size, ceil_div, counter, highest, larger, lowest, product, smaller
 from emll_tvm.spec.types import size_of
@@ -70,22 +71,29 @@ def tiled_product(group: Group, stored: Collection[Node], buffers: list[Node]) -
     )
 
 
-def planned(tiled: TiledProduct, recipe: Recipe, settings: Settings, tallest: int) -> TiledProduct:
-    """Threads on different cores share a product's units of work. So those follow `recipe`, and
-    strips are no higher than `tallest`, for every core; only the `settings` are each core's own."""
+def planned(
+    tiled: TiledProduct,
+    recipe: Recipe,
+    settings: Settings,
+    tallest: int,
+    tuned: StepPlan | None = None,
+) -> TiledProduct:
+    """Threads on different cores share a product's units of work. So those follow `recipe` or the
+    `tuned` blocks, and strips are no higher than `tallest`, for every core. Only the `settings` are
+    each core's own."""
     path = tiled.path
     tiled = replace(tiled, strips=strips_of(tiled.row.extent, tallest, path.row_group))
     strips, panels = highest(tiled.strip_count), highest(tiled.panel_count)
     panel_bytes = max(highest(tiled.panel_stride) * size_of(path.product.weights), 1)
     streams = strips <= _FEW_STRIPS
     budget = (2 * recipe.tile_kib if streams else recipe.weights_kib // 2) << 10
-    block_panels = _even(panels, budget // panel_bytes)
+    block_panels = _even(panels, tuned.block_panels if tuned else budget // panel_bytes)
     most = _BLOCK_STRIPS if block_panels < panels else min(_BLOCK_STRIPS, -(-strips // 24))
     if tiled.copies_a:
         room = (recipe.weights_kib // 2 if block_panels < panels else recipe.tile_kib // 2) << 10
         most = min(most, room // max(highest(tiled.strip_stride), 1))
     splits_rows = bool(tiled.batch) or not streams or panels == 1
-    block_strips = _even(strips, most) if splits_rows else strips
+    block_strips = _even(strips, tuned.block_strips if tuned else most) if splits_rows else strips
     tiled = replace(
         tiled, block_strips=block_strips, block_panels=block_panels, splits_rows=splits_rows
     )

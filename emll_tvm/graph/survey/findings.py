@@ -11,6 +11,7 @@ from emll_tvm.spec.workloads_file import MAX_ELEMENTS
 # The workload's type for float weights. No kernel reads bfloat16, which float32 holds exactly.
 FLOAT_TYPES = {"float32": "f32p", "float16": "f16f32p", "bfloat16": "f32p"}
 QUANTIZED_TYPES = {types.weights: name for name, types in LAYER_TYPES.items() if types.dynamic}
+QUANTIZED_TYPES["fp16"] = "f16p"
 
 
 class WeightShape(NamedTuple):

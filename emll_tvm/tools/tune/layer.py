@@ -83,7 +83,7 @@ class LayerTuner:
 
     def _history(self) -> list[Record]:
         own = (r for r in self._log.records if (r.workload, r.core) == (self._workload, self._core))
-        return [record for record in own if not isinstance(record.plan, Draft)]
+        return [record for record in own if not (record.layer or isinstance(record.plan, Draft))]
 
     def _speedups(self) -> dict[AnyPlan, float]:
         return {r.plan: r.speedup for r in self._history() if r.plan and r.outcome != "chosen"}

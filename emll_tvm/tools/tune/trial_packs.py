@@ -1,4 +1,4 @@
-"""Builds agents that hold some plans for one layer, or some drafts of a recipe, as a pack would."""
+"""Builds agents that hold what is being tried, as a pack would: plans, drafts or a model."""
 
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from emll_tvm.compiler.build import write_manifest
 from emll_tvm.compiler.catalogue import Catalogue
-from emll_tvm.compiler.kernels import PANEL_TILE
+from emll_tvm.compiler.kernels import PANEL_TILE, Kernel
 from emll_tvm.compiler.linking import Linker
 from emll_tvm.compiler.objects import KernelCompiler
 from emll_tvm.compiler.table import table_source
@@ -16,6 +16,7 @@ from emll_tvm.compiler.targets import target_for
 from emll_tvm.errors import BuildError
 from emll_tvm.spec.epilogues import KEEP_SUMS
 from emll_tvm.spec.manifest import Manifest, read_manifest
+from emll_tvm.spec.models import ListedModel
 from emll_tvm.spec.paths import PATHS
 from emll_tvm.spec.products import PRODUCTS
 from emll_tvm.spec.recipes import Recipe
@@ -35,6 +36,8 @@ class TrialPacks(ExitStack):
         self._folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
         self._compiler = self.enter_context(KernelCompiler(self._target, self._folder))
         self._linker = Linker(self._target, None, self._folder, gpu=gpu)
+        self.pack = self._folder / "pack"
+        self.pack.mkdir()
 
     def catalogue(
         self, workload: Workload, core: Testbed, plans: Iterable[AnyPlan] = ()
@@ -50,10 +53,10 @@ class TrialPacks(ExitStack):
         return catalogue
 
     def compiles(self, workload: Workload, core: Testbed, plan: AnyPlan) -> bool:
-        return self._compiles(self.catalogue(workload, core, [plan]))
+        return self.compile(self.catalogue(workload, core, [plan]).kernels.values())
 
     def compiles_draft(self, layers: Sequence[Workload], draft: Draft) -> bool:
-        return self._compiles(self._drafts(layers, [draft]))
+        return self.compile(self._drafts(layers, [draft]).kernels.values())
 
     def build(self, workload: Workload, core: Testbed, plans: Sequence[AnyPlan] = ()) -> Manifest:
         """Replaces the previous trial pack. Its agent knows each plan by its index in `plans`."""
@@ -63,6 +66,10 @@ class TrialPacks(ExitStack):
     def build_drafts(self, layers: Sequence[Workload], drafts: Sequence[Draft]) -> Manifest:
         """The same for drafts of the first recipe."""
         return self._build(self._drafts(layers, drafts), DRAFTS)
+
+    def build_model(self, catalogue: Catalogue, model: ListedModel) -> Manifest:
+        """Its weights must be in `pack` already."""
+        return self._build(catalogue, ",".join(recipe.name for recipe in self._recipes), model)
 
     def _drafts(self, layers: Sequence[Workload], drafts: Sequence[Draft]) -> Catalogue:
         """To compile less, a draft borrows those kernels that its layers hardly run."""
@@ -83,17 +90,19 @@ class TrialPacks(ExitStack):
                     variant.slots[slot] = usual[slot]
         return catalogue
 
-    def _compiles(self, catalogue: Catalogue) -> bool:
+    def compile(self, kernels: Iterable[Kernel]) -> bool:
+        """Tells whether they all compile."""
         try:
-            self._compiler.compile(catalogue.kernels.values())
+            self._compiler.compile(kernels)
         except BuildError:
             return False
         return True
 
-    def _build(self, catalogue: Catalogue, device: str) -> Manifest:
-        pack = self._folder / "pack"
+    def _build(
+        self, catalogue: Catalogue, device: str, model: ListedModel | None = None
+    ) -> Manifest:
         self._compiler.compile(catalogue.kernels.values())
         (self._folder / "table.c").write_text(table_source(catalogue, device))
-        self._linker.link_agents(list(catalogue.kernels), pack)
-        write_manifest(catalogue, device, self._target, pack)
-        return read_manifest(pack)
+        self._linker.link_agents(list(catalogue.kernels), self.pack)
+        write_manifest(catalogue, device, self._target, self.pack, model)
+        return read_manifest(self.pack)

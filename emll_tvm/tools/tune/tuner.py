@@ -1,4 +1,4 @@
-"""Tunes a list of layers on each kind of core that a place has, or on its GPU."""
+"""Tunes a list of layers or a model on each kind of core that a place has, or on its GPU."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -17,8 +17,15 @@ from emll_tvm.spec.recipes import Recipe
 from emll_tvm.spec.records import Choice, Plan, Testbed
 from emll_tvm.spec.workloads import Workload, without_threads
 from emll_tvm.tools.bench.job import Job
-from emll_tvm.tools.bench.stopwatch import open_gpu, require_real_device, require_timeable
+from emll_tvm.tools.bench.stopwatch import (
+    open_gpu,
+    require_clock,
+    require_real_device,
+    require_timeable,
+)
 from emll_tvm.tools.tune.layer import LayerResult, LayerTuner
+from emll_tvm.tools.tune.model import ModelResult, ModelTuner
+from emll_tvm.tools.tune.model_trials import GivenModel, ModelTrials
 from emll_tvm.tools.tune.trial_packs import TrialPacks
 from emll_tvm.tools.tune.trials import Trials
 
@@ -82,6 +89,25 @@ class Tuner:
             if near:
                 yield from tune(layer, 0, [_for_rows(plan, m, layer.m) for m, plan in near.items()])
 
+    def on_model(self, model: GivenModel, cluster: str) -> Iterator[LayerResult | ModelResult]:
+        require_clock(self.place)
+        device = describe(self.place)
+        kinds = self._kinds_of_core(device)
+        names = chosen_kinds(device, list(kinds), cluster)
+        recipes = recipes_for(list(kinds), self.own_recipes)
+        with TrialPacks(recipes, device.os) as packs:
+            for name in names:
+                cpus = kinds[name][0]
+                core = Testbed(name, cpus.part, cpus.max_khz, is_modelled(self.place))
+                where = self.place, cpus if cpus.cpus else None, core
+                trials = ModelTrials(model, recipes, packs, *where)
+                progress = partial(self._model_progress, name)
+                with Log(self.log) as log:
+                    yield from ModelTuner(trials, core, log).tune(self.trials, progress)
+
+    def _model_progress(self, core: str, subject: str, done: int, speedup: float) -> None:
+        self.watcher.progress(f"{subject} on {core}", done, self.trials, speedup)
+
     def on_gpu(self, workloads: Sequence[Workload]) -> Iterator[LayerResult]:
         """The calls to its driver come from the fastest cluster."""
         require_real_device(self.place)
@@ -117,7 +143,8 @@ class Tuner:
     ) -> Iterator[LayerResult]:
         """Gives the layer's choice, unless it is skipped."""
         title, key = f"{layer} on {core.gpu or core.recipe}", (layer, core.recipe, core.gpu)
-        same = (r for r, _ in self._earlier if (r.workload, r.core.recipe, r.core.gpu) == key)
+        plain = (record for record, _ in self._earlier if not record.layer)
+        same = (r for r in plain if (r.workload, r.core.recipe, r.core.gpu) == key)
         rivals = [*(record.plan for record in same if record.plan), *borrowed]
         trials = Trials(Job(layer), self.place, cpus, core, self.watcher.warn)
 
