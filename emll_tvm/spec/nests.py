@@ -154,7 +154,7 @@ class TiledProduct:
     strips: tuple[StripRun, ...]
     block_strips: int
     block_panels: int
-    splits_rows: bool  # whether threads share blocks of rows, or else panels
+    shares_panels: bool  # whether a unit of work is one panel of a block of rows, or else all
     lookahead: tuple[int, int] = (0, 0)  # the bytes that prefetches lead a block by, and their pace
     unpadded_k: int = 0  # of a product in blocks, whose a is floats
 
@@ -180,10 +180,9 @@ class TiledProduct:
 
     @property
     def units(self) -> Size:
-        if not self.splits_rows:
-            return self.panel_count
         blocks = ceil_div(self.strip_count, self.block_strips)
-        return product(each.extent for each in self.batch) * blocks
+        in_block = self.panel_count if self.shares_panels else 1
+        return product(each.extent for each in self.batch) * blocks * in_block
 
     @property
     def work(self) -> Size:

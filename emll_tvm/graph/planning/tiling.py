@@ -21,6 +21,7 @@ from emll_tvm.spec.types import size_of
 _FEW_STRIPS = 8  # with no more, fetching the weights takes about as long as using them
 _MANY_STRIPS = 16  # with this many, the rows after the last whole strip may as well go singly
 _BLOCK_STRIPS = 32
+_FEW_PANELS = 4
 _LEAD_BYTES = 1024  # by which a single strip prefetches ahead of itself
 
 
@@ -66,7 +67,7 @@ def tiled_product(group: Group, stored: Collection[Node], buffers: list[Node]) -
         strips_of(row.extent, 1, 1),
         block_strips=1,
         block_panels=1,
-        splits_rows=True,
+        shares_panels=False,
         unpadded_k=highest(run.extent) if node.op.blocks else 0,
     )
 
@@ -92,11 +93,12 @@ def planned(
     if tiled.copies_a:
         room = (recipe.weights_kib // 2 if block_panels < panels else recipe.tile_kib // 2) << 10
         most = min(most, room // max(highest(tiled.strip_stride), 1))
-    splits_rows = bool(tiled.batch) or not streams or panels == 1
-    block_strips = _even(strips, tuned.block_strips if tuned else most) if splits_rows else strips
-    tiled = replace(
-        tiled, block_strips=block_strips, block_panels=block_panels, splits_rows=splits_rows
-    )
+    if panels < _FEW_PANELS:  # so threads need several blocks of rows
+        most = min(most, max(strips // _FEW_STRIPS, _FEW_STRIPS // 2))
+    shares_panels = not tiled.batch and panels > 1 and (streams or block_panels < panels)
+    most = tuned.block_strips if tuned else strips if shares_panels and streams else most
+    tiled = replace(tiled, block_strips=_even(strips, most), block_panels=block_panels)
+    tiled = replace(tiled, shares_panels=shares_panels)
     return _with_lookahead(tiled, replace(settings, rows=tallest), block_panels * panel_bytes)
 
 

@@ -46,17 +46,25 @@ class _KnownOperands:
 def tiled_product(f: CFunction, work: TiledProduct, symbols: Sequence[str]) -> None:
     call = StepCall(f, symbols)
     walk = _BlockWalk(call, work)
-    if not work.splits_rows:
-        walk.block_of_rows(wide(0), call.first, call.end)
-        return
-    with f.loop("unit", call.first, call.end) as call.values["unit"]:
+    first, end, panels = call.first, call.end, call.size(work.panel_count)
+    if work.shares_panels:
+        first, end = first // wide(panels), (end + panels - 1) // wide(panels)
+    with f.loop("unit", first, end) as call.values["unit"]:
         left = Symbol("unit", 0, 2**31).size
         blocks = ceil_div(work.strip_count, work.block_strips)
         block, left = left % blocks, left // blocks
         for each in reversed(work.batch):
             call.values[each.name], left = wide(call.size(left % each.extent)), left // each.extent
         first_strip = wide(call.size(block * work.block_strips))
-        walk.block_of_rows(first_strip, 0, call.size(work.panel_count))
+        low: Extent = 0
+        high = panels
+        if work.shares_panels:
+            before = call.values["unit"] * panels
+            low, high = (
+                te.max(call.first - before, wide(0)),
+                te.min(call.end - before, wide(panels)),
+            )
+        walk.block_of_rows(first_strip, low, high)
 
 
 class _BlockWalk:

@@ -20,9 +20,9 @@ class StepSpace(SearchSpace[StepPlan]):
         self._path = tiled.path
         self.start = StepPlan(settings, tiled.block_strips, tiled.block_panels)
         strips, panels = highest(tiled.strip_count), highest(tiled.panel_count)
-        most = strips if tiled.batch else strips // _FEWEST_BLOCKS
+        most = strips if tiled.batch or tiled.shares_panels else strips // _FEWEST_BLOCKS
         values: dict[str, Any] = kernel_knobs(tiled.path) | {
-            "block_strips": _doublings(most) if tiled.splits_rows else (),
+            "block_strips": _doublings(most),
             "block_panels": _doublings(panels),
             # Prefetching the next weights costs this layer, and pays in the next.
             "lookahead": (),
