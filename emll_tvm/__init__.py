@@ -1,5 +1,7 @@
 """Models and GEMM kernels for Arm, compiled by TVM into a pack that C and Python can call."""
 
+from __future__ import annotations  # so that help() shows ArrayLike by its name
+
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -10,6 +12,7 @@ from emll_tvm.api.model import Model, load_model
 from emll_tvm.api.pack import Pack, PackedWeights, load
 from emll_tvm.api.requantize import Requantize
 from emll_tvm.errors import BuildError, Error, PackError, PlaceError, UnsupportedError
+from emll_tvm.processes import require_posix
 from emll_tvm.spec.release import VERSION
 
 __version__ = VERSION
@@ -59,6 +62,7 @@ def build(
     `log` is a tuning log, or several, whose plans the pack holds beside those that ship with us.
     `recipe` is a recipe's file, a folder of them, or several, for the cores that they list.
     """
+    require_posix()
     try:
         from emll_tvm.compiler.build import build_pack
         from emll_tvm.graph.survey.layers import is_model, model_workloads
@@ -98,6 +102,7 @@ def compile(
     `weights` is "fp16", "int8" or "int4" to run a float model's products in that precision.
     The other arguments are those of `build`. A model that cannot be compiled raises ValueError.
     """
+    require_posix()
     try:
         from emll_tvm.graph.compiling import compile_model
         from emll_tvm.spec.logs import choices_in

@@ -108,7 +108,8 @@ static emll_status measure_error(emll_context *context, float *error) {
   *error = 0;
   for (int n = 0; n < ROWS * OUTPUTS; n++) {
     float restored = (float)(y[n] - of_y.zero_point) * of_y.scale;
-    *error = fmaxf(*error, fabsf(restored - exact[n]) / (255 * of_y.scale));
+    float share = fabsf(restored - exact[n]) / (255 * of_y.scale);
+    if (share > *error) *error = share;
   }
   return EMLL_OK;
 }

@@ -57,6 +57,12 @@ def as_array(name: str, value: object, dtypes: Iterable[DType]) -> Array:
     return array
 
 
+def widened(value: Any) -> Any:
+    """bfloat16, which no kernel reads, as the float32 that holds it exactly."""
+    is_narrow = isinstance(value, np.ndarray) and value.dtype.name == "bfloat16"
+    return value.astype(np.float32) if is_narrow else value
+
+
 def as_matrix(name: str, value: object, dtypes: Iterable[DType]) -> Array:
     array = as_array(name, value, dtypes)
     if array.ndim != 2:
@@ -114,9 +120,9 @@ def whole_number(name: str, value: object) -> int:
     if type(value) is int and value in _INT32:
         return value
     array = whole_numbers(name, value)
-    if array.ndim:
+    if array.size != 1:  # ONNX gives one with the shape [1] too
         raise ValueError(f"{name} must be one number")
-    return int(array)
+    return int(array.item())
 
 
 def number(name: str, value: Any) -> float:

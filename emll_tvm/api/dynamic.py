@@ -1,5 +1,7 @@
 """Turns the weights of a layer with float inputs into emll_quantized_weights_desc."""
 
+from __future__ import annotations  # so that help() shows ArrayLike by its name
+
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
@@ -37,7 +39,7 @@ class MatMulNBits:
 
 
 def describe_weights(
-    weight: "ArrayLike | MatMulNBits",
+    weight: ArrayLike | MatMulNBits,
     bias: ArrayLike | None,
     weights: str | None,
     weight_scales: ArrayLike | None = None,

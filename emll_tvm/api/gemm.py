@@ -151,8 +151,8 @@ class GemmCall:
             return
         zero_points = self._zero_points(name, value)
         self._check_range(name, zero_points, self._b.dtype)
-        if zero_points.ndim == 0:
-            self._template.b_layout.zero_point = int(zero_points)
+        if zero_points.ndim == 0 or zero_points.shape == (1,):
+            self._template.b_layout.zero_point = zero_points.item()
         else:
             zero_points = checks.vector(name, zero_points, S32, self._b.n)
             if zero_points.any():  # zeros, as symmetric weights have, would cost a pass over a
@@ -194,15 +194,20 @@ class GemmCall:
         a: ArrayLike,
         b: Array | None,
         out: Array | None,
-        a_zero_point: int | None = None,
+        a_zero_point: ArrayLike | None = None,
         run_dense: PlainRunner | None = None,
     ) -> Array:
         """`b` is [..., k, n], or None if it is packed. `out` has the shape of numpy's a @ b.
 
         With packed weights, `run_dense` makes the call if a and the result are dense.
         """
+        if isinstance(a, list | tuple):
+            usual = self._b.dtype if self._b.dtype in self._b.a_types else self._b.a_types[0]
+            a = checks.parameter(self._names[0], a, usual)
         a = checks.as_array(self._names[0], a, self._b.a_types)
         out = self._output(out, self._result_shape(a, b), a, b)
+        if a_zero_point is not None and type(a_zero_point) is not int and np.size(a_zero_point) > 1:
+            return self._run_by_rows(a, b, out, a_zero_point)
         gemm = GemmDesc.from_buffer_copy(self._template)
         zero_point = self._a_zero_point
         if a_zero_point is not None:
@@ -221,6 +226,31 @@ class GemmCall:
             out[...] = self.run(dense(a), None, None, None, run_dense)
         else:
             self._run_strided(gemm, a, b, out)
+        return out
+
+    def _run_by_rows(self, a: Array, b: Array | None, out: Array, given: ArrayLike) -> Array:
+        """With a zero point for each row. The rows that share one are multiplied together."""
+        name = self._a_zero_point_name
+        zero_points = self._zero_points(name, given)
+        self._check_range(name, zero_points, a.dtype)
+        if zero_points.ndim > 1 and zero_points.shape[-1] == 1:
+            zero_points = zero_points[..., 0]
+        if a.ndim < 2 or zero_points.shape not in (a.shape[-2:-1], a.shape[:-1]):
+            raise ValueError(
+                f"{name} has the shape {np.shape(given)}; it must be one number, or one for each "
+                f"row of {self._names[0]}, which has the shape {a.shape}"
+            )
+        result = out.copy()  # so that a failure changes nothing
+        c = result[..., None] if b is not None and b.ndim == 1 else result
+        b, batch = b if b is None or b.ndim > 1 else b[:, None], c.shape[:-2]
+        a = np.broadcast_to(a, batch + a.shape[-2:])
+        zero_points = np.broadcast_to(zero_points, a.shape[:-1])
+        for at in np.ndindex(batch):
+            weights = None if b is None else np.broadcast_to(b, batch + b.shape[-2:])[at]
+            for zero_point in np.unique(zero_points[at]):
+                rows = zero_points[at] == zero_point
+                c[at][rows] = self.run(a[at][rows], weights, c[at][rows], int(zero_point))
+        out[...] = result
         return out
 
     def _run_strided(self, gemm: Struct, a: Array, b: Array | None, out: Array) -> None:

@@ -1,5 +1,7 @@
 """A layer, which keeps a prepared call for each of a few shapes of input."""
 
+from __future__ import annotations  # so that help() shows ArrayLike by its name
+
 from functools import partial
 from itertools import count
 
@@ -30,7 +32,7 @@ class PreparedCall:
 
 
 class Linear:
-    """Made by `Pack.linear` and `Pack.load_layers`."""
+    """A layer to call on inputs, which `Pack.linear` and `Pack.load_layers` make."""
 
     def __init__(self, weights: object, product: GemmCall, repacked: bool = False) -> None:
         self.shape: tuple[int, int] = (product._b.n, product._b.k)
@@ -41,7 +43,7 @@ class Linear:
         self._run_plain, self._misses = product.plain_runner(), count(1)
 
     def __call__(
-        self, x: ArrayLike, *, out: Array | None = None, x_zero_point: int | None = None
+        self, x: ArrayLike, *, out: Array | None = None, x_zero_point: ArrayLike | None = None
     ) -> Array:
         """[..., K] to [..., N]. `x_zero_point` replaces the layer's for this call."""
         # A small layer spends most of its time in these lines: see scripts/host_speed.py.
@@ -60,6 +62,10 @@ class Linear:
         if x_zero_point is not None or not self._can_prepare:
             return self._product.run(x, None, out, x_zero_point, self._run_plain)
         return self._product.run(x, None, out, None, partial(self._run_new, out is not None))
+
+    def __repr__(self) -> str:
+        weights = "quantized" if self._product._b.dynamic else self._product._b.dtype
+        return f"<emll_tvm.Linear from {self.shape[1]} to {self.shape[0]}, with {weights} weights>"
 
     def _run_new(self, has_out: bool, gemm: Struct, x: Array, result: Array) -> None:
         """Prepares for this shape. A full layer seldom does, or rotating shapes would be slow."""

@@ -1,5 +1,7 @@
 """A compiled model, loaded at a place."""
 
+from __future__ import annotations  # so that help() shows ArrayLike by its name
+
 import os
 import weakref
 from collections.abc import Iterable, Mapping
@@ -38,7 +40,7 @@ def load_model(
     on: str = "local",
     recipe: str | None = None,
     disable: str | Iterable[str] = (),
-) -> "Model":
+) -> Model:
     """Opens the pack that `compile` wrote into the folder `path`. It takes `load`'s options."""
     manifest = read_manifest(path)
     model_of(manifest)
@@ -54,7 +56,7 @@ def model_of(manifest: Manifest) -> ListedModel:
 
 
 class Model:
-    """Made by `load_model`. Threads may share one."""
+    """A compiled model, which `load_model` opens. Threads may share one."""
 
     def __init__(self, session: Session, manifest: Manifest) -> None:
         self._session, self._listed = session, model_of(manifest)
@@ -105,6 +107,9 @@ class Model:
     def close(self) -> None:
         """Frees the model and ends its threads. Runs that are under way finish first."""
         self._session.close()
+
+    def __repr__(self) -> str:
+        return f"<emll_tvm.Model from {[*self.inputs]} to {[*self.outputs]}>"
 
     def __enter__(self) -> Self:
         return self

@@ -1,5 +1,7 @@
 """A loaded pack, and the objects that it makes."""
 
+from __future__ import annotations  # so that help() shows ArrayLike by its name
+
 import os
 import weakref
 from collections.abc import Iterable, Mapping
@@ -40,7 +42,7 @@ def load(
     gpu: str | None = None,
     recipe: str | None = None,
     disable: str | Iterable[str] = (),
-) -> "Pack":
+) -> Pack:
     """Opens the pack in the folder `path`.
 
     threads: the most that one call uses; left out, every CPU that this process may use.
@@ -54,7 +56,7 @@ def load(
 
 
 class Pack:
-    """Made by `load`. Threads may share one."""
+    """A loaded pack of kernels, which `load` makes. Threads may share one."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -69,13 +71,13 @@ class Pack:
     def gemm(
         self,
         a: ArrayLike,
-        b: "ArrayLike | PackedWeights",
+        b: ArrayLike | PackedWeights,
         *,
         out: Array | None = None,
         alpha: float = 1,
         beta: float = 0,
         bias: ArrayLike | None = None,
-        a_zero_point: int = 0,
+        a_zero_point: ArrayLike = 0,
         b_zero_point: ArrayLike = 0,
         requantize: Requantize | None = None,
         activation: str | None = None,
@@ -89,6 +91,7 @@ class Pack:
         Shapes and batches follow numpy's matmul. float32 and float16 give their own type, and
         8-bit integers give int32, or what `requantize` makes of that. float16 sums in float32
         unless `sums` is float16, and can keep those sums with `dtype=float32`.
+        `a_zero_point` may have a value for each row, and `b_zero_point` one for each column.
         `activation` is "gelu", "silu", "sigmoid" or "hard_swish", and comes before the clamp.
         `wrap_around` lets int32 sums overflow, where a K that long would be refused.
         """
@@ -107,7 +110,6 @@ class Pack:
             bias=bias,
             alpha=alpha,
             beta=beta,
-            a_zero_point=a_zero_point,
             b_zero_point=b_zero_point,
             requantize=requantize,
             activation=activation,
@@ -115,11 +117,12 @@ class Pack:
             dtype=dtype,
             wrap_around=wrap_around,
         )
-        return product.run(a, array, out, None, product.plain_runner() if array is None else None)
+        run_dense = product.plain_runner() if array is None else None
+        return product.run(a, array, out, a_zero_point, run_dense)
 
     def pack_weights(
         self, b: ArrayLike, *, sums: DTypeLike | None = None, a_dtype: DTypeLike | None = None
-    ) -> "PackedWeights":
+    ) -> PackedWeights:
         """Copies b [K, N] into the kernels' layout, so that `gemm` need not do so in each call.
 
         int8 weights have another layout for int16 inputs, which `a_dtype` asks for.
@@ -129,7 +132,7 @@ class Pack:
 
     def linear(
         self,
-        weight: "ArrayLike | MatMulNBits",
+        weight: ArrayLike | MatMulNBits,
         bias: ArrayLike | None = None,
         *,
         weights: str | None = None,
@@ -144,7 +147,7 @@ class Pack:
         weight_scales: ArrayLike | None = None,
         input_scales: str = "row",
         scale_dtype: DTypeLike | None = None,
-    ) -> "Linear":
+    ) -> Linear:
         """The layer x @ weight.T + bias. `weight` is [N, K], as in PyTorch.
 
         `weights="int8"` or `"int4"` quantizes a float weight, for a layer that takes and gives
@@ -154,6 +157,7 @@ class Pack:
 
         The other options are those of `gemm`. The layer keeps copies of its arguments.
         """
+        weight, bias, weight_scales = map(checks.widened, (weight, bias, weight_scales))
         if weights is not None or isinstance(weight, MatMulNBits) or weight_scales is not None:
             for name, given in (("x_dtype", x_dtype), ("sums", sums)):
                 if given is not None and checks.as_dtype(name, given) != F32:
@@ -186,7 +190,7 @@ class Pack:
         )
         return Linear(packed, product)
 
-    def save_layers(self, path: str | os.PathLike[str], layers: Mapping[str, "Linear"]) -> None:
+    def save_layers(self, path: str | os.PathLike[str], layers: Mapping[str, Linear]) -> None:
         """Writes a weights file on this computer, in the layout of the pack's place."""
         if not isinstance(layers, Mapping):
             raise TypeError(f"layers must map names to layers, not be {type(layers).__name__}")
@@ -197,7 +201,7 @@ class Pack:
                 raise ValueError(f"{name!r} was made by another pack")
         save(self._session, Path(path), {name: layer._product for name, layer in layers.items()})
 
-    def load_layers(self, path: str | os.PathLike[str]) -> dict[str, "Linear"]:
+    def load_layers(self, path: str | os.PathLike[str]) -> dict[str, Linear]:
         """Maps a weights file. Layers that were saved in another layout are repacked."""
         file = WeightsFile(self._session, Path(path), self)
         return {name: Linear(file, product, repacked) for name, product, repacked in file.layers()}
@@ -254,6 +258,10 @@ class Pack:
         """Frees the threads and all packed weights now, rather than when the pack is collected."""
         self._session.close()
 
+    def __repr__(self) -> str:
+        where = self.gpu or ", ".join(self.recipes)
+        return f"<emll_tvm.Pack on {where}, threads={self.threads}, features={self.features}>"
+
     def __enter__(self) -> Self:
         return self
 
@@ -262,7 +270,7 @@ class Pack:
 
 
 class PackedWeights:
-    """Made by `Pack.pack_weights`."""
+    """A matrix b in the kernels' layout, which `Pack.pack_weights` makes for `Pack.gemm`."""
 
     def __init__(
         self,
@@ -297,6 +305,9 @@ class PackedWeights:
         if sums is not None and checks.as_dtype("sums", sums) != (packed := self._weights.sum_type):
             raise TypeError(f"sums is {np.dtype(sums)}, but b was packed for {packed}")
         return self._weights
+
+    def __repr__(self) -> str:
+        return f"<emll_tvm.PackedWeights of {self.dtype}, with the shape {self.shape}>"
 
     def __reduce__(self) -> str:
         raise TypeError("packed weights belong to a loaded pack, and cannot be copied or pickled")

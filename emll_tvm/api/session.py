@@ -134,6 +134,12 @@ class Session:
         self._closed = True
         self._tidy_if_idle()
 
+    def __reduce__(self) -> str:
+        raise TypeError(
+            "a loaded pack and its layers cannot be copied or pickled: load the pack again, and "
+            "pass layers on with save_layers and load_layers"
+        )
+
     def _tidy_if_idle(self) -> None:
         if not self._calls:
             self._calls.append(None)

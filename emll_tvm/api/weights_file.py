@@ -1,13 +1,10 @@
 """Saves and opens weights files. The runtime writes and checks their layers."""
 
 import os
-import secrets
 import stat
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
 from struct import calcsize, pack, unpack_from
-from typing import BinaryIO
 
 import numpy as np
 
@@ -15,6 +12,7 @@ from emll_tvm.api import checks
 from emll_tvm.api.arrays import c_string
 from emll_tvm.api.gemm import GemmCall
 from emll_tvm.api.session import Session
+from emll_tvm.drafts import replacing
 from emll_tvm.errors import UnsupportedError
 from emll_tvm.places.place import Descriptor
 from emll_tvm.spec.headers import Struct, constant, struct
@@ -31,7 +29,11 @@ def save(session: Session, path: Path, products: Mapping[str, GemmCall]) -> None
     if not 1 <= len(products) <= MAX_LAYERS:
         raise ValueError(f"there are {len(products)} layers; a file holds 1 to {MAX_LAYERS}")
     names = [_encoded(name) for name in products]
-    with _replacing(path) as file:
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{path} is not a plain file, so it is left alone")
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: there is no folder {path.parent}")
+    with replacing(path) as draft, draft.open("wb") as file:
         file.seek(_HEADER_BYTES)
         version = 0  # the highest that any layer needs
         for name, product in zip(names, products.values(), strict=True):
@@ -96,21 +98,3 @@ def _file_of(session: Session, name: bytes, product: GemmCall) -> Array:
 
     [size] = write("size", np.zeros(1, np.uint64))
     return write("memory", np.zeros(size, np.uint8))
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
-    """Renaming leaves the old file's contents to whoever has it mapped."""
-    if path.exists() and not path.is_file():
-        raise ValueError(f"{path} is not a plain file, so it is left alone")
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: there is no folder {path.parent}")
-    draft = path.with_name(f".emll-{secrets.token_hex(8)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

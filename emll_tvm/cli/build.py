@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from emll_tvm.cli.building import GivenLogs, building_options, shown_progress, stop_on_sigterm
+from emll_tvm.cli.building import GivenLogs, building_options, shown_progress
 from emll_tvm.cli.options import file_option, gpu_option
 from emll_tvm.cli.workloads import ModelOptions, model_options
 from emll_tvm.compiler.build import build_pack
@@ -33,7 +33,6 @@ def build(
     out: str, workloads: Path | None, logs: tuple[Path, ...], reader: ModelOptions, **options: Any
 ) -> None:
     """Compile a kernel pack."""
-    stop_on_sigterm()
     types = [layer.type for layer in reader.of_file(workloads)]
     given = GivenLogs(logs)
     with shown_progress() as progress:

@@ -1,6 +1,5 @@
 """What `build` and `compile` share: their options, their progress and their logs."""
 
-import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -78,9 +77,3 @@ def shown_progress(*, or_lines: bool = False) -> Iterator[Progress]:
                 click.echo(stage, err=True)
 
         yield report
-
-
-def stop_on_sigterm() -> None:
-    """Treats the signal like Ctrl-C, so that it leaves no compiler running and no half a pack."""
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, before))

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from emll_tvm.api.model import model_of
-from emll_tvm.cli.building import GivenLogs, building_options, shown_progress, stop_on_sigterm
+from emll_tvm.cli.building import GivenLogs, building_options, shown_progress
 from emll_tvm.cli.inputs import shape_option
 from emll_tvm.cli.options import choice_option
 from emll_tvm.cli.tables import counted, model_sizes, show_fields
@@ -20,7 +20,6 @@ from emll_tvm.spec.names import shown
 @choice_option("--weights", PRECISIONS, "Run a float model's products in this precision.")
 def compile(model: Path, out: str, logs: tuple[Path, ...], **options: Any) -> None:
     """Compile an ONNX MODEL into a pack."""
-    stop_on_sigterm()
     from emll_tvm.graph.compiling import compile_model  # onnx is slow to import
 
     given = GivenLogs(logs)

@@ -19,7 +19,7 @@ from emll_tvm.compiler.catalogue import Catalogue
 from emll_tvm.places.names import default_place
 from emll_tvm.spec.manifest import Manifest
 from emll_tvm.spec.recipes import parse_recipe
-from emll_tvm.spec.records import Choice, from_json
+from emll_tvm.spec.records import listed_choices
 from emll_tvm.spec.workloads import LAYER_TYPES
 from emll_tvm.tools.layers import plan_for
 
@@ -97,17 +97,13 @@ def _show_kernels(manifest: Manifest) -> None:
 
 
 def _show_tuned(manifest: Manifest) -> None:
-    if choices := _choices(manifest):
+    if choices := listed_choices(manifest):
         rows = [
             (str(record.workload), record.plan.name, f"{record.speedup:.2f}x", origin)
             for record, origin in choices
             if record.plan
         ]
         show_table([("tuned layer", "settings", "gain", "origin"), *rows])
-
-
-def _choices(manifest: Manifest) -> list[Choice]:
-    return [Choice(from_json(p), p["origin"]) for p in (*manifest.plans, *manifest.gpu_plans)]
 
 
 def _show_plan(
@@ -147,9 +143,11 @@ def _code(manifest: Manifest, name: str, source: Path | None, *, assembly: bool)
 
     recipes = [parse_recipe(*recipe) for recipe in manifest.recipes.items()]
     if manifest.model:
-        kernel = model_kernel(manifest, name, recipes, _choices(manifest), source)
+        kernel = model_kernel(manifest, name, recipes, listed_choices(manifest), source)
     else:
-        kernel = Catalogue(recipes, choices=_choices(manifest), fused=manifest.fused).kernels[name]
+        kernel = Catalogue(recipes, choices=listed_choices(manifest), fused=manifest.fused).kernels[
+            name
+        ]
     function = define(kernel, manifest.architecture)
     if assembly:
         return str(machine_code(function, kernel, manifest.os).inspect_source("asm"))

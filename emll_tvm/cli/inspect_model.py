@@ -1,6 +1,5 @@
 """`inspect`, for a model's pack."""
 
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from emll_tvm.cli.options import source_model
 from emll_tvm.cli.tables import model_sizes, show_fields, show_table
 from emll_tvm.compiler.catalogue import Catalogue
 from emll_tvm.compiler.kernels import Kernel
+from emll_tvm.drafts import DraftFolder
 from emll_tvm.spec.manifest import Manifest
 from emll_tvm.spec.names import printable
 from emll_tvm.spec.recipes import Recipe
@@ -53,9 +53,9 @@ def model_kernel(
 
     model, catalogue = model_of(manifest), Catalogue(recipes, operators=[])
     file, shapes = source_model(model, file), {port.name: port.shape for port in model.inputs}
-    with tempfile.TemporaryDirectory() as folder:
+    with DraftFolder() as folder:
         cores = Cores(recipes, tuned)
-        plan_model(file, shapes, model.weights, cores, catalogue, Path(folder), lambda *_: None)
+        plan_model(file, shapes, model.weights, cores, catalogue, folder, lambda *_: None)
     if name not in catalogue.kernels:  # whose names hold the model's fingerprint
         raise PackError(f"{file} is not the model that this pack was compiled from: use --model")
     return catalogue.kernels[name]

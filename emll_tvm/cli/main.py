@@ -13,13 +13,18 @@ from emll_tvm.cli.devices import devices
 from emll_tvm.cli.inspect import inspect
 from emll_tvm.cli.tune import tune
 from emll_tvm.cli.workloads import workloads
+from emll_tvm.processes import require_posix, tidy_endings
 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
-        except (Error, ValueError, MemoryError) as error:
+            require_posix()
+            with tidy_endings():
+                return super().invoke(ctx)
+        except BrokenPipeError:  # which click ends quietly
+            raise
+        except (Error, ValueError, MemoryError, OSError) as error:
             raise click.ClickException(str(error)) from error
 
 

@@ -11,19 +11,20 @@ to link. Each is in bionic at API_LEVEL, takes no float, and agrees with musl's 
     pthread_key_t, _once_t       4 / 4     4 / 4
 
 Add nothing that involves time_t, off_t, struct stat, struct sigaction, pthread_attr_t, errno or
-sysconf's names, since those differ. loader_shared.c allows for RTLD_NOW and dlsym, and
-front/weights_open.c for mmap's offset.
+sysconf's names, since those differ. loader_shared.c allows for RTLD_NOW and dlsym, mapping.c for
+mmap's offset, and replacing.c for struct stat.
 """
 
 API_LEVEL = 23
 LIBRARIES = {
     "libc.so": """
-        calloc free malloc posix_memalign realloc
+        calloc free malloc posix_memalign realloc bsearch qsort
         memchr memcmp memcpy memmove memset
         atol strcasestr strchr strcmp strcspn strerror strlen strncasecmp strncmp strrchr strspn
         strstr snprintf sscanf vsnprintf
         access fclose fgets fopen fread fscanf fseek ftell realpath
         ferror fflush fileno fsync fwrite mmap munmap rename unlink
+        fchmod fdopen linkat open syscall
         getauxval getenv getpid sched_getaffinity sched_getcpu sched_setaffinity sched_yield usleep
         pthread_cond_broadcast pthread_cond_destroy pthread_cond_init pthread_cond_signal
         pthread_cond_wait pthread_mutex_destroy pthread_mutex_init pthread_mutex_lock
@@ -34,7 +35,7 @@ LIBRARIES = {
     "libdl.so": "dladdr dlclose dlerror dlopen dlsym",
 }
 # What the agent calls besides. agent/dynamic/substitutes.c allows for the size of time_t.
-AGENT_FUNCTIONS = "__libc_init _exit alarm clock_gettime dup dup2 fdopen poll signal write"
+AGENT_FUNCTIONS = "__libc_init _exit alarm clock_gettime dup dup2 poll signal write"
 INTERPRETERS = {"arm64": "/system/bin/linker64", "armv7": "/system/bin/linker"}
 
 

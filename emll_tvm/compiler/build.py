@@ -2,9 +2,7 @@
 
 import json
 import shutil
-import tempfile
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict
 from itertools import count
 from os import PathLike
@@ -12,13 +10,13 @@ from pathlib import Path
 
 from emll_tvm.compiler.build_files import write_build_files
 from emll_tvm.compiler.catalogue import Catalogue, GpuKernels
-from emll_tvm.compiler.devices import recipes_for, resolve_phones
+from emll_tvm.compiler.devices import destination_for
 from emll_tvm.compiler.linking import Linker
 from emll_tvm.compiler.objects import KERNELS_PER_WORKER, KernelCompiler
 from emll_tvm.compiler.operators import chosen_operators
-from emll_tvm.compiler.replacing import files_in, replace, require_replaceable
+from emll_tvm.compiler.replacing import files_in, staged_pack
 from emll_tvm.compiler.table import table_source
-from emll_tvm.compiler.targets import Target, target_for
+from emll_tvm.compiler.targets import Target
 from emll_tvm.compiler.trimming import trimmed_catalogue
 from emll_tvm.compiler.tuned_plans import gpu_winners, winners
 from emll_tvm.errors import BuildError
@@ -41,7 +39,8 @@ from emll_tvm.spec.structs import GPUS
 from emll_tvm.spec.workloads import LAYER_TYPES
 
 PACKAGE = Path(__file__).parents[1]
-LOADER = ("__init__.py", "errors.py", "py.typed", "api/**/*.py", "places/*.py", "spec/*.py")
+LOADER = ["__init__.py", "drafts.py", "errors.py", "processes.py", "py.typed"]
+LOADER += ["api/**/*.py", "places/*.py", "spec/*.py"]
 
 # Called with what is going on, the steps done, and the steps in all.
 Progress = Callable[[str, int, int], None]
@@ -61,9 +60,8 @@ def build_pack(
     own_recipes: Sequence[Recipe] = (),
 ) -> Path:
     """With the `types` of some workloads, the pack is trimmed to them and to `ops`."""
-    devices, phone_os = resolve_phones(listed_names(device) or [""], own_recipes)
-    recipes = recipes_for(devices, own_recipes)
-    operators = chosen_operators(None if ops is None else listed_names(ops))
+    name, recipes, target = destination_for(device, os, own_recipes)
+    operators = chosen_operators(None if ops is None else _listed_names(ops))
     logged = ranked([*choices_in(shipped_logs()), *tuned])
     choices = winners(logged, recipes)
     fused = _activations(fuse)
@@ -76,29 +74,13 @@ def build_pack(
         raise BuildError("--fuse needs a product with float results, and this pack would hold none")
     if gpu is not None:
         catalogue.gpu = _gpu_kernels(gpu, catalogue, logged, types if ops is None else ())
-    target = target_for(catalogue.architecture, os or phone_os or "linux")
     with staged_pack(out) as staged:
         trimmed_to = catalogue.operators if types else None
         linker = Linker(
             target, cc or None, staged.parent, gpu is not None, trimmed_to, recipes=recipes
         )
-        assemble(catalogue, ",".join(devices), linker, staged, progress)
+        assemble(catalogue, name, linker, staged, progress)
     return Path(out).resolve()
-
-
-@contextmanager
-def staged_pack(out: str | PathLike[str]) -> Iterator[Path]:
-    """Where to write a pack, in a folder to work in. Once it is whole, it takes the place `out`."""
-    pack = Path(out).resolve()
-    try:
-        require_replaceable(pack)
-        pack.parent.mkdir(parents=True, exist_ok=True)
-        # Beside the destination, so that the finished pack arrives by a rename.
-        with tempfile.TemporaryDirectory(prefix=f".{pack.name}.", dir=pack.parent) as folder:
-            yield (staged := Path(folder, "pack"))
-            replace(pack, staged)
-    except OSError as error:
-        raise BuildError(f"cannot write the pack {pack}: {error.strerror}") from error
 
 
 def _gpu_kernels(
@@ -116,16 +98,15 @@ def _gpu_kernels(
 
 
 def _activations(given: str | Sequence[str]) -> list[str]:
-    names = {activation_named(name) or name for name in listed_names(given or ())}
+    names = {activation_named(name) or name for name in _listed_names(given or ())}
     if unknown := sorted(names - ACTIVATIONS.keys()):
         raise BuildError(f"unknown activation {unknown[0]!r}; there are {', '.join(ACTIVATIONS)}")
     return [name for name in ACTIVATIONS if name in names]
 
 
-def listed_names(given: str | Sequence[str]) -> list[str]:
+def _listed_names(given: str | Sequence[str]) -> list[str]:
     text = given if isinstance(given, str) else ",".join(given)
-    words = (word.partition(":") for word in text.replace(",", " ").split())
-    return list(dict.fromkeys(name.lower() + colon + serial for name, colon, serial in words))
+    return list(dict.fromkeys(text.lower().replace(",", " ").split()))
 
 
 def assemble(

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from emll_tvm.compiler.targets import Target
+from emll_tvm.compiler.toolchain import ARCHITECTURE_MACROS
 from emll_tvm.spec.manifest import shared_folder
 from emll_tvm.spec.release import VERSION
 
@@ -12,7 +13,24 @@ if(TARGET emll::emll)
 endif()
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
-get_filename_component(_emll_pack "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
+get_filename_component(_emll_pack "${{CMAKE_CURRENT_LIST_DIR}}/../../.." ABSOLUTE)
+
+# Only the compiler knows what it builds for: CMAKE_SYSTEM_PROCESSOR may be this computer's.
+include(CheckSymbolExists)
+check_symbol_exists({macro} "" EMLL_HAS{macro})
+if(NOT EMLL_HAS{macro})
+  set(emll_FOUND FALSE)
+  set(emll_NOT_FOUND_MESSAGE
+    "The pack ${{_emll_pack}} is for {architecture}, and your compiler is not: use another pack.")
+  unset(_emll_pack)
+  return()
+endif()
+
+# The shared libraries load this one from beside them. Install it with them, but do not link it.
+add_library(emll::kernels SHARED IMPORTED)
+set_target_properties(emll::kernels PROPERTIES
+  IMPORTED_LOCATION "${{_emll_pack}}/{shared}/libemll_kernels.so"
+  IMPORTED_SONAME libemll_kernels.so)
 """
 _CMAKE_TARGET = """
 add_library(emll::{name} {kind} IMPORTED)
@@ -47,7 +65,9 @@ _LIBRARIES = {"emll": ("emll", "static"), "emll_compat": ("compat", "compat_stat
 
 def write_build_files(target: Target, pack: Path) -> None:
     shared = shared_folder(target.architecture, target.os)
-    config, files = _CMAKE_CONFIG, {}
+    macro = ARCHITECTURE_MACROS[target.architecture]
+    config = _CMAKE_CONFIG.format(macro=macro, architecture=target.architecture, shared=shared)
+    files = {}
     for library, (shared_name, static_name) in _LIBRARIES.items():
         if not (pack / f"lib/lib{library}.a").exists():
             continue

@@ -89,6 +89,8 @@ class Catalogue:
         for path in self.paths:
             self.shared |= kernels.helpers(path.product)
             self.stages |= kernels.product_stages(path.product, self.architecture)
+        if any(slot.sums == "int32" for slot in self.stages):
+            self.shared |= kernels.wide_stages()
         self.maps: list[tuple[Map, Kernel]] = []
         settled = set()  # those with a kernel that every CPU of the pack can run
         for spec in _maps_for(self.architecture):
@@ -99,9 +101,12 @@ class Catalogue:
                     settled.add((spec.name, spec.key))
 
     def variant_for(self, recipe: str, path: str) -> Variant:
-        """As the runtime chooses: a recipe without that path borrows the first that has it."""
+        """As the runtime chooses. A recipe without that path borrows the first that has it, or if
+        it is for in-order cores, the last such."""
         variants = [variant for variant in self.variants if variant.path.name == path]
-        return next((v for v in variants if v.recipe.name == recipe), variants[0])
+        in_order = any(each.in_order for each in self.recipes if each.name == recipe)
+        lenders = [v for v in reversed(variants) if in_order and v.recipe.in_order] + variants
+        return next((v for v in variants if v.recipe.name == recipe), lenders[0])
 
     def _tuned_variant(self, choice: Choice) -> Variant:
         """To keep a pack small, the recipe's kernels stay where the layer runs none."""

@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
+from typing import NamedTuple
 
+from emll_tvm.compiler.targets import SYSTEMS, Target, target_for
 from emll_tvm.errors import BuildError
 from emll_tvm.places.adb import adb_shell
 from emll_tvm.places.description import Cluster, Description
-from emll_tvm.places.local import host_architecture
+from emll_tvm.places.local import host_architecture, host_os
 from emll_tvm.places.names import describe
 from emll_tvm.spec.limits import MAX_RECIPES
-from emll_tvm.spec.recipes import Recipe, shipped_recipes
+from emll_tvm.spec.recipes import Recipe, known_parts, little_parts, shipped_recipes
 
 
 def recipes_for(devices: list[str], given: Sequence[Recipe] = ()) -> list[Recipe]:
@@ -27,12 +29,17 @@ def recipes_for(devices: list[str], given: Sequence[Recipe] = ()) -> list[Recipe
         raise BuildError(f"--recipe is for {served}, and the pack for {', '.join(devices)}")
     if len(recipes) > MAX_RECIPES:
         raise BuildError(f"a pack holds at most {MAX_RECIPES} recipes, and not {len(recipes)}")
-    return sorted(recipes.values(), key=lambda r: (r.in_order, len(r.features), r.name))
+    return sorted(recipes.values(), key=_place_in_table)
+
+
+def _place_in_table(recipe: Recipe) -> tuple[bool, int, bool, str]:
+    """Of equals, the later name is the larger core, which an unknown one more likely resembles."""
+    return recipe.in_order, len(recipe.features), recipe.name in shipped_recipes(), recipe.name
 
 
 def _known_recipes(given: Sequence[Recipe]) -> list[Recipe]:
     """One of the user's replaces ours of the same name, and takes its cores from any other."""
-    parts = [part for recipe in given for parts in recipe.cores.values() for part in parts]
+    parts = [part for recipe in given for part in recipe.parts]
     if twice := [part for part in parts if parts.count(part) > 1]:
         raise BuildError(f"two of the given recipes or cores have the ID {twice[0]:#x}")
     known = {}
@@ -43,19 +50,14 @@ def _known_recipes(given: Sequence[Recipe]) -> list[Recipe]:
 
 
 def recipe_for(description: Description, cluster: Cluster, given: Sequence[Recipe] = ()) -> Recipe:
-    """The one that lists the cluster's core, if it runs there, or else the nearest that does."""
+    """Of those that can run there: the one that lists the cluster's core, or else the last one for
+    its kind of core. runtime/base/recipes.c follows the same rule."""
+    is_little = cluster.part in little_parts(given)
 
-    def lists_core(recipe: Recipe) -> bool:
-        return any(cluster.part in parts for parts in recipe.cores.values())
-
-    def fitness(recipe: Recipe) -> tuple[bool, int, bool, bool, str]:
-        # Of equals, the later name is the larger core, which an unknown one more likely resembles.
-        is_ours = recipe.name in shipped_recipes()
-        alike = len(recipe.features), recipe.in_order == in_order
-        return lists_core(recipe), *alike, is_ours, recipe.name
+    def fitness(recipe: Recipe) -> tuple[object, ...]:
+        return cluster.part in recipe.parts, recipe.in_order == is_little, _place_in_table(recipe)
 
     recipes = [r for r in _known_recipes(given) if r.architecture == description.architecture]
-    in_order = any(recipe.in_order for recipe in recipes if lists_core(recipe))
     if runnable := [r for r in recipes if set(r.features) <= set(description.features)]:
         return max(runnable, key=fitness)
     raise BuildError(
@@ -64,21 +66,54 @@ def recipe_for(description: Description, cluster: Cluster, given: Sequence[Recip
     )
 
 
-def resolve_phones(
-    devices: list[str], given: Sequence[Recipe] = ()
-) -> tuple[list[str], str | None]:
-    """Puts the recipes of each adb[:SERIAL] in its place. Also gives the phone's system."""
-    names, system = [], None
-    for device in devices:
-        kind, _, serial = device.partition(":")
+class Destination(NamedTuple):
+    """What a pack is built for."""
+
+    name: str
+    recipes: list[Recipe]
+    target: Target
+
+
+def destination_for(
+    device: str | Sequence[str], os: str | None, given: Sequence[Recipe] = ()
+) -> Destination:
+    """Each adb[:SERIAL] stands for the recipes of that phone, and gives the system too."""
+    names, system, strangers = [], "linux", dict[int, str]()
+    for each in _device_names(device, given) or [""]:
+        kind, _, serial = each.partition(":")
         if kind != "adb":
-            names.append(device)
+            names.append(each)
             continue
-        phone = adb_shell(serial).describe()
-        clusters = phone.clusters or [Cluster((), 0, 0)]
-        names += [recipe_for(phone, cluster, given).name for cluster in clusters]
-        system = phone.os
-    return list(dict.fromkeys(names)), system
+        system = (phone := adb_shell(serial).describe()).os
+        for cluster in phone.clusters or [Cluster((), 0, 0)]:
+            names.append(recipe_for(phone, cluster, given).name)
+            if cluster.part not in {0, *known_parts(given)}:
+                strangers[cluster.part] = names[-1]
+    recipes = recipes_for(names := list(dict.fromkeys(names)), given)
+    for number, recipe in enumerate(recipes):  # so that the runtime makes the same choice
+        own = {f"core-{part:x}": [part] for part, name in strangers.items() if name == recipe.name}
+        recipes[number] = replace(recipe, cores=recipe.cores | own) if own else recipe
+    return Destination(",".join(names), recipes, target_for(recipes[0].architecture, os or system))
+
+
+def _device_names(device: str | Sequence[str], given: Sequence[Recipe]) -> list[str]:
+    """Commas or spaces part them. But a serial may hold spaces, as wireless ones do."""
+    names, known = list[str](), _all_devices(given)
+    for piece in (device if isinstance(device, str) else ",".join(device)).split(","):
+        in_serial = False
+        for word in piece.split():
+            kind, colon, serial = word.partition(":")
+            if in_serial and kind.lower() not in known:
+                names[-1] += f" {word}"
+            else:
+                names.append(kind.lower() + colon + serial)
+                in_serial = names[-1].startswith("adb:")
+    return list(dict.fromkeys(names))
+
+
+def _all_devices(given: Sequence[Recipe]) -> list[str]:
+    named = {name for recipe in _known_recipes(given) for name in (recipe.name, *recipe.cores)}
+    return ["arm64", "armv7", "host", "adb", *sorted(named)]
 
 
 def _recipes_of(device: str, given: Sequence[Recipe]) -> list[Recipe]:
@@ -90,12 +125,14 @@ def _recipes_of(device: str, given: Sequence[Recipe]) -> list[Recipe]:
     for some in (given, recipes):
         if found := [recipe for recipe in some if device == recipe.name or device in recipe.cores]:
             return found
-    known = sorted({name for recipe in recipes for name in (recipe.name, *recipe.cores)})
-    devices = ", ".join(["arm64", "armv7", "host", "adb", *known])
-    raise BuildError(f"unknown device {device!r}; the devices are {devices}")
+    raise BuildError(f"unknown device {device!r}; the devices are {', '.join(_all_devices(given))}")
 
 
 def _host_device() -> str:
+    if host_os() not in SYSTEMS:
+        raise BuildError(
+            f"packs run on Linux and Android, and not {host_os()}: name another device"
+        )
     if (architecture := host_architecture()) in ("arm64", "armv7"):
         return architecture
     # numpy asks the processor and the operating system; LLVM would go by the model's name. Only

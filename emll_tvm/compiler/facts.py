@@ -1,19 +1,19 @@
 """Writes facts.h, through which the runtime reads the tables of emll_tvm.spec."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from emll_tvm.spec import limits
-from emll_tvm.spec.cores import FEATURES, LACKING
+from emll_tvm.spec.cores import DOTPROD_FROM, FEATURES, LACKING
 from emll_tvm.spec.epilogues import ACTIVATIONS, ROUNDED
 from emll_tvm.spec.products import PRODUCTS, Product
-from emll_tvm.spec.recipes import Recipe, little_parts
+from emll_tvm.spec.recipes import Recipe, known_parts, little_parts
 from emll_tvm.spec.types import MODEL_TYPES, SHORT_NAMES, c_type, size_of
 
 
-def write_facts(folder: Path, recipes: Iterable[Recipe] = ()) -> None:
+def write_facts(folder: Path, recipes: Sequence[Recipe] = ()) -> None:
     """Lists of entries are macros. The runtime declares and explains the arrays that they fill."""
     numbers = {name: value for name, value in vars(limits).items() if name.isupper()}
     numbers |= {"TYPES": len(SHORT_NAMES) + 1, "PRODUCTS": len(PRODUCTS)}
@@ -74,8 +74,9 @@ def _product_choices() -> Iterator[str]:
             yield f"[{c_type(weights)}][{c_type(a) if a else 0}] = {{{pair}}}"
 
 
-def _known_cores(recipes: Iterable[Recipe]) -> Iterator[str]:
+def _known_cores(recipes: Sequence[Recipe]) -> Iterator[str]:
     """Of every recipe that we have, so that a pack for one core still tells big from little."""
     little = little_parts(recipes)
-    for part in sorted({*little, *LACKING}):
-        yield f"{{{part:#x}, {c_features(LACKING.get(part, ()))}, {part in little:d}}}"
+    for part in sorted(known_parts(recipes)):
+        lacks, dotprod = c_features(LACKING.get(part, ())), DOTPROD_FROM.get(part, "UINT8_MAX")
+        yield f"{{{part:#x}, {lacks}, {dotprod}, {part in little:d}}}"

@@ -1,5 +1,6 @@
 """Names the kernels of each path and product, and gives each one's place in the kernel table."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -98,7 +99,7 @@ def _fused_epilogues(path: KernelPath, activations: Sequence[str]) -> list[Epilo
 def product_stages(product: Product, architecture: str) -> dict[StageSlot, Kernel]:
     """An output stage applies an epilogue to a block of sums, where the tiles cannot."""
     if product.dynamic:
-        sums, results, epilogues = product.result, [product.result], [*ACTIVATIONS.values()]
+        sums, results, epilogues = product.result, [product.result], [CLAMP, *ACTIVATIONS.values()]
     elif "float" in product.result:
         sums, results = product.sums, [product.result, product.sums]
         epilogues = [CLAMP, *ACTIVATIONS.values()]
@@ -113,6 +114,19 @@ def requantizing_stages(architecture: str) -> dict[StageSlot, Kernel]:
     slots = [StageSlot("int32", "int8", SCALE_DOWN)]
     slots += [StageSlot("int32", t, e) for e in ROUNDED.values() for t in ("int8", "int16")]
     return {slot: _stage(slot, "add_bias", architecture) for slot in slots}
+
+
+def wide_stages() -> Slots:
+    """For sums that may not fit int32. The rounding "floor" wraps around by its definition."""
+    slots = {"add_wide": Kernel("emll_add_wide", "output_stages.add_wide", effort=1)}
+    for (name, epilogue), dtype in itertools.product(ROUNDED.items(), ("int8", "int16")):
+        if name != "floor":
+            wide = epilogue._replace(steps=(f"scale_wide_{name}", "narrow"))
+            arguments = {"epilogue": wide, "sum_type": "int64", "dtype": dtype}
+            kernel = f"emll_stage_wide_{name}_to_{SHORT_NAMES[dtype]}"
+            slot = f"wide_stages[{size_of(dtype) - 1}][EMLL_ROUND_{name.upper()}]"
+            slots[slot] = Kernel(kernel, "output_stages.stage", arguments, effort=1)
+    return slots
 
 
 def _stage(slot: StageSlot, first_step: str, architecture: str) -> Kernel:

@@ -1,5 +1,7 @@
 """Compiles the C runtime, and links it and the kernels into a pack's libraries and its agent."""
 
+import os
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +12,7 @@ from emll_tvm.compiler.facts import write_facts
 from emll_tvm.compiler.targets import Target
 from emll_tvm.compiler.toolchain import checked_compiler
 from emll_tvm.compiler.views import refusals_source, unused_views
-from emll_tvm.processes import ZIG, Command, run_together
+from emll_tvm.processes import Command, run_together, run_zig, zig
 from emll_tvm.spec.headers import RUNTIME
 from emll_tvm.spec.manifest import GPU_AGENT, shared_folder
 from emll_tvm.spec.recipes import Recipe
@@ -29,6 +31,7 @@ C_FLAGS = (
 NO_UNWIND_TABLES = ("-fno-unwind-tables", "-fno-asynchronous-unwind-tables")
 # Every pack favours size in what runs once. A trimmed one does in all but what every call runs.
 COLD_SOURCES = ["front/*weights*.c", "lifetime.c", "cpu.c", "loader_*.c", "open.c", "ports.c"]
+COLD_SOURCES += ["quota.c", "recipes.c", "features.c", "replacing.c"]
 TRIMMED_FLAGS = (*NO_UNWIND_TABLES, "-fdata-sections")
 HOT_SOURCES = ["gemm/*.c", "front/gemm.c", "prepared.c", "map.c", "matrix.c", "requantization.c"]
 HOT_SOURCES += ["thread_pool.c", "workers.c", "steps.c"]
@@ -58,12 +61,12 @@ class Linker:
         self.is_model = is_model
         self.target, self._folder, self._trimmed_to = target, folder, trimmed_to
         self._gpu, self._uses_zig = gpu, cc is None
-        self._c_flags = (*C_FLAGS, *target.c_flags, f"-DEMLL_OPENCL={gpu:d}", f"-I{folder}")
+        self._c_flags: Command = (*C_FLAGS, *target.c_flags, f"-DEMLL_OPENCL={gpu:d}", "-I", folder)
         write_facts(folder, recipes)
         self._compiled: set[Path] = set()
         if cc is None:
-            self._cc = [ZIG, "cc", "-target", target.library_triple, *target.zig_flags]
-            self._agent_cc = [ZIG, "cc", "-target", target.agent_triple]
+            self._cc = [zig(), "cc", "-target", target.library_triple, *target.zig_flags]
+            self._agent_cc = [zig(), "cc", "-target", target.agent_triple]
         else:
             self._cc = self._agent_cc = checked_compiler(cc, target)
 
@@ -83,12 +86,12 @@ class Linker:
         commands: list[Command] = [
             self._kernel_library(shared_libraries / "libemll_kernels.so", *kernels),
             library("libemll.so", "emll_*", *shared),
-            [ZIG, "ar", "rcsD", pack / "lib/libemll.a", *static],
+            [zig(), "ar", "rcsD", pack / "lib/libemll.a", *static],
         ]
         if self.is_model:  # for a program that links another pack's libemll.a
             further = self._write("further.c", '#define EMLL_FURTHER_MODEL\n#include "table.c"\n')
             objects = [*self._compile([further]), *kernels[1:]]
-            self._run(*commands, [ZIG, "ld.lld", "-r", *objects, "-o", pack / "lib/model.o"])
+            self._run(*commands, [zig(), "ld.lld", "-r", *objects, "-o", pack / "lib/model.o"])
             return
         compat = self._compile(sorted(RUNTIME.glob("compat/*.c")))
         self._run(
@@ -96,7 +99,7 @@ class Linker:
             # These hold the runtime too, so that a program written for EMLL names one library.
             # Its context's threads never end, so dlclose must not unmap their code.
             library("libemll_compat.so", "[a-z]*", *compat, *shared, "-Wl,-z,nodelete"),
-            [ZIG, "ar", "rcsD", pack / "lib/libemll_compat.a", *compat, *static],
+            [zig(), "ar", "rcsD", pack / "lib/libemll_compat.a", *compat, *static],
         )
 
     def link_agents(self, kernel_names: Sequence[str], pack: Path) -> list[Path]:
@@ -166,8 +169,8 @@ class Linker:
     def _merge(self, kernel_names: Sequence[str]) -> Path:
         """Into one object, less TVM's debug information, which is most of their size."""
         merged, objects = self._folder / "kernels.o", (f"{name}.o" for name in kernel_names)
-        command = [ZIG, "ld.lld", "-r", "--strip-debug", "--unique", *objects, "-o", merged.name]
-        run_together([command], self._folder)
+        command = ["ld.lld", "-r", "--strip-debug", "--unique", *objects, "-o", merged.name]
+        run_zig([command], self._folder)
         return merged
 
     @cached_property
@@ -211,7 +214,7 @@ class Linker:
         exports = self._exporting(file.name, "emll_kernel_table")
         if self.is_model:
             return self._shared_library(file.name, file, f"-Wl,{exports}", *objects, *self._libc)
-        return [ZIG, "ld.lld", *flags, exports, *objects, "-o", file]
+        return [zig(), "ld.lld", *flags, exports, *objects, "-o", file]
 
     def _agent(self, file: Path, *objects: Path) -> Command:
         """It holds the very objects of libemll.a, and keeps their names."""
@@ -235,7 +238,7 @@ class Linker:
     def _exporting(self, name: str, symbols: str) -> str:
         """The linker's option that hides all but these."""
         script = self._write(f"{name}.map", f"{{ global: {symbols}; local: *; }};\n")
-        return f"--version-script={script}"
+        return f"--version-script={self._plain(script)}"
 
     def _write(self, name: str, text: str) -> Path:
         (self._folder / name).write_text(text)
@@ -243,7 +246,22 @@ class Linker:
 
     def _run(self, *commands: Command) -> None:
         """The user's compiler runs where the user is, since its options may name relative paths."""
-        run_together(commands, self._folder if self._uses_zig else None)
+        plain = [[self._plain(word) for word in command] for command in commands]
+        run_together(plain, self._folder if self._uses_zig else None, {"TMPDIR": self._alias})
+
+    def _plain(self, word: str | Path) -> str:
+        is_ours = isinstance(word, Path) and word.is_relative_to(self._folder)
+        return f"{self._alias}/{Path(word).relative_to(self._folder)}" if is_ours else str(word)
+
+    @cached_property
+    def _alias(self) -> str:
+        """Another name for the folder. Linkers take % and the comma for their own syntax."""
+        if self._uses_zig:
+            return "."
+        descriptor = os.open(self._folder, os.O_RDONLY)
+        weakref.finalize(self, os.close, descriptor)
+        alias = f"/proc/{os.getpid()}/fd/{descriptor}"
+        return alias if os.path.isdir(alias) else str(self._folder)
 
 
 def _object_name(source: Path) -> str:

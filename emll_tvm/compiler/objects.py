@@ -12,11 +12,12 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
-from subprocess import PIPE, Popen
+from subprocess import PIPE
 
 from emll_tvm.compiler.kernels import Kernel
 from emll_tvm.compiler.targets import Target
 from emll_tvm.errors import BuildError
+from emll_tvm.processes import Child, ending
 
 KERNELS_PER_WORKER = 16  # fewer do not repay importing TVM
 _MOST_TOLD = 2000  # characters, from the end of a failure's trace
@@ -66,7 +67,7 @@ class _Worker(ExitStack):
         self._errors = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         command = [sys.executable, "-P", "-m", __name__]
         env = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-        self._process = Popen(command, stdin=PIPE, stdout=PIPE, stderr=self._errors, env=env)
+        self._process = Child(command, stdin=PIPE, stdout=PIPE, stderr=self._errors, env=env)
         self.callback(self.enter_context(self._process).kill)
 
     def compile(self, kernel: Kernel, target: Target, folder: Path) -> None:
@@ -76,6 +77,7 @@ class _Worker(ExitStack):
         if not replies.readline():
             self._errors.seek(0)
             reason = self._errors.read().decode(errors="replace").strip()[-_MOST_TOLD:]
+            reason = reason or ending(self._process.wait())
             raise BuildError(f"TVM could not compile {kernel.name}:\n{reason}")
 
 

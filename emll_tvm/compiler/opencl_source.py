@@ -15,7 +15,16 @@ from emll_tvm.kernels.schedules.opencl import WORK_DIMENSION
 
 # A fused multiply-add would round some results otherwise than the CPU does.
 _PREAMBLE = "#pragma OPENCL FP_CONTRACT OFF\n"
-_DOT_PREAMBLE = "#pragma OPENCL EXTENSION cl_arm_integer_dot_product_int8 : enable\n"
+# Of Khronos's extension, only the packed form is mandatory.
+_DOT_PREAMBLE = """\
+#ifndef EMLL_KHR_DOT
+#pragma OPENCL EXTENSION cl_arm_integer_dot_product_int8 : enable
+#elif defined(__opencl_c_integer_dot_product_input_4x8bit)
+#define arm_dot dot
+#else
+#define arm_dot(a, b) dot_4x8packed_ss_int(as_uint(a), as_uint(b))
+#endif
+"""
 _NAMES = {"int8": "char", "int32": "int", "uint32": "uint", "float32": "float"}
 
 

@@ -33,9 +33,11 @@ def table_source(catalogue: Catalogue, device: str) -> str:
     lines += [f"{types.get(name, 'emll_kernel')} {name};" for name in catalogue.kernels]
     lines += c_array("emll_path paths", (_path(*entry) for entry in catalogue.paths.items()))
     for number, recipe in enumerate(recipes):
-        parts = [hex(part) for parts in recipe.cores.values() for part in parts]
-        lines += c_array(f"uint32_t parts{number}", parts)
-    named = (_struct({}, name=c_string(r.name), parts=f"parts{n}") for n, r in enumerate(recipes))
+        lines += c_array(f"uint32_t parts{number}", map(hex, recipe.parts))
+    named = (
+        f"{{{c_string(r.name)}, parts{n}, {c_features(r.features)}, {r.in_order:d}}}"
+        for n, r in enumerate(recipes)
+    )
     lines += c_array("emll_recipe recipes", named)
     variants = list(catalogue.variants)
     for _, variant in catalogue.tuned:

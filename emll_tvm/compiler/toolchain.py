@@ -8,7 +8,7 @@ from emll_tvm.compiler.targets import Target
 from emll_tvm.errors import BuildError
 from emll_tvm.processes import run_together
 
-_ARCHITECTURES = {"__aarch64__": "arm64", "__arm__": "armv7", "__x86_64__": "x86-64"}
+ARCHITECTURE_MACROS = {"arm64": "__aarch64__", "armv7": "__arm__", "x86-64": "__x86_64__"}
 
 
 def checked_compiler(cc: str, target: Target) -> list[str]:
@@ -31,7 +31,7 @@ def checked_compiler(cc: str, target: Target) -> list[str]:
 
 def _target_of(macros: set[str]) -> str:
     system = "android" if "__ANDROID__" in macros else "linux"
-    for macro, architecture in _ARCHITECTURES.items():
+    for architecture, macro in ARCHITECTURE_MACROS.items():
         if {macro, "__linux__"} <= macros:
             return _describe(architecture, system, "hard" if "__ARM_PCS_VFP" in macros else "soft")
     return "another system"

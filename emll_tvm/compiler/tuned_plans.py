@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from emll_tvm.spec.paths import PATHS
-from emll_tvm.spec.recipes import Recipe
+from emll_tvm.spec.recipes import Recipe, known_parts
 from emll_tvm.spec.records import Choice, Plan, Testbed
 from emll_tvm.spec.workloads import Workload
 
@@ -28,8 +28,7 @@ def gpu_winners(choices: Iterable[Choice], types: Collection[str]) -> list[Choic
 def recipe_number(core: Testbed, recipes: Sequence[Recipe]) -> int | None:
     """As the runtime identifies the core. None stands for one that it does not know."""
     number = [recipe.name for recipe in recipes].index(core.recipe)
-    listed = any(core.part in parts for parts in recipes[number].cores.values())
-    return number if listed or len(recipes) == 1 else None
+    return number if len(recipes) == 1 or core.part in known_parts(recipes) else None
 
 
 def known_arguments(plan: Plan, layer: Workload) -> dict[str, int]:

@@ -8,11 +8,11 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
-from emll_tvm.compiler.build import Progress, assemble, listed_names, staged_pack
+from emll_tvm.compiler.build import Progress, assemble
 from emll_tvm.compiler.catalogue import Catalogue
-from emll_tvm.compiler.devices import recipes_for, resolve_phones
+from emll_tvm.compiler.devices import destination_for
 from emll_tvm.compiler.linking import Linker
-from emll_tvm.compiler.targets import target_for
+from emll_tvm.compiler.replacing import staged_pack
 from emll_tvm.compiler.tuned_plans import winners
 from emll_tvm.graph.importer.conversion import import_model
 from emll_tvm.graph.importer.shapes import GivenShape
@@ -56,9 +56,7 @@ def compile_model(
 ) -> Path:
     if weights is not None and str(weights).lower() not in PRECISIONS:
         raise ValueError(f"weights is {weights!r}; it can be {', '.join(PRECISIONS)}")
-    devices, phone_os = resolve_phones(listed_names(device) or [""], own_recipes)
-    recipes = recipes_for(devices, own_recipes)
-    target = target_for(recipes[0].architecture, os or phone_os or "linux")
+    name, recipes, target = destination_for(device, os, own_recipes)
     cores = Cores(recipes, winners(ranked([*choices_in(shipped_logs()), *tuned]), recipes))
     with staged_pack(out) as staged:
         linker = Linker(
@@ -68,7 +66,7 @@ def compile_model(
         staged.mkdir()
         precision = weights and weights.lower()
         planned = plan_model(Path(model), shapes, precision, cores, catalogue, staged, progress)
-        assemble(catalogue, ",".join(devices), linker, staged, progress, planned.listed, cores.used)
+        assemble(catalogue, name, linker, staged, progress, planned.listed, cores.used)
     return Path(out).resolve()
 
 

@@ -26,6 +26,11 @@ _ADVICE = {
     "Android 7 or later",
     r"(connect to|start) daemon": "adb's server does not start: `adb start-server` says why",
 }
+# Only these tell where a serial ends, since that of a wireless phone may hold a space.
+_STATES = (
+    "device|offline|unauthorized|authorizing|connecting|no permissions|"
+    "bootloader|recovery|rescue|sideload|host|detached|unknown"
+)
 
 
 class Attached(NamedTuple):
@@ -52,5 +57,7 @@ def adb_shell(serial: str) -> Shell:
 def attached_devices() -> list[Attached]:
     shell = adb_shell("")
     _, _, table = shell.output([shell.program[0], "devices", "-l"]).partition("attached")
-    rows = re.findall(r"^(\S+) +(no permissions|\w+)(?:.* model:(\S+))?", table, re.MULTILINE)
+    rows = re.findall(
+        rf"^(\S.*?)[ \t]+({_STATES})(?![\w.-])(?:.* model:(\S+))?", table, re.MULTILINE
+    )
     return [Attached(*row) for row in rows]

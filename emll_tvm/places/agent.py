@@ -2,7 +2,6 @@
 
 import os
 import select
-import signal
 import subprocess
 import tempfile
 import threading
@@ -17,6 +16,7 @@ from emll_tvm.errors import PackError, PlaceError
 from emll_tvm.places.binaries import require_whole
 from emll_tvm.places.place import Argument, Descriptor, PlainRunner, Runner
 from emll_tvm.places.protocol import GREETING, Request
+from emll_tvm.processes import Child, ending
 from emll_tvm.spec.manifest import GPU_AGENT, Manifest
 from emll_tvm.spec.types import Array
 
@@ -41,6 +41,7 @@ def pointer_bytes_of(architecture: str) -> int:
 class Agent:
     kernels: bytes | None = None  # it holds its own
     shares_files = True
+    lingers = False  # whether it may finish its call when we have died
     timeout: float | None = None  # the seconds after which a call fails, and closes the place
 
     def __init__(
@@ -54,15 +55,14 @@ class Agent:
         self._place, self._owner = place, os.getpid()
         self._lock = threading.RLock()
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
-        # In its own session, so that Ctrl-C at a prompt does not end it. It ends with its input.
-        self._process = subprocess.Popen(
+        self._process = Child(
             command,
+            lingers=self.lingers,
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._errors,
             pass_fds=pass_fds,
-            start_new_session=True,
         )
         assert self._process.stdin and self._process.stdout
         self._requests, self._replies = self._process.stdin, self._process.stdout
@@ -106,8 +106,7 @@ class Agent:
     def close(self) -> None:
         if os.getpid() != self._owner:
             return
-        self._process.kill()
-        self._process.wait()
+        self._process.end()
         for stream in (self._requests, self._replies, self._errors):
             stream.close()
 
@@ -157,6 +156,5 @@ class Agent:
 
     def _failure(self, status: int, errors: str) -> PlaceError:
         """For a process that has ended, from its status and its standard error."""
-        ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        reason = " ".join(errors.split()) or ending
+        reason = " ".join(errors.split()) or ending(status)
         return PlaceError(f"the agent on {self._place} stopped: {reason}")

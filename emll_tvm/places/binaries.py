@@ -1,7 +1,8 @@
-"""Checks a pack's library or agent before it runs, since a truncated one kills its process."""
+"""Checks a pack's library or agent before it runs, since half a copy kills its process."""
 
 import struct
 from pathlib import Path
+from typing import BinaryIO
 
 from emll_tvm.errors import PackError
 
@@ -17,18 +18,23 @@ def require_whole(binary: Path, architecture: str) -> None:
 def _problem(binary: Path, architecture: str) -> str | None:
     try:
         with binary.open("rb") as file:
-            header, size = file.read(_LONGEST_HEADER), binary.stat().st_size
+            return _problem_in(file, binary.stat().st_size, architecture)
     except OSError as error:
         return f"cannot be read ({error.strerror})"
+
+
+def _problem_in(file: BinaryIO, size: int, architecture: str) -> str | None:
+    header = file.read(_LONGEST_HEADER)
     if not _MAGIC.startswith(header[:4]):
         return "is not an ELF file"
     if len(header) == _LONGEST_HEADER:
         found = _MACHINES.get(int.from_bytes(header[18:20], "little"), "another architecture")
         if found != architecture:
             return f"is for {found}, not {architecture}"
-        # The table of sections comes last in the file.
+        # The table of sections comes last in the file, unless a tool has stripped it.
         layout = "<32xI10xHH" if architecture == "armv7" else "<40xQ10xHH"
         start, entry_size, entries = struct.unpack_from(layout, header)
-        if start + entry_size * entries <= size:
-            return None
+        if (end := start + entry_size * entries) <= size:
+            file.seek(max(end - entry_size, 0))
+            return "ends in zeros" if entries and not any(file.read(entry_size)) else None
     return f"is cut short, at {size} bytes"

@@ -1,11 +1,12 @@
 """What a device is: its architecture, system, features and cores, as Linux reports them."""
 
+import math
 import re
 from collections import defaultdict
 from dataclasses import dataclass
 
 from emll_tvm.errors import PlaceError
-from emll_tvm.spec.cores import LACKING
+from emll_tvm.spec.cores import DOTPROD_FROM, LACKING
 from emll_tvm.spec.manifest import ANDROID_ABIS
 from emll_tvm.spec.recipes import little_parts
 
@@ -68,11 +69,14 @@ def parse_survey(name: str, text: str) -> Description:
     facts: dict[str, str] = defaultdict(str)
     parts: dict[int, int] = {}
     flags: list[set[str]] = []
+    variants: dict[int, int] = {}  # each core's major revision
     cpu = 0
     for key, value in re.findall(r"^(.+?)[ \t]*:[ \t]*(.*?)\s*?$", text, re.MULTILINE):
         facts[key] = value
         if key == "processor" and value.isdecimal():
             parts[cpu := int(value)] = 0
+        elif key == "CPU variant":
+            variants[cpu] = int(value, 16)
         elif key == "CPU part":
             parts[cpu] = int(facts["CPU implementer"] or "0", 16) << 12 | int(value, 16)
         elif key in ("Features", "flags"):
@@ -82,7 +86,8 @@ def parse_survey(name: str, text: str) -> Description:
     if sum(map(bool, parts.values())) == 1:  # before Linux 3.8, one entry stood for every core
         parts = dict.fromkeys(parts, max(parts.values()))
     architecture = _architecture(facts)
-    features = _features(architecture, flags, set(parts.values()), facts["Hardware"])
+    cores = {(part, variants.get(cpu, 0)) for cpu, part in parts.items()}
+    features = _features(architecture, flags, cores, facts["Hardware"])
     system = "android" if facts["abi"] else "linux"
     return Description(name, architecture, system, features, _clusters(parts, facts))
 
@@ -96,15 +101,18 @@ def _architecture(facts: dict[str, str]) -> str:
 
 
 def _features(
-    architecture: str, flags: list[set[str]], parts: set[int], hardware: str
+    architecture: str, flags: list[set[str]], cores: set[tuple[int, int]], hardware: str
 ) -> tuple[str, ...]:
+    """`cores` are by ID and major revision. runtime/base/cpu.c follows the same rules."""
     common = set.intersection(*flags) if flags else set()
+    if "asimdhp" in common and all(n >= DOTPROD_FROM.get(part, math.inf) for part, n in cores):
+        common |= {"asimddp"} if cores else set()
     if "asimd" in common:  # a 64-bit kernel's name for NEON, even to a 32-bit program
         common |= {"neon", "vfpv4"}
     if _DOTPROD_TRAPS.search(hardware):
         common -= {"asimddp"}
     needs = _FLAGS.get(architecture, {})
-    lacking = {feature for part in parts for feature in LACKING.get(part, ())}
+    lacking = {feature for part, _ in cores for feature in LACKING.get(part, ())}
     offered = (feature for feature, words in needs.items() if set(words.split()) <= common)
     return tuple(feature for feature in offered if feature not in lacking)
 

@@ -4,7 +4,6 @@ import ctypes
 import os
 import platform
 import struct
-import subprocess
 import sys
 from ctypes import addressof, byref, c_char_p, c_void_p
 from dataclasses import replace
@@ -18,6 +17,7 @@ from emll_tvm.places.agent import Agent, agent_file
 from emll_tvm.places.binaries import require_whole
 from emll_tvm.places.description import SURVEY, Description, parse_survey
 from emll_tvm.places.place import Argument, Descriptor, PlainRunner, Runner, failure
+from emll_tvm.processes import finished
 from emll_tvm.spec.headers import POINTER_BYTES, offset_of
 from emll_tvm.spec.manifest import Manifest
 from emll_tvm.spec.types import Array
@@ -26,7 +26,7 @@ _DATA_OFFSET = object.__basicsize__  # PyArrayObject's first field after PyObjec
 _VOID_FUNCTIONS = ("emll_destroy", "emll_free", "emll_close")
 _pointer_at = c_void_p.from_address
 _store_pointer = struct.Struct("P").pack_into
-_loaded_files: dict[Path, list[int]] = {}
+_loaded_files: dict[Path, dict[int, str]] = {}  # the name that each inode was loaded by
 
 
 def host_architecture() -> str:
@@ -38,12 +38,14 @@ def host_architecture() -> str:
 
 
 def host_os() -> str:
-    return "android" if hasattr(sys, "getandroidapilevel") else "linux"
+    if hasattr(sys, "getandroidapilevel"):
+        return "android"
+    return {"darwin": "macOS"}.get(sys.platform, sys.platform)
 
 
 def describe_local() -> Description:
-    survey = subprocess.run(["sh", "-c", SURVEY], capture_output=True, text=True, check=False)
-    return replace(parse_survey("local", survey.stdout), architecture=host_architecture())
+    found = parse_survey("local", finished(["sh", "-c", SURVEY]).stdout)
+    return replace(found, architecture=host_architecture(), os=host_os())
 
 
 def open_local(manifest: Manifest, gpu: bool = False) -> Agent:
@@ -52,6 +54,11 @@ def open_local(manifest: Manifest, gpu: bool = False) -> Agent:
 
 
 def _require_native(manifest: Manifest) -> None:
+    if host_os() not in ("linux", "android"):
+        raise PackError(
+            f"packs run on Linux and Android, and this computer runs {host_os()}: name a phone or "
+            "a board as the place, such as adb or ssh://HOST"
+        )
     if manifest.os != host_os():
         raise PackError(
             f"{manifest.folder} was built for {manifest.os}, and this computer runs "
@@ -156,7 +163,9 @@ def _data_of(array: Array) -> c_void_p:
 
 def _unique_name(library: Path) -> str:
     """dlopen knows a library by its name, so a rebuilt one needs another spelling of its path."""
-    files, inode = _loaded_files.setdefault(library, []), library.stat().st_ino
-    if inode not in files:
-        files.append(inode)
-    return f"{library.parent}/{'./' * files.index(inode)}{library.name}"
+    names, inode = _loaded_files.setdefault(library, {}), library.stat().st_ino
+    if inode not in names:
+        names[inode] = f"{library.parent}/{'./' * len(names)}{library.name}"
+        if "$" in names[inode]:  # as in $LIB, which glibc would expand. The file stays open
+            names[inode] = f"/proc/self/fd/{os.open(library, os.O_RDONLY)}"
+    return names[inode]

@@ -1,6 +1,7 @@
 """The cycle model: the pack's agent under qemu, with the plugin that times it."""
 
 import os
+import sys
 import threading
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -43,7 +44,7 @@ def describe_model(core: str) -> Description:
 
 
 def models_at_once() -> int:
-    return len(os.sched_getaffinity(0))
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
 
 
 def open_model(manifest: Manifest, core: str) -> Agent:

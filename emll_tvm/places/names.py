@@ -12,6 +12,7 @@ from emll_tvm.places.qemu import open_qemu
 from emll_tvm.places.rpc import RpcAgent, describe_rpc, free_devices
 from emll_tvm.places.shell import PushedAgent
 from emll_tvm.places.ssh import ssh_shell
+from emll_tvm.processes import require_posix
 from emll_tvm.spec.manifest import Manifest
 
 
@@ -82,6 +83,7 @@ def default_place(manifest: Manifest) -> str:
 
 
 def _split(name: str) -> tuple[str, str]:
+    require_posix()
     kind, _, detail = name.strip().partition(":")
     return kind.lower(), detail
 

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 
 from emll_tvm.errors import PackError, PlaceError
 from emll_tvm.places.agent import Agent, agent_file, pointer_bytes_of
@@ -20,6 +21,8 @@ def qemu_command(cpu: str, architecture: str = "arm64") -> list[str]:
         raise ValueError(f"on names the CPU {cpu!r}; write it as in qemu:cortex-a55 or qemu:max")
     name = PROGRAMS[architecture]
     program = shutil.which(name) or shutil.which(f"{name}-static")
+    if not program and sys.platform == "darwin":
+        raise PlaceError(f"{name} runs only on Linux: use a phone or a board, as in --on adb")
     if not program:
         raise PlaceError(f"{name} is not installed; Debian and Ubuntu have it in qemu-user")
     return [program, "-cpu", STAND_INS.get(cpu, cpu)]

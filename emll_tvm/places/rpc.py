@@ -18,6 +18,7 @@ from emll_tvm.places.addresses import Address
 from emll_tvm.places.agent import START_SECONDS, Agent, pointer_bytes_of
 from emll_tvm.places.binaries import require_whole
 from emll_tvm.places.description import Description
+from emll_tvm.processes import finished
 from emll_tvm.spec.manifest import Manifest
 
 _TRACKER_MAGIC, _SUMMARY = (0x2F271).to_bytes(4, "little"), b"[6]"  # from tvm/rpc/base.py
@@ -42,7 +43,7 @@ _ADVICE = {
 
 
 class RpcAgent(Agent):
-    shares_files = False
+    shares_files, lingers = False, True
 
     def __init__(self, address: Address, manifest: Manifest) -> None:
         library = manifest.file("bin/emll-agent.so")
@@ -100,9 +101,9 @@ def describe_rpc(address: Address) -> Description:
     if address.place.startswith("tracker"):
         free_devices(address)
     else:
-        done = subprocess.run(_bridge(address), input=b"", capture_output=True, check=False)
+        done = finished(_bridge(address))
         if done.returncode:
-            raise _failure(address.place, done.returncode, done.stderr.decode(errors="replace"))
+            raise _failure(address.place, done.returncode, done.stderr)
     return Description(address.place, "", "linux", (), ())
 
 

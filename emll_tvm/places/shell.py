@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from emll_tvm.errors import PackError, PlaceError
 from emll_tvm.places.agent import START_SECONDS, Agent, agent_file, pointer_bytes_of
 from emll_tvm.places.description import SURVEY, Description, architecture_of, parse_survey
+from emll_tvm.processes import finished
 from emll_tvm.spec.manifest import Manifest
 
 # Copies the agent from standard input to a temporary file, and runs it. The agent deletes that file
@@ -44,15 +45,7 @@ class Shell:
 
     def output(self, command: Sequence[str]) -> str:
         try:
-            done = subprocess.run(
-                command,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                errors="replace",
-                timeout=START_SECONDS,
-                check=False,
-            )
+            done = finished(command, START_SECONDS, prompts=True)
         except subprocess.TimeoutExpired:
             raise self.failure(f"no answer in {START_SECONDS:g} s") from None
         if done.returncode:

@@ -31,7 +31,7 @@ def gemm(
     alpha: float = 1,
     beta: float = 0,
     bias: ArrayLike | None = None,
-    a_zero_point: int = 0,
+    a_zero_point: ArrayLike = 0,
     b_zero_point: ArrayLike = 0,
     requantize: Requantize | None = None,
     activation: str | None = None,
@@ -45,7 +45,8 @@ def gemm(
     low, high = -np.inf if low is None else low, np.inf if high is None else high
     dtype = out.dtype if out is not None else dtype
     wide = np.float64 if a.dtype.kind == "f" else np.int64
-    left, right = a.astype(wide) - a_zero_point, b.astype(wide) - np.asarray(b_zero_point)
+    rows = np.reshape(a_zero_point, (-1, 1)) if np.size(a_zero_point) > 1 else a_zero_point
+    left, right = a.astype(wide) - np.asarray(rows), b.astype(wide) - np.asarray(b_zero_point)
     old = out.astype(wide) * wide(beta) if out is not None and beta else 0
     added = np.asarray(0 if bias is None else bias, wide)
 
@@ -58,7 +59,10 @@ def gemm(
         values = np.clip(values, low, high)
         return Expected(values, reach + error_bound(np.abs(values) + reach, 0, result_type))
 
-    values = rounding.wrap32(np.int64(alpha) * rounding.wrap32(left @ right) + old + added)
+    if requantize is not None and not wrap_around:
+        values = left @ right + added
+    else:
+        values = rounding.wrap32(np.int64(alpha) * rounding.wrap32(left @ right) + old + added)
     if requantize is not None:
         limits = np.iinfo(np.dtype(dtype or requantize.dtype or a.dtype).name)
         values = np.clip(scaled(values, requantize) + requantize.zero_point, limits.min, limits.max)
@@ -81,7 +85,7 @@ def output_stage(
 ) -> Array:
     """`Pack.requantize`."""
     limits, (low, high) = np.iinfo(np.dtype(how.dtype or "int8").name), clamp or (None, None)
-    total = rounding.wrap32(sums.astype(np.int64) + np.asarray(0 if bias is None else bias))
+    total = sums.astype(np.int64) + np.asarray(0 if bias is None else bias)
     values = np.clip(scaled(total, how) + how.zero_point, limits.min, limits.max)
     return np.asarray(np.clip(values, low, high), limits.dtype)
 

@@ -1,4 +1,4 @@
-"""The ways to scale int32 sums. They work in int64, where nothing overflows."""
+"""The ways to scale sums. They work in int64, or in Python's integers, where nothing overflows."""
 
 from typing import Any
 
@@ -24,13 +24,24 @@ def shift_rounding_up(x: Array, places: ArrayLike) -> Array:
 
 
 def single(sums: Array, multiplier: ArrayLike, shift: ArrayLike) -> Array:
-    return shift_rounding_up(sums * np.asarray(multiplier, np.int64), 31 - np.asarray(shift))
+    return _scaled_up(sums, multiplier, 31 - np.asarray(shift))
 
 
 def double(sums: Array, multiplier: ArrayLike, shift: ArrayLike) -> Array:
+    """Its shift to the left wraps around, as gemmlowp's does, for a sum that gemmlowp can hold."""
     shift = np.asarray(shift, np.int64)
-    high = shift_rounding_up(wrap32(sums << np.maximum(shift, 0)) * np.asarray(multiplier), 31)
+    fits, left = sums == wrap32(sums), np.maximum(shift, 0)
+    high = _scaled_up(np.where(fits, wrap32(sums << left), sums), multiplier, 31 - ~fits * left)
     return np.asarray(np.sign(high) * shift_rounding_up(np.abs(high), np.maximum(-shift, 0)))
+
+
+def _scaled_up(sums: Array, multiplier: ArrayLike, places: ArrayLike) -> Array:
+    """sums * multiplier / 2**places, with ties up."""
+    multiplier, places = np.asarray(multiplier, np.int64), np.asarray(places, np.int64)
+    if np.abs(sums).max(initial=0) <= 2**31:
+        return shift_rounding_up(sums * multiplier, places)
+    whole = sums.astype(object) * multiplier.astype(object) + ((1 << places) >> 1).astype(object)
+    return np.asarray(np.clip(whole >> places.astype(object), -(2**62), 2**62), np.int64)
 
 
 def floor(sums: Array, multiplier: ArrayLike, shift: ArrayLike, offset: int) -> Array:

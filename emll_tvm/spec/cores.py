@@ -22,3 +22,13 @@ _ARMV8_0 = (
 _ARMV8_2 = (0x41D05, 0x41D0A, 0x41D0B, 0x51803, 0x51805)  # Cortex-A55, A75, A76, and Kryo Silver
 LACKING: dict[int, tuple[str, ...]] = dict.fromkeys(_ARMV8_0, ("fp16", "dotprod", "i8mm"))
 LACKING |= dict.fromkeys(_ARMV8_2, ("i8mm",))
+
+# Linux before 4.14.111 does not report the dot product. These cores have it, from the major
+# revision that is given on. The list is that of pytorch/cpuinfo.
+DOTPROD_FROM = {0x41D05: 1, 0x41D0A: 2} | dict.fromkeys(
+    (
+        *(0x41D0B, 0x41D0C, 0x41D0D, 0x48D40),  # Cortex-A76, Neoverse N1, A77, and HiSilicon's A76
+        *(0x51804, 0x51805, 0x53003, 0x53004),  # Kryo 4xx, and Exynos M4 and M5
+    ),
+    0,
+)

@@ -4,13 +4,15 @@ import json
 import os
 import re
 import threading
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from emll_tvm.spec.recipes import data_folder
-from emll_tvm.spec.records import FORMAT, GPU_RECIPE, Choice, Record, from_json, to_json
+from emll_tvm.spec.recipes import data_folder, visible_files
+from emll_tvm.spec.records import FORMAT, GPU_RECIPE, Choice, Record, Testbed, from_json, to_json
+from emll_tvm.spec.workloads import Workload
 
 MAX_LOG_BYTES = 256 << 20  # over half a million trials
 _RECORD_START = f'{{"format":"{FORMAT}"'
@@ -44,9 +46,13 @@ def _whole_records(line: str) -> Iterator[object]:
     for text in (first, *(_RECORD_START + other for other in others)):
         try:
             yield json.loads(text)
-        except (ValueError, RecursionError):
+        except (ValueError, RecursionError) as error:
+            if "\ufffd" in text:
+                raise ValueError("is not a tuning record in UTF-8: save the log as that") from None
             if not _RECORD_START.startswith(text[: len(_RECORD_START)]):
                 raise ValueError("is not a tuning record") from None
+            if text and text.count("{") <= text.count("}"):  # so it was not cut short
+                raise ValueError(f"is damaged: {getattr(error, 'msg', error)}") from None
 
 
 class Log(ExitStack):
@@ -59,6 +65,9 @@ class Log(ExitStack):
             if path.exists() and not path.is_file():  # reading a pipe or a terminal would never end
                 raise OSError(0, "it is not a file")
             self.records = read_log(path) if path.exists() else []
+            self._by_workload = defaultdict[Workload, list[Record]](list)
+            for record in self.records:
+                self._by_workload[record.workload].append(record)
             self._file = self.enter_context(path.open("a+b", buffering=0))
             self._file.seek(max(self._file.tell() - 1, 0))
             self._separator = b"" if self._file.read(1) in (b"", b"\n") else b"\n"
@@ -76,13 +85,17 @@ class Log(ExitStack):
             except OSError as error:
                 raise self._unwritable(error) from None
             self.records.append(record)
+            self._by_workload[record.workload].append(record)
+
+    def history(self, workload: Workload, core: Testbed, layer: str = "") -> list[Record]:
+        return [r for r in self._by_workload[workload] if (r.core, r.layer) == (core, layer)]
 
     def _unwritable(self, error: OSError) -> ValueError:
         return ValueError(f"cannot write the log {self._path}: {error.strerror}")
 
 
 def shipped_logs() -> list[Path]:
-    return sorted(data_folder("tuning_logs").glob("*.jsonl"))
+    return visible_files(data_folder("tuning_logs"), ".jsonl")
 
 
 def choices_in(logs: Iterable[Path]) -> list[Choice]:

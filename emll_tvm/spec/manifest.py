@@ -1,10 +1,13 @@
 """Reads a pack's manifest.json, which compiler/build.py writes."""
 
 import json
-from dataclasses import asdict, dataclass, field
+import reprlib
+from dataclasses import MISSING, asdict, dataclass, field, is_dataclass
+from dataclasses import fields as dataclass_fields
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Any, get_args, get_origin
 
 from emll_tvm.errors import PackError
 from emll_tvm.spec.epilogues import ACTIVATIONS
@@ -104,18 +107,45 @@ def read_manifest(path: str | PathLike[str]) -> Manifest:
             f"{MODEL_VERSION}: upgrade emll-tvm, or use the loader in the pack's python/ folder"
         )
     try:
-        variants = [ListedVariant(settings=v.pop("tuning"), **v) for v in fields.pop("variants")]
-        model = ListedModel.from_json(fields.pop("model")) if version == MODEL_VERSION else None
-        return Manifest(folder.resolve(), variants=variants, model=model, **fields)
-    except (AttributeError, KeyError, TypeError) as error:
+        fields["variants"] = _typed(fields.get("variants"), list[dict[str, Any]], "variants")
+        for variant in fields["variants"]:
+            variant["settings"] = variant.pop("tuning", None)
+        if version == MODEL_VERSION and not fields.get("model"):
+            raise ValueError("it has no model")
+        manifest: Manifest = _typed(fields | {"folder": folder.resolve()}, Manifest, "")
+    except ValueError as error:
         raise PackError(f"{folder / 'manifest.json'} is damaged: {error}") from None
+    return manifest
+
+
+def _typed(value: Any, kind: Any, place: str) -> Any:
+    """Builds dataclasses from JSON. A pack's loader needs only numpy, and so has no pydantic."""
+    inner, outer = get_args(kind), get_origin(kind) or kind
+    if outer is UnionType:  # all of which allow None
+        return None if value is None else _typed(value, inner[0], place)
+    wanted = dict if is_dataclass(kind) else int | float if kind is float else outer
+    if kind is not Any and not isinstance(value, wanted):
+        raise ValueError(f"{place} is {reprlib.repr(value)}, and not of the type {outer.__name__}")
+    if is_dataclass(kind):
+        known = {each.name: each for each in dataclass_fields(kind)}
+        needed = (k for k, x in known.items() if x.default is x.default_factory is MISSING)
+        if odd := [*(value.keys() - known.keys()), *(k for k in needed if k not in value)]:
+            problem = "has the unknown key" if odd[0] in value else "has no"
+            raise ValueError(f"{place or 'it'} {problem} {odd[0]!r}")
+        prefix = place and f"{place}."
+        return outer(**{k: _typed(x, known[k].type, prefix + k) for k, x in value.items()})
+    if outer is list:
+        return [_typed(x, inner[0], f"{place}[{n}]") for n, x in enumerate(value)]
+    if outer is dict:
+        return {key: _typed(x, inner[1], f"{place}.{key}") for key, x in value.items()}
+    return value
 
 
 def listed_files(folder: Path) -> set[str] | None:
     """The files that a pack of any version lists, or None if `folder` is no pack."""
     try:
-        return set(_read_fields(folder).get("files", ()))
-    except PackError:
+        return set(_typed(_read_fields(folder).get("files", []), list[str], "files"))
+    except (PackError, ValueError):
         return None
 
 
@@ -128,7 +158,7 @@ def _read_fields(folder: Path) -> dict[str, Any]:
         raise PackError(
             f"no pack at {folder}, which {problem}: make one with emll-tvm build"
         ) from None
-    except (OSError, ValueError) as error:
+    except (OSError, RecursionError, ValueError) as error:
         raise PackError(f"cannot read {file}: {error}") from None
     if not isinstance(fields, dict) or fields.pop("format", None) != FORMAT:
         raise PackError(f"{file} is not the manifest of a kernel pack")

@@ -1,7 +1,6 @@
 """What a pack's manifest says of the model that it was compiled from."""
 
 from dataclasses import dataclass
-from typing import Any
 
 WEIGHTS_FILE = "model.weights"
 PRECISIONS = ("fp16", "int8", "int4")  # for `compile --weights`
@@ -70,17 +69,6 @@ class ListedModel:
     outputs: list[ListedPort]
     samples: list[dict[str, list[int]]]  # shapes of the inputs that suit each other, smallest first
     routes: list[ListedRoute]  # the fastest first
-
-    @staticmethod
-    def from_json(fields: dict[str, Any]) -> "ListedModel":
-        for route in fields["routes"]:
-            for layer in route["layers"]:
-                layer["tensor"] = layer["tensor"] and ListedTensor(**layer["tensor"])
-            route["layers"] = [ListedLayer(**layer) for layer in route["layers"]]
-        kinds = {"inputs": ListedPort, "outputs": ListedPort, "routes": ListedRoute}
-        for key, kind in kinds.items():
-            fields[key] = [kind(**each) for each in fields[key]]
-        return ListedModel(**fields)
 
     def route_for(self, features: tuple[str, ...]) -> ListedRoute:
         """As the runtime chooses."""

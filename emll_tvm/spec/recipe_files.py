@@ -8,36 +8,22 @@ from pathlib import Path
 
 from emll_tvm.errors import BuildError
 from emll_tvm.spec.orders import NAMED_ORDERS, PLAIN, order_named
-from emll_tvm.spec.recipes import RECIPE_VERSION, Recipe, parse_recipe
+from emll_tvm.spec.recipes import RECIPE_VERSION, Recipe, read_recipe, visible_files
 from emll_tvm.spec.settings import Settings
-
-MAX_RECIPE_BYTES = 1 << 20
 
 
 def read_recipes(sources: Iterable[str | PathLike[str]]) -> list[Recipe]:
-    """Each source is a file or a folder of them. A recipe takes the name of its file."""
+    """Each source is a file or a folder of them."""
     recipes: dict[str, Recipe] = {}
     for file in dict.fromkeys(file for source in sources for file in _files_at(Path(source))):
-        try:
-            with file.open(encoding="utf-8-sig") as stream:
-                text = stream.read(MAX_RECIPE_BYTES + 1)
-        except OSError as error:
-            raise BuildError(f"cannot read the recipe {file}: {error.strerror}") from None
-        except UnicodeError:
-            raise BuildError(f"the recipe {file} is not UTF-8: save it as that") from None
-        if len(text) > MAX_RECIPE_BYTES:
-            raise BuildError(f"{file} is over {MAX_RECIPE_BYTES >> 20} MiB, and so is no recipe")
-        if (name := file.stem.lower()) in recipes:
-            raise BuildError(f"two recipes are named {name}: rename {file}")
-        recipes[name] = parse_recipe(name, text, str(file))
+        if (recipe := read_recipe(file)).name in recipes:
+            raise BuildError(f"two recipes are named {recipe.name}: rename {file}")
+        recipes[recipe.name] = recipe
     return [*recipes.values()]
 
 
 def _files_at(source: Path) -> list[Path]:
-    if not source.is_dir():
-        return [source]
-    visible = (file for file in source.iterdir() if not file.name.startswith("."))
-    if files := sorted(file for file in visible if file.suffix.lower() == ".toml"):
+    if files := visible_files(source, ".toml") if source.is_dir() else [source]:
         return files
     raise BuildError(f"{source} holds no recipe, which is a .toml file: has tune finished there?")
 

@@ -13,6 +13,7 @@ from emll_tvm.spec.paths import PATHS
 from emll_tvm.spec.settings import Settings
 
 RECIPE_VERSION = 2  # which adds [orders]
+MAX_RECIPE_BYTES = 1 << 20
 MAX_BUDGET_KIB = 512  # the scratch that the runtime has for a block of weights
 
 
@@ -30,36 +31,70 @@ class Recipe:
     little: tuple[str, ...]  # those of its cores that `cores="big"` avoids
 
     @property
+    def parts(self) -> list[int]:
+        return [part for parts in self.cores.values() for part in parts]
+
+    @property
     def in_order(self) -> bool:
         return any(settings.order != "plain" for settings in self.settings.values())
 
 
+@dataclass(frozen=True)
+class _Blocks:
+    tile_kib: int
+    weights_kib: int
+
+
 def parse_recipe(name: str, text: str, file: str | None = None) -> Recipe:
+    from emll_tvm.spec.schemas import RecipeTable  # a pack's loader has no pydantic
+    from emll_tvm.spec.validation import built, validated
+
     try:
-        table = tomllib.loads(text)
-        if (version := table["version"]) not in range(1, RECIPE_VERSION + 1):
+        raw = tomllib.loads(text)
+        if type(version := raw.get("version")) is int and not 1 <= version <= RECIPE_VERSION:
             raise ValueError(f"it has version {version}, and we read 1 to {RECIPE_VERSION}")
-        orders = {key: order_of(rules).name for key, rules in table.get("orders", {}).items()}
-        settings = {path: Settings(**choices) for path, choices in table["kernels"].items()}
+        table = validated(RecipeTable, raw)
+        orders = {key: order_of(rules).name for key, rules in table.orders.items()}
+        settings = {k: built(Settings, x, "kernels", k) for k, x in table.kernels.items()}
+        blocks = built(_Blocks, table.blocks, "blocks")
         recipe = Recipe(
             name,
-            table["architecture"],
-            tuple(table["features"]),
-            table.get("cores", {}),
-            settings={
-                k: replace(x, order=orders.get(x.order, x.order)) for k, x in settings.items()
-            },
-            text=text,
-            peaks=table.get("peaks", {}),
-            little=tuple(table.get("little", ())),
-            **table["blocks"],
+            table.architecture,
+            tuple(table.features),
+            table.cores,
+            blocks.tile_kib,
+            blocks.weights_kib,
+            {path: replace(x, order=orders.get(x.order, x.order)) for path, x in settings.items()},
+            text,
+            table.peaks,
+            tuple(table.little),
         )
         _validate(recipe)
-    except KeyError as missing:
-        raise BuildError(f"the recipe {file or name} has no {missing}") from None
-    except (AttributeError, TypeError, ValueError) as problem:
+    except (RecursionError, ValueError) as problem:
         raise BuildError(f"the recipe {file or name} is wrong: {problem}") from None
     return recipe
+
+
+def read_recipe(file: Path) -> Recipe:
+    """It takes the name of its file."""
+    try:
+        with file.open(encoding="utf-8-sig") as stream:
+            text = stream.read(MAX_RECIPE_BYTES + 1)
+    except OSError as error:
+        raise BuildError(f"cannot read the recipe {file}: {error.strerror}") from None
+    except UnicodeError:
+        text = "\0"
+    if "\0" in text:  # as UTF-16 without a mark has
+        raise BuildError(f"the recipe {file} is not UTF-8: save it as that")
+    if len(text) > MAX_RECIPE_BYTES:
+        raise BuildError(f"{file} is over {MAX_RECIPE_BYTES >> 20} MiB, and so is no recipe")
+    return parse_recipe(file.stem.lower(), text, str(file))
+
+
+def visible_files(folder: Path, suffix: str) -> list[Path]:
+    """Without the hidden ones that macOS and editors leave beside a file."""
+    files = (file for file in folder.glob("[!.]*") if file.suffix.lower() == suffix)
+    return sorted(files)
 
 
 def _validate(recipe: Recipe) -> None:
@@ -68,15 +103,12 @@ def _validate(recipe: Recipe) -> None:
     if not recipe.settings:
         raise ValueError("[kernels] lists no path")
     for core, parts in recipe.cores.items():
-        if not all(type(part) is int and 0 < part < 1 << 20 for part in parts):
+        if not all(0 < part < 1 << 20 for part in parts):
             raise ValueError(f"the IDs of {core} must be numbers from 1 to 0xfffff")
     for listing, names in (("[peaks]", recipe.peaks), ("little", recipe.little)):
         if unknown := set(names) - recipe.cores.keys():
             raise ValueError(f"{min(unknown)} is in {listing}, but not in [cores]")
-    if not all(
-        kib in range(16, MAX_BUDGET_KIB + 1) and type(kib) is int
-        for kib in (recipe.tile_kib, recipe.weights_kib)
-    ):
+    if not all(16 <= kib <= MAX_BUDGET_KIB for kib in (recipe.tile_kib, recipe.weights_kib)):
         raise ValueError(f"tile_kib and weights_kib must be from 16 to {MAX_BUDGET_KIB}")
     keys = dict.fromkeys(path.recipe_key for path in PATHS.values())
     for name, settings in recipe.settings.items():
@@ -100,11 +132,16 @@ def data_folder(name: str) -> Path:
 
 @cache
 def shipped_recipes() -> dict[str, Recipe]:
-    files = sorted(data_folder("schedules").glob("*.toml"))
-    return {file.stem: parse_recipe(file.stem, file.read_text(encoding="utf-8")) for file in files}
+    recipes = map(read_recipe, visible_files(data_folder("schedules"), ".toml"))
+    return {recipe.name: recipe for recipe in recipes}
 
 
 def little_parts(more: Iterable[Recipe] = ()) -> set[int]:
     """The IDs of the little cores of all our recipes, and of `more`."""
     recipes = [*shipped_recipes().values(), *more]
     return {part for recipe in recipes for core in recipe.little for part in recipe.cores[core]}
+
+
+def known_parts(more: Iterable[Recipe] = ()) -> set[int]:
+    """The IDs of all the cores that our recipes, or `more`, list."""
+    return {part for recipe in (*shipped_recipes().values(), *more) for part in recipe.parts}

@@ -1,14 +1,18 @@
 """What a line of a tuning log holds. docs/tuning.md describes the format."""
 
 import math
-from dataclasses import asdict, dataclass, fields
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
 
+from emll_tvm.errors import PackError
 from emll_tvm.spec.gpu_plans import GpuPlan
 from emll_tvm.spec.limits import MAX_EXTENT
+from emll_tvm.spec.manifest import Manifest
 from emll_tvm.spec.orders import PLAIN
 from emll_tvm.spec.paths import PATHS
+from emll_tvm.spec.schemas import LoggedDraft, LoggedGpu, LogLine
 from emll_tvm.spec.settings import Settings
+from emll_tvm.spec.validation import built, validated
 from emll_tvm.spec.workloads import LAYER_TYPES, Workload
 
 FORMAT = "emll-tuning"
@@ -17,8 +21,6 @@ MAX_FIXED_K = 4096  # which keeps a panel, and a strip of a, within the scratch
 GPU_RECIPE = "opencl"  # stands for the recipe in a GPU's records; no real recipe has this name
 _SETTINGS_KEY = "tuning"  # the format's name for a plan's settings
 _SPECIAL = ("fixed", "panels_first", "narrow")  # the fields of a plan that came with version 2
-
-_Fields = TypeVar("_Fields")
 
 
 @dataclass(frozen=True)
@@ -138,6 +140,15 @@ def to_json(record: Record) -> dict[str, Any]:
     return line | {"core": {"gpu": gpu} if gpu else core}
 
 
+def listed_choices(manifest: Manifest) -> list[Choice]:
+    """The tuned plans that a pack holds."""
+    try:
+        entries = (*manifest.plans, *manifest.gpu_plans)
+        return [Choice(from_json(entry), str(entry.get("origin"))) for entry in entries]
+    except ValueError as problem:
+        raise PackError(f"a plan in {manifest.folder / 'manifest.json'} {problem}") from None
+
+
 def from_json(line: Any) -> Record:
     """Raises ValueError, whose message completes "line 3 ..."."""
     if not isinstance(line, dict) or line.get("format") != FORMAT:
@@ -148,41 +159,30 @@ def from_json(line: Any) -> Record:
             f"{FORMAT_VERSION}: upgrade emll-tvm"
         )
     try:
-        workload, core, plan = Workload(**line["workload"]), line["core"], line["plan"]
-        if "gpu" in core:
-            core, plan = _gpu_named(core["gpu"]), plan and _typed(GpuPlan, plan)
-        else:
-            if plan and "kernels" in plan:
-                settings = tuple((k, _typed(Settings, v)) for k, v in plan["kernels"].items())
-                plan = Draft(settings, int(plan["tile_kib"]), int(plan["weights_kib"]))
-            elif plan:
-                plan = plan | {"settings": _typed(Settings, plan[_SETTINGS_KEY])}
-                del plan[_SETTINGS_KEY]
-                plan = _typed(StepPlan if line.get("layer") else Plan, plan)
-            core = _typed(Testbed, core)
-        times = line["time"], line["recipe_time"]
-        record = Record(workload, core, line["outcome"], plan, *times, str(line.get("layer", "")))
-        _validate(record)
-    except KeyError as missing:
-        raise ValueError(f"is damaged: it has no {missing}") from None
-    except (AttributeError, TypeError, ValueError) as problem:
+        _validate(record := _record_of(line))
+    except ValueError as problem:
         raise ValueError(f"is damaged: {problem}") from None
     return record
 
 
-def _gpu_named(name: object) -> Testbed:
-    if not name or not isinstance(name, str):
-        raise TypeError(f"gpu is {name!r}")
-    return Testbed.of_gpu(name)
-
-
-def _typed(cls: type[_Fields], values: dict[str, Any]) -> _Fields:
-    """Checks the type of each value, since the values are later written into C source."""
-    made = cls(**values)
-    for field in fields(made):  # type: ignore[arg-type]
-        if type(value := getattr(made, field.name)) is not field.type:
-            raise TypeError(f"{field.name} is {value!r}")
-    return made
+def _record_of(fields: dict[str, Any]) -> Record:
+    line = validated(LogLine, fields)
+    plan: AnyPlan | None = None
+    if "gpu" in line.core:
+        core = Testbed.of_gpu(validated(LoggedGpu, line.core, "core").gpu)
+        plan = None if line.plan is None else built(GpuPlan, line.plan, "plan")
+    else:
+        core = built(Testbed, line.core, "core")
+        if line.plan and "kernels" in line.plan:
+            draft = validated(LoggedDraft, line.plan, "plan")
+            kernels = ((k, built(Settings, x, "plan.kernels", k)) for k, x in draft.kernels.items())
+            plan = Draft(tuple(kernels), draft.tile_kib, draft.weights_kib)
+        elif (rest := line.plan) is not None:
+            settings = built(Settings, rest.pop(_SETTINGS_KEY, None), "plan", _SETTINGS_KEY)
+            kind: type[Plan | StepPlan] = StepPlan if line.layer else Plan
+            plan = built(kind, rest, "plan", settings=settings)
+    workload = Workload(**dict(line.workload))
+    return Record(workload, core, line.outcome, plan, line.time, line.recipe_time, line.layer)
 
 
 def _validate(record: Record) -> None:
@@ -209,7 +209,7 @@ def _validate(record: Record) -> None:
         if plan.threads > record.workload.threads:
             raise ValueError("its plan has more threads than its workload")
         extents += [plan.block_rows, plan.block_columns, plan.block_depth, plan.threads]
-    if not all(type(extent) is int and 1 <= extent <= MAX_EXTENT for extent in extents):
+    if not all(1 <= extent <= MAX_EXTENT for extent in extents):
         raise ValueError("sizes must be whole numbers from 1 to 2^31 - 1")
     if not all(time is None or 0 < time < math.inf for time in (record.time, record.recipe_time)):
         raise ValueError("times must be above 0")

@@ -56,7 +56,8 @@ int main(int argc, char **argv) {
   double tolerance = in == F32 ? 1e-6 * k : in == F16 ? 1e-3 * k : requantized ? 1.01 : 0;
   for (int sample = 0; sample < 500; sample++) {
     size_t row = rand() % m, column = rand() % n;
-    if (sample % 4 == 0) row = m - 1 - sample / 4 % m, column = n - 1 - sample / 4 % n; /* the edges */
+    if (sample % 4 == 0)
+      row = m - 1 - sample / 4 % m, column = n - 1 - sample / 4 % n; /* the edges */
     double sum = packed ? at(sum_type, job.bias, column) : 0;
     for (size_t i = 0; i < k; i++)
       sum += (at(in, job.a, row * k + i) - job.a_zero_point) * at(in, job.w, column * k + i);

@@ -7,9 +7,11 @@
 namespace arm_gemm {
 using F32 = void(const float *, const float *, float *, int, int, int);
 using S8 = void(const signed char *, const signed char *, int *, int, int, int);
-F32 a64_sgemm_asimd_12x8, a64_sgemm_asimd_12x8_a53, a64_sgemm_asimd_12x8_a55r1, a64_sgemm_asimd_12x8_x1;
-S8 a64_gemm_s8_12x8, a64_gemm_s8_12x8_a55r1, a64_gemm_s8_12x8_x1, a64_gemm_s8_4x4, a64_interleaved_s8s32_mmla_12x8;
-}  // namespace arm_gemm
+F32 a64_sgemm_asimd_12x8, a64_sgemm_asimd_12x8_a53, a64_sgemm_asimd_12x8_a55r1,
+    a64_sgemm_asimd_12x8_x1;
+S8 a64_gemm_s8_12x8, a64_gemm_s8_12x8_a55r1, a64_gemm_s8_12x8_x1, a64_gemm_s8_4x4,
+    a64_interleaved_s8s32_mmla_12x8;
+} // namespace arm_gemm
 
 // One panel of A against `panels` panels of B, as the library's own driver calls it.
 template <class In, class Out>

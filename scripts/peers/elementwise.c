@@ -1,8 +1,8 @@
 /* Times the element-wise functions of the EMLL C interface on 64 x 1024 elements. */
 #include <stdint.h>
 #include <stdlib.h>
-#include "cycles.h"
 #include "Quant.h"
+#include "cycles.h"
 
 enum { ROWS = 64, COLUMNS = 1024, SIZE = ROWS * COLUMNS };
 static float real[SIZE];

@@ -16,7 +16,7 @@ from support.saved_layers import LAYERS, VERSION_1, K, N, check_layers, make_lay
 import emll_tvm
 from emll_tvm.compiler.linking import C_FLAGS, LINK_FLAGS
 from emll_tvm.places.qemu import qemu_command
-from emll_tvm.processes import ZIG
+from emll_tvm.processes import zig
 from emll_tvm.reference import dynamic
 
 HEADER, RECORD = 64, 384
@@ -269,7 +269,7 @@ def test_from_c_on_32_bits_where_libraries_disagree_about_mmap(armv7_pack, tmp_p
     compiler = {
         "gnu": ["arm-linux-gnueabihf-gcc", "-pthread"],
         # With the agent's flags, or zig would take minutes to build another musl.
-        "musl": [ZIG, "cc", "-target", "arm-linux-musleabihf", *C_FLAGS, *LINK_FLAGS],
+        "musl": [zig(), "cc", "-target", "arm-linux-musleabihf", *C_FLAGS, *LINK_FLAGS],
     }[libc]
     inputs = [f"-I{armv7_pack}/include", SOURCES / "weights_file.c", armv7_pack / "lib/libemll.a"]
     subprocess.run([*compiler, "-static", *inputs, "-o", tmp_path / "app"], check=True)

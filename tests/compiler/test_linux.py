@@ -11,7 +11,7 @@ from support import musl
 from support.elf import Binary
 
 from emll_tvm import PackError, __version__, load
-from emll_tvm.processes import ZIG
+from emll_tvm.processes import zig
 from emll_tvm.spec.manifest import read_manifest
 
 CMAKE_LISTS = f"""
@@ -35,8 +35,8 @@ COMPILERS = {
     "gcc": ["gcc", "-fsyntax-only"],
     "gcc for arm64": ["aarch64-linux-gnu-gcc", "-fsyntax-only"],
     "gcc for armv7": ["arm-linux-gnueabihf-gcc", "-fsyntax-only"],
-    "clang": [ZIG, "cc", "-c"],
-    "clang for arm64": [ZIG, "cc", "-target", "aarch64-linux-musl", "-c"],
+    "clang": [zig(), "cc", "-c"],
+    "clang for arm64": [zig(), "cc", "-target", "aarch64-linux-musl", "-c"],
 }
 
 

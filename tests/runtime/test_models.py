@@ -10,7 +10,7 @@ from support.elf import Binary
 from support.small_models import lay_out, model_pack
 
 from emll_tvm.places.qemu import qemu_command
-from emll_tvm.processes import ZIG
+from emll_tvm.processes import zig
 
 GLIBC = {"libc.so.6", "libdl.so.2", "libpthread.so.0"}  # one library, since glibc 2.34
 ARCHIVE, FURTHER_MODEL = "tokens/lib/libemll.a", "pixels/lib/model.o"
@@ -67,7 +67,7 @@ def test_two_models_with_the_shared_library(tokens, tmp_path):
         assert status == 1 and message in output
 
 
-@pytest.mark.parametrize("compiler", [("gcc",), ("gcc", "-Wl,--gc-sections"), (ZIG, "cc", "-O2")])
+@pytest.mark.parametrize("compiler", [("gcc",), ("gcc", "-Wl,--gc-sections"), (zig(), "cc", "-O2")])
 def test_two_models_linked_statically_in_either_order(tokens, compiler):
     for inputs in ((FURTHER_MODEL, ARCHIVE), (ARCHIVE, FURTHER_MODEL)):
         program = linked("model_pair", *inputs, compiler=compiler)

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from emll_tvm.places.qemu import qemu_command
-from emll_tvm.processes import ZIG
+from emll_tvm.processes import zig
 from emll_tvm.spec.manifest import Manifest
 
 ROOT = Path(__file__).parents[2]
@@ -36,14 +36,21 @@ def libc(architecture: str) -> Path:
 def run_program(pack: Manifest, library: str, work: Path, *search: Path) -> str:
     """The loader looks for libraries in `search`, or else in the pack."""
     loader, shared = libc(pack.architecture), pack.shared_library(library)
-    compile_ = [ZIG, "cc", "-target", *TARGETS[pack.architecture, pack.os].split(), "-O2", "-fPIE"]
+    compile_ = [
+        zig(),
+        "cc",
+        "-target",
+        *TARGETS[pack.architecture, pack.os].split(),
+        "-O2",
+        "-fPIE",
+    ]
     compile_ += ["-fno-unwind-tables", "-fno-asynchronous-unwind-tables", "-c", PROGRAM]
     compile_ += [f"-I{pack.folder}/include", "-DCOMPAT" if "compat" in library else "-UCOMPAT"]
     subprocess.run([*compile_, "-o", "app.o"], cwd=work, check=True)
     # glibc's start-up code suits musl too, and Debian's musl-dev would bring a whole compiler.
     query = [GCC[pack.architecture], "-print-file-name=Scrt1.o"]
     start = subprocess.check_output(query, text=True).strip()
-    link = [ZIG, "ld.lld", "-pie", "--allow-shlib-undefined", start, "app.o", shared, loader]
+    link = [zig(), "ld.lld", "-pie", "--allow-shlib-undefined", start, "app.o", shared, loader]
     subprocess.run([*link, "-o", "app"], cwd=work, check=True)
     folders = ":".join(map(str, search or [shared.parent]))
     command = [*qemu_command("max", pack.architecture), loader, "--library-path", folders, "./app"]

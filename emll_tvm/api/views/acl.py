@@ -1,5 +1,7 @@
 """Arm Compute Library's GEMMLowp and AddMulAdd."""
 
+from __future__ import annotations  # so that help() shows ArrayLike by its name
+
 from collections.abc import Mapping
 from typing import Any
 

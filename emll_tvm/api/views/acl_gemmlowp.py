@@ -1,5 +1,7 @@
 """GEMMLowp, which is Arm Compute Library's product of 8-bit matrices."""
 
+from __future__ import annotations  # so that help() shows ArrayLike by its name
+
 import math
 from typing import NamedTuple
 

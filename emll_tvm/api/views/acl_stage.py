@@ -1,5 +1,7 @@
 """Arm Compute Library's types and output stages."""
 
+from __future__ import annotations  # so that help() shows ArrayLike by its name
+
 from dataclasses import KW_ONLY, dataclass, field
 
 import numpy as np

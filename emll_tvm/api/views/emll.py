@@ -1,5 +1,7 @@
 """The functions of EMLL, the Edge ML Library: emll_layers.h."""
 
+from __future__ import annotations  # so that help() shows ArrayLike by its name
+
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple

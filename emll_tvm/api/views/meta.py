@@ -1,5 +1,7 @@
 """TensorFlow's meta kernels: emll_meta.h."""
 
+from __future__ import annotations  # so that help() shows ArrayLike by its name
+
 import threading
 
 import numpy as np

@@ -1,5 +1,7 @@
 """ONNX's quantization operators: emll_onnx.h."""
 
+from __future__ import annotations  # so that help() shows ArrayLike by its name
+
 from collections.abc import Sequence
 
 import numpy as np

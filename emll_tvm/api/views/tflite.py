@@ -1,5 +1,7 @@
 """TFLite's cpu_backend_gemm."""
 
+from __future__ import annotations  # so that help() shows ArrayLike by its name
+
 import operator
 from typing import Any, NamedTuple, SupportsIndex
 

@@ -1,5 +1,7 @@
 """TFLite's MatrixParams with their data, and the keys under which a pack caches such matrices."""
 
+from __future__ import annotations  # so that help() shows ArrayLike by its name
+
 import threading
 import weakref
 from collections.abc import Iterator

@@ -1,14 +1,16 @@
 """Reads an ONNX file, and the tensors in it and beside it."""
 
 import math
+import re
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from onnx import ModelProto, NodeProto, TensorProto, numpy_helper
 from onnx.inliner import inline_local_functions
 
@@ -18,6 +20,7 @@ from emll_tvm.spec.types import MODEL_TYPES, Array
 
 MAX_FILE_BYTES = 2**31  # protobuf's own limit
 _LONGEST_LOCATION = 255  # bytes, which every file system allows in a name
+_REMARKS = re.compile("doc_string|denotation|metadata_props|producer_.*")  # which nothing reads
 # Constants of these types are held in a wider one.
 _WIDENED = {"bfloat16": "float32", "int4": "int8", "uint4": "uint8"}
 
@@ -34,7 +37,7 @@ def read_model(file: Path) -> ModelProto:
         model = ModelProto()
     if not (model.HasField("graph") and model.opset_import):
         raise ValueError("it is cut short, or not an ONNX model")
-    if not all(isinstance(name, str) for name in _names_in(model.graph)):
+    if not all(isinstance(name, str) for name in _names_in(model)):
         raise ValueError("it is damaged: a name in it is not UTF-8")
     try:
         return inline_local_functions(model) if model.functions else model
@@ -42,15 +45,21 @@ def read_model(file: Path) -> ModelProto:
         raise ValueError(f"its graph is not valid ONNX: {shown(str(error))}") from None
 
 
-def _names_in(graph: onnx.GraphProto) -> Iterator[str | bytes]:
-    """protobuf gives bytes for a string that it cannot decode."""
-    yield from (tensor.name for tensor in graph.initializer)
-    yield from (entry.value for tensor in graph.initializer for entry in tensor.external_data)
-    for value in (*graph.input, *graph.output):
-        yield from (value.name, *(dim.dim_param for dim in value.type.tensor_type.shape.dim))
-    for node in graph.node:
-        yield from (node.name, node.op_type, node.domain, *node.input, *node.output)
-        yield from (each.name for each in node.attribute)
+def _names_in(message: Message) -> Iterator[str | bytes]:
+    """At any depth. protobuf gives bytes for a string that it cannot decode."""
+    for field in _fields_with_names(message.DESCRIPTOR):
+        value = getattr(message, field)
+        if isinstance(value, Message):
+            yield from _names_in(value) if message.HasField(field) else ()
+            continue
+        for each in [value] if isinstance(value, str | bytes) else value:
+            yield from _names_in(each) if isinstance(each, Message) else [each]
+
+
+@cache
+def _fields_with_names(kind: Any) -> list[str]:
+    holders = (x for x in kind.fields if x.type in (x.TYPE_STRING, x.TYPE_MESSAGE))
+    return [field.name for field in holders if not _REMARKS.fullmatch(field.name)]
 
 
 def needed_nodes(graph: onnx.GraphProto) -> list[NodeProto]:

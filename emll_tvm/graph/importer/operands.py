@@ -6,8 +6,9 @@ import numpy as np
 
 from emll_tvm.graph.ir import ops, views
 from emll_tvm.graph.ir.evaluation import value_of
-from emll_tvm.graph.ir.nodes import Constant, Node
+from emll_tvm.graph.ir.nodes import Constant, Contract, Node, in_order
 from emll_tvm.graph.ir.quantized import Encoded, as_quantized, signed
+from emll_tvm.spec.sizes import highest, product
 
 # Those of a and of b, shaped as the result. Floats have none.
 ZeroPoints: TypeAlias = tuple[Node, Node] | None
@@ -42,11 +43,23 @@ def scaled(sums: Node, scale: Node, bias: Node | None) -> Node:
     if found and found.values.dtype == "int32" and scale.is_constant and bias and bias.is_constant:
         same = np.allclose(value_of(found.scale), value_of(scale), rtol=1e-6, atol=0)
         # A dead channel's bias can lie so near the end of int32 that its sums would wrap around.
-        has_room = np.abs(value_of(found.values).astype(np.int64)).max(initial=0) < 2**30
+        largest = np.abs(value_of(found.values).astype(np.int64)).max(initial=0)
+        has_room = largest + _largest_sum(sums) < 2**31
         if same and has_room and not value_of(found.zero_point).any():
             sums, bias = ops.add(sums, found.values), None
     result = ops.multiply(ops.cast(sums, "float32"), scale)
     return ops.add(result, bias) if bias else result
+
+
+def _largest_sum(sums: Node) -> int:
+    """Of the 8-bit products that `sums` is made of."""
+    nodes = in_order([sums], lambda x: x.dtype == "int32" and not isinstance(x.op, Contract))
+    depths = (
+        highest(product(x.inputs[1].shape[x.rank - 1 : -1]))
+        for x in nodes
+        if isinstance(x.op, Contract)
+    )
+    return 255 * 255 * max(depths, default=0)
 
 
 def is_narrow(x: Node) -> bool:

@@ -29,6 +29,8 @@ from emll_tvm.spec.sizes import highest
 _LARGEST_HALF = 4096
 _SMALLEST_HALF = 2.0**-10  # of a tensor's largest value. Far below it, float16 loses digits
 _SMALLEST_TABLE = 1 << 16  # elements
+_LONGEST_QUANTIZED_K = 2**31 // (255 * 127)  # a longer sum could wrap around
+_LARGEST_WEIGHT = 2.0**95  # or a sum could overflow before the input's scale brings it back
 _SHORTEST_QUANTIZED_K = 32  # a shorter product has few weights, and often sees the raw input
 
 
@@ -88,7 +90,9 @@ def _quantized(node: Node, summed: int, precision: str) -> Node | None:
     a, b, start = node.inputs
     lead = a.rank - summed
     weights = value_of(b)
-    if np.prod(weights.shape[lead:-1]) < _SHORTEST_QUANTIZED_K or not np.isfinite(weights).all():
+    terms = np.prod(weights.shape[lead:-1])
+    is_safe = terms <= _LONGEST_QUANTIZED_K and np.abs(weights).max() < _LARGEST_WEIGHT
+    if terms < _SHORTEST_QUANTIZED_K or not is_safe:
         return None
     if precision == "int4" and summed == 1 and weights.shape[:lead] == (1,) * lead:
         blocks = _four_bits(weights.reshape(weights.shape[-2:]))

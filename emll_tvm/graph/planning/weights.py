@@ -43,7 +43,8 @@ def write_weights(
                 stream.write(data)
                 stream.write(bytes(-len(data) % CACHE_LINE))
             offsets[node] = by_digest[digest]
-        stream.write(bytes(CACHE_LINE))  # a product may read a little beyond its a
+        # A product may read a little beyond its a. An interrupted copy lacks the closing mark.
+        stream.write(_MAGIC.rjust(CACHE_LINE, b"\0"))
         for route in routes:
             fingerprint.update(_described(route, offsets).encode())
         written = WrittenWeights(offsets, stream.tell(), int.from_bytes(fingerprint.digest()[:8]))

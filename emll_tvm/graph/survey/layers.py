@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from itertools import product
 from pathlib import Path
 
 from emll_tvm.graph.survey.findings import FLOAT_TYPES, QUANTIZED_TYPES, Survey, require_package
@@ -55,7 +56,7 @@ def model_workloads(
         raise ValueError(f"cannot read {os.fspath(path)}: {error.strerror or error}") from None
     except ValueError as error:
         raise ValueError(f"{os.fspath(path)}: {error}") from None
-    widest = max(max(product.n, product.k) for product in survey.products)
+    widest = max(max(each.n, each.k) for each in survey.products)
     if max(rows) * widest > MAX_ELEMENTS:
         raise ValueError(
             f"{max(rows)} rows are too many for a layer {widest} wide: a matrix may have at most "
@@ -63,6 +64,8 @@ def model_workloads(
         )
     for text in survey.notes:
         note(text)
+    if quantized and not any(each.type in FLOAT_TYPES.values() for each in survey.products):
+        note(f"--weights {weights} does nothing here, since the weights are quantized already")
     types = dict.fromkeys(FLOAT_TYPES.values(), quantized) if quantized else {}
     layers = (Workload(types.get(t, t), m, n, k) for t, n, k in survey.products for m in rows)
     return list(dict.fromkeys(layers))
@@ -85,10 +88,14 @@ def _survey(path: Path, k_first: bool) -> Survey:
 
 
 def _model_in(folder: Path) -> list[Path]:
-    for suffix in (_INDEX, ".safetensors", ".onnx"):
-        if files := sorted(folder.glob(f"*{suffix}")):
+    """Hugging Face keeps a model in onnx/model.onnx, with its quantized forms beside it."""
+    for where, suffix in product((folder, folder / "onnx"), (_INDEX, ".safetensors", ".onnx")):
+        if files := sorted(where.glob(f"[!.]*{suffix}")):
+            if where != folder and where / "model.onnx" in files:
+                return [where / "model.onnx"]
             if len(files) > 1 and suffix != ".safetensors":
-                raise ValueError(f"it holds several models: name one, such as {files[0].name}")
+                example = files[0].relative_to(folder)
+                raise ValueError(f"it holds several models: name one, such as {example}")
             return files
     raise ValueError("this folder holds no .safetensors or .onnx file")
 

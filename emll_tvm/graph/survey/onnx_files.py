@@ -1,6 +1,7 @@
 """Finds the products in an ONNX file. Its external data is never opened."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ class _Operator(NamedTuple):
     b: int = 1  # the index of the input b; a has the index 0
     integer_types: dict[tuple[str, str], str] | None = None
     quantizes: bool = False
+    a_zero_point: int = 2  # the index of that input, which has a's type
 
 
 _OPERATORS = {
@@ -39,8 +41,8 @@ _ONNX_RUNTIME_OPERATORS = {
     "DynamicQuantizeMatMul": _Operator(quantizes=True),
     "FusedGemm": _Operator(),
     "FusedMatMul": _Operator(),
-    "MatMulIntegerToFloat": _Operator(integer_types=_SUMS),
-    "QAttention": _Operator(integer_types=_SUMS),
+    "MatMulIntegerToFloat": _Operator(integer_types=_SUMS, a_zero_point=4),
+    "QAttention": _Operator(integer_types=_SUMS, a_zero_point=6),
     "QGemm": _Operator(3, _REQUANTIZED),
 }
 _DOMAINS = {"": _OPERATORS, "ai.onnx": _OPERATORS, "com.microsoft": _ONNX_RUNTIME_OPERATORS}
@@ -79,9 +81,11 @@ def _with_shapes(file: Path) -> ModelProto:
 
 def _drop_weights(graph: GraphProto) -> None:
     """Shape inference would copy the weights several times."""
-    for tensor in graph.initializer:
+    in_nodes = (each.t for node in graph.node for each in node.attribute if each.HasField("t"))
+    for tensor in (*graph.initializer, *in_nodes):
         if math.prod(tensor.dims) > _LARGEST_SHAPE_TENSOR:
-            tensor.ClearField("raw_data")
+            for field in ("raw_data", "float_data", "int32_data", "int64_data", "double_data"):
+                tensor.ClearField(field)
     for node in graph.node:
         for subgraph in subgraphs_of(node):
             _drop_weights(subgraph)
@@ -91,6 +95,8 @@ def _product(node: NodeProto, operator: _Operator, inputs: list[Value]) -> Weigh
     if len(inputs) <= operator.b:
         raise _Skipped("it lacks an operand")
     a, b = inputs[0], inputs[operator.b]
+    if operator.integer_types and not a.dtype and len(inputs) > operator.a_zero_point:
+        a = replace(a, dtype=inputs[operator.a_zero_point].dtype)  # ONNX cannot infer it
     if a.constant and b.constant:
         raise _Skipped("a product of two constants is computed only once")
     if b.constant:
@@ -119,7 +125,7 @@ def _extents(weight: Value, k_first: bool) -> tuple[int, int]:
 def _type(operator: _Operator, x: Value, weight: Value) -> str:
     if operator.quantizes:
         found: str | None = QUANTIZED_TYPES["int8"]
-    elif operator.integer_types:  # ONNX Runtime's quantizers give uint8, which ONNX cannot infer
+    elif operator.integer_types:  # without a zero point, ONNX Runtime's quantizers give uint8
         found = operator.integer_types.get((x.dtype or "uint8", weight.dtype))
     elif weight.quantized:
         weights_only = QUANTIZED_TYPES.get(weight.quantized.removeprefix("u"))

@@ -59,7 +59,8 @@ def _result(node: NodeProto, inputs: list[Value], inferred: Value) -> Value:
         return replace(inferred, constant=not varies and all(value.constant for value in inputs))
     first = inputs[0]
     if node.op_type == "DequantizeLinear":  # ONNX cannot infer ONNX Runtime's version of it
-        return replace(first, dtype=inferred.dtype or "float32", quantized=first.dtype)
+        stored = first.dtype or next((zero_point.dtype for zero_point in inputs[2:]), "")
+        return replace(first, dtype=inferred.dtype or "float32", quantized=stored)
     return replace(first, dtype=inferred.dtype or first.dtype, shape=inferred.shape)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
@@ -21,26 +22,49 @@ _TYPES = {
 _TABLE = re.compile(
     r"(.*_)?(emb|embeds?|embeddings?)(_tokens|_positions?|_in|_table)?|wte|wpe|shared|codebook"
 )
+_TOKENS = re.compile(r"embed_tokens|wte|shared|(word|tok|token)_embeddings?|embed_in")
+_HEAD = re.compile(r"(^|\.)(lm_head|embed_out|predictions|predictions\.decoder)\.(weight|bias)$")
+_WITH_HEAD = re.compile("LM|Generation")  # in the name of an architecture
 _NOT_A_WEIGHT = re.compile(r"(.*_)?(bias|biases|scales?|zeros?|qzeros|mask|ids)(_inv|_table)?")
 
 
 def survey_safetensors(files: list[Path], k_first: bool) -> Survey:
-    survey = Survey()
-    for file in files:
-        for name, dtype, shape in _tensors(file):
-            role = name.lower().removesuffix(".weight").rpartition(".")[2]
-            if len(shape) < 2 or _NOT_A_WEIGHT.fullmatch(role):
-                continue
-            if _TABLE.fullmatch(role):
-                survey.skip(name, "it is an embedding table; a head that shares one is not listed")
-            elif len(shape) > 2:
-                survey.skip(name, "it has more than two dimensions")
-            elif dtype not in _TYPES:
-                survey.skip(name, f"no type of workload has {dtype} weights")
-            else:
-                n, k = shape[::-1] if k_first else shape
-                survey.add(name, WeightShape(_TYPES[dtype], n, k))
+    survey, tensors = Survey(), [tensor for file in files for tensor in _tensors(file)]
+    has_tied_head = _has_tied_head(files[0].parent, [(name, shape) for name, _, shape in tensors])
+    for name, dtype, shape in tensors:
+        if len(shape) < 2 or _NOT_A_WEIGHT.fullmatch(role := _role(name)):
+            continue
+        is_head = has_tied_head and _TOKENS.fullmatch(role)
+        if _TABLE.fullmatch(role) and not is_head:
+            survey.skip(name, "it is an embedding table")
+        elif len(shape) > 2:
+            survey.skip(name, "it has more than two dimensions")
+        elif dtype not in _TYPES:
+            survey.skip(name, f"no type of workload has {dtype} weights")
+        else:
+            n, k = shape[::-1] if k_first and not is_head else shape
+            survey.add(name, WeightShape(_TYPES[dtype], n, k))
     return survey
+
+
+def _role(name: str) -> str:
+    return name.lower().removesuffix(".weight").rpartition(".")[2]
+
+
+def _has_tied_head(folder: Path, tensors: list[tuple[str, list[int]]]) -> bool:
+    """Whether the table of tokens is the last layer's weight too. The file then holds it once."""
+    heads = [shape for name, shape in tensors if _HEAD.search(name)]
+    if any(len(shape) == 2 for shape in heads):
+        return False
+    with suppress(OSError, ValueError, RecursionError, LookupError, TypeError):
+        config = json.loads((folder / "config.json").read_bytes())
+        if config["architectures"] and not _WITH_HEAD.search(config["architectures"][0]):
+            return False
+        return bool(config.get("tie_word_embeddings", True))
+    # An encoder names its table otherwise, and has a head only if it holds that one's bias.
+    return bool(heads) or any(
+        _role(name) in ("embed_tokens", "wte", "shared") for name, _ in tensors
+    )
 
 
 def shards_of(index: Path) -> list[Path]:

@@ -124,6 +124,50 @@ def scale_float_away(x: Expr, at: Surroundings) -> Expr:
     return at.ops.round_away(product + at.constant("offset", "int32").astype("float32"))
 
 
+def scale_wide_single(x: Expr, at: Surroundings) -> Expr:
+    """This and the next three scale an int64 as their namesakes scale an int32."""
+    high, low = _wide_product(x, at)
+    places = (30 - _shift(at)).astype("int64")  # to halves of a step
+    up = te.max(31 - places, wide(0))
+    bounded = between(high, wide(-(2**31)), wide(2**31))  # beyond that, the result saturates
+    large = bounded * (wide(1) << (up & wide(31))) + shift_right(low, te.min(places, wide(31)))
+    halves = tirx.Select(places < wide(31), large, shift_right(high, places - wide(31)))
+    return saturate((halves + wide(1)) >> wide(1), "int32")
+
+
+def scale_wide_double(x: Expr, at: Surroundings) -> Expr:
+    high, low = _wide_product(x, at)
+    high, places = high + (low >> wide(30)), te.max(0 - _shift(at), 0).astype("int64")
+    size = shift_right(te.abs(high) + ((wide(1) << (places & wide(31))) >> wide(1)), places)
+    scaled = saturate(tirx.Select(high < wide(0), wide(0) - size, size), "int32")
+    beyond = tirx.Select(_shift(at) > 0, scale_wide_single(x, at), scaled)
+    fits = x.astype("int32").astype("int64") == x
+    return tirx.Select(fits, scale_double(x.astype("int32"), at), beyond)
+
+
+def scale_wide_float(x: Expr, at: Surroundings) -> Expr:
+    return scale_float(_as_double(x), at)
+
+
+def scale_wide_float_away(x: Expr, at: Surroundings) -> Expr:
+    return scale_float_away(_as_double(x), at)
+
+
+def _wide_product(x: Expr, at: Surroundings) -> tuple[Expr, Expr]:
+    """x * multiplier as high * 2^31 + low, since it may need more than 64 bits."""
+    mask, multiplier = wide(2**31 - 1), _multiplier(at).astype("int64")
+    low = (x & mask) * multiplier
+    return (x >> wide(31)) * multiplier + (low >> wide(31)), low & mask
+
+
+def _as_double(x: Expr) -> Expr:
+    """In two parts, since ARMv7 has no instruction that converts 64 bits."""
+    high, low = (
+        part.astype("int32").astype("float64") for part in (x >> wide(31), x & wide(2**31 - 1))
+    )
+    return high * tirx.const(2.0**31, "float64") + low
+
+
 def narrow(x: Expr, at: Surroundings) -> Expr:
     """Clamps, and then adds the zero point.
 

@@ -25,7 +25,7 @@ class Span:
 
     @property
     def vectorized(self) -> bool:
-        return isinstance(self.lanes, int)
+        return isinstance(self.lanes, int) and self.lanes > 1
 
     @property
     def ops(self) -> Arithmetic:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from tvm.ir import Expr
 
 from emll_tvm.kernels.compute import epilogues
+from emll_tvm.kernels.compute.arithmetic import wide
 from emll_tvm.kernels.schedules.call import Call, CallSurroundings
 from emll_tvm.kernels.schedules.columns import Span, spans
 from emll_tvm.kernels.schedules.function import CFunction
@@ -24,6 +25,24 @@ def stage(f: CFunction, epilogue: Epilogue, sum_type: str, dtype: str) -> None:
             return epilogues.apply(epilogue.steps, sums(*index), at)
 
         span.store((element, *call.matrix("c", dtype)))
+
+    rows, columns = call.argument("rows"), call.argument("columns")
+    # No vector instruction multiplies 64 bits.
+    singly = [Span(f, rows, wide(0), columns, 1)]
+    for span in singly if sum_type == "int64" else spans(f, rows, columns):
+        part(span)
+
+
+def add_wide(f: CFunction) -> None:
+    """c = d + a, from int32 to int64. d may be c itself. `b_stride` is the step along a."""
+    call = Call(f)
+
+    def part(span: Span) -> None:
+        terms = span.matrix(*call.matrix("a", "int32"), call.argument("b_stride"))
+        totals = span.matrix(*call.matrix("d", "int64"), call.argument("d_step"))
+        span.store(
+            (lambda *at: totals(*at) + terms(*at).astype("int64"), *call.matrix("c", "int64"))
+        )
 
     for span in spans(f, call.argument("rows"), call.argument("columns")):
         part(span)

@@ -5,7 +5,6 @@ import os
 import platform
 import struct
 import sys
-import tempfile
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,10 +13,11 @@ from functools import cache
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from emll_tvm.drafts import DraftFolder, replacing
 from emll_tvm.places.cycle_model.cores import CORES, ModelledCore
 from emll_tvm.places.cycle_model.decode import decode
 from emll_tvm.places.qemu import qemu_command
-from emll_tvm.processes import ZIG, run_together
+from emll_tvm.processes import run_zig
 
 SYSROOT = Path(os.environ.get("CYCLES_SYSROOT", "/usr/aarch64-linux-gnu"))  # for dynamic programs
 DESCRIBE, BLOCK, TOTALS = 1, 2, 3
@@ -49,13 +49,13 @@ class Emulator:
         self._core_name, core = core_name, CORES[core_name]
         qemu = qemu_command(f"{core.qemu_cpu},midr={core.midr}")
         plugin = str(built_plugin()).replace(",", ",,")
-        self._root = tempfile.TemporaryDirectory(prefix="emll-model-")
+        self._root = DraftFolder()
         questions, to_host = os.pipe()
         from_host, answers = os.pipe()
         self._plugin_ends = open(to_host, "wb"), open(from_host, "rb")  # noqa: SIM115
         self._reader, self._writer = open(questions, "rb"), open(answers, "wb")  # noqa: SIM115
         self.descriptors = to_host, from_host
-        self.command = [*qemu, "-L", str(_system_root(core, Path(self._root.name)))]
+        self.command = [*qemu, "-L", str(_system_root(core, self._root.path))]
         self.command += ["-plugin", f"file={plugin},to={to_host},from={from_host}"]
         l1_kib, l2_kib, *delays = core.memory
         shape = (core.window == 1, core.width, core.window, l1_kib * 16, 4, l2_kib * 16, 16)
@@ -75,7 +75,7 @@ class Emulator:
         for stream in (*self._plugin_ends, self._reader, self._writer):
             with suppress(BrokenPipeError):
                 stream.close()
-        self._root.cleanup()
+        self._root.close()
 
 
 def built_plugin() -> Path:
@@ -87,9 +87,8 @@ def built_plugin() -> Path:
     with _building:
         if not (folder / name).exists():
             folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=folder) as scratch:
-                run_together([[ZIG, "cc", *_PLUGIN_FLAGS, source, "-o", name]], Path(scratch))
-                Path(scratch, name).replace(folder / name)
+            with replacing(folder / name) as draft:
+                run_zig([["cc", *_PLUGIN_FLAGS, source, "-o", draft.name]], draft.parent)
     return folder / name
 
 

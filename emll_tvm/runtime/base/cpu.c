@@ -4,17 +4,22 @@
 
 /* From spec/cores.py and the recipes. What a core `lacks` overrules what Linux advertises. */
 static const struct known_core {
-  uint32_t part, lacks;
+  uint32_t part;
+  uint16_t lacks;
+  uint8_t dotprod_from; /* the first major revision that has it */
   bool little;
 } known_cores[] = {EMLL_KNOWN_CORES};
 
 static struct known_core known_core(uint32_t part) {
   for (size_t n = 0; n < sizeof known_cores / sizeof *known_cores; n++)
     if (known_cores[n].part == part) return known_cores[n];
-  return (struct known_core){part, 0, false};
+  return (struct known_core){0, 0, UINT8_MAX, false};
 }
 
-bool emll_is_little(uint32_t part) { return known_core(part).little; }
+emll_design emll_design_of(uint32_t part) {
+  struct known_core core = known_core(part);
+  return core.little ? EMLL_LITTLE_CORE : core.part ? EMLL_BIG_CORE : EMLL_UNKNOWN_DESIGN;
+}
 
 #if defined(__aarch64__) || defined(__arm__)
 #include <sys/auxv.h>
@@ -23,12 +28,14 @@ bool emll_is_little(uint32_t part) { return known_core(part).little; }
 enum { CAP_ASIMDHP = 1 << 10, CAP_CPUID = 1 << 11, CAP_ASIMDDP = 1 << 20, CAP2_I8MM = 1 << 13 };
 enum { AUXV_HWCAP2 = 26, ARMV7_CAP_NEON = 1 << 12, ARMV7_CAP_VFPV4 = 1 << 16 };
 
+/* On these two chips the dot product sometimes traps. UMS312 is the T310's other name. */
+static bool has_faulty_dotprod(const char *line) {
+  return !strncmp(line, "Hardware", 8) &&
+         (strcasestr(line, "T310") || strcasestr(line, "UMS312") || strcasestr(line, "SC9863"));
+}
+
 /* The features that a line of /proc/cpuinfo rules out. */
 static uint32_t ruled_out(const char *line) {
-  /* On these two chips the dot product sometimes traps. UMS312 is the T310's other name. */
-  if (!strncmp(line, "Hardware", 8) &&
-      (strcasestr(line, "T310") || strcasestr(line, "UMS312") || strcasestr(line, "SC9863")))
-    return EMLL_FEATURE_DOTPROD;
   if (strncmp(line, "Features", 8) || !strchr(line, '\n')) return 0;
   return (strstr(line, " asimdhp") ? 0 : EMLL_FEATURE_FP16) |
          (strstr(line, " asimddp") ? 0 : EMLL_FEATURE_DOTPROD) |
@@ -39,16 +46,25 @@ static void read_cpuinfo(emll_cpu *cpu) {
   FILE *file = fopen("/proc/cpuinfo", "re");
   if (!file) return;
   char line[2048];
-  unsigned number = 0, implementer = 0, part;
+  unsigned number = 0, implementer = 0, variant = 0, part;
+  int with_dotprod = 0; /* the cores that are known to have it */
+  bool is_faulty = false;
   while (fgets(line, sizeof line, file)) {
     cpu->features &= ~ruled_out(line);
+    is_faulty |= has_faulty_dotprod(line);
     sscanf(line, "processor : %u", &number);
     sscanf(line, "CPU implementer : %x", &implementer);
+    sscanf(line, "CPU variant : %x", &variant);
     if (sscanf(line, "CPU part : %x", &part) != 1 || number >= EMLL_MAX_CPUS) continue;
     cpu->parts[number] = implementer << 12 | part;
+    with_dotprod += variant >= known_core(cpu->parts[number]).dotprod_from;
     if ((int)number >= cpu->count) cpu->count = (int)number + 1;
   }
   fclose(file);
+  /* Old kernels know fp16 but not the dot product. One that hides both may have its reasons. */
+  if (with_dotprod == cpu->count && cpu->features & EMLL_FEATURE_FP16)
+    cpu->features |= EMLL_FEATURE_DOTPROD;
+  if (is_faulty) cpu->features &= ~(uint32_t)EMLL_FEATURE_DOTPROD;
 }
 
 static void detect(emll_cpu *cpu) {

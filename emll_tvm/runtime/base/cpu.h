@@ -15,7 +15,9 @@ typedef struct {
 } emll_cpu;
 
 void emll_detect_cpu(emll_cpu *cpu);
-bool emll_is_little(uint32_t part);
+
+typedef enum { EMLL_UNKNOWN_DESIGN, EMLL_LITTLE_CORE, EMLL_BIG_CORE } emll_design;
+emll_design emll_design_of(uint32_t part);
 
 /* Between a set of features and their names, separated by commas. `source` is for the message. */
 emll_status emll_parse_features(const char *source, const char *names, uint32_t *features);

@@ -7,6 +7,7 @@
  *   pack, transpose, copy   c = a, in another layout        rows, columns
  *   sum rows or columns     c = initial + sums of a         rows, columns, initial
  *   subtract outer product  c[i, j] = d[i, j] - a[i] * b[j] rows, columns
+ *   add wide                c = d + a, with c and d int64    rows, columns
  *   quantize rows           c = a in 8 bits, and d          rows, columns, initial
  *   quantize weights        c, and the epilogue's arrays    rows, columns
  *   import weights          the same, from MatMulNBits      rows, columns, steps

@@ -92,6 +92,7 @@ typedef struct {
 typedef struct {
   const char *name;
   const uint32_t *parts; /* implementer << 12 | part number, of each core; ends with 0 */
+  uint32_t features, in_order;
 } emll_recipe;
 
 typedef struct {
@@ -113,6 +114,9 @@ typedef struct {
   /* By the sums' type, the bytes in a result, and the epilogue. Before a clamp or an activation,
    * a stage applies alpha, beta and a bias. Before a requantization, it adds a bias. */
   emll_kernel *const *stages[EMLL_TYPES][5];
+  /* For totals that need 64 bits. The stages are by the bytes in a result less 1, and the rounding.
+   */
+  emll_kernel *add_wide, *wide_stages[2][EMLL_ROUNDINGS];
   const struct emll_gpu_table *gpu;   /* NULL unless the pack was built with --gpu */
   const struct emll_program *program; /* NULL unless it was compiled from a model */
 } emll_table;

@@ -55,6 +55,10 @@ static emll_status check_whole(const char *path) {
   ElfW(Ehdr) header = {0};
   size_t length = fread(&header, 1, sizeof header, file);
   long size = fseek(file, 0, SEEK_END) ? LONG_MAX : ftell(file);
+  /* An interrupted copy may have its full length, and zeros where it stopped. */
+  ElfW(Shdr) last = {0};
+  long end = (long)header.e_shoff + header.e_shnum * header.e_shentsize;
+  if (!fseek(file, end - (long)sizeof last, SEEK_SET)) (void)!fread(&last, sizeof last, 1, file);
   fclose(file);
   if (length ? memcmp(header.e_ident, ELFMAG, length < SELFMAG ? length : SELFMAG) : size)
     return emll_fail(EMLL_BAD_PACK, "%s is not an ELF file: copy the pack again", path);
@@ -62,17 +66,22 @@ static emll_status check_whole(const char *path) {
   if (has_header && header.e_machine != OUR_MACHINE)
     return emll_fail(EMLL_BAD_PACK, "%s is for %s, not %s: use the pack for this device", path,
                      machine_name(header.e_machine), machine_name(OUR_MACHINE));
-  /* The table of sections comes last in the file. */
-  uint64_t end = header.e_shoff + (uint64_t)header.e_shnum * header.e_shentsize;
-  if (has_header && end <= (uint64_t)size) return EMLL_OK;
+  /* The table of sections comes last in the file, unless a tool has stripped it. */
+  if (has_header && (last.sh_type || (!header.e_shnum && header.e_phnum))) return EMLL_OK;
+  if (has_header && end <= size)
+    return emll_fail(EMLL_BAD_PACK, "%s ends in zeros: copy the pack again", path);
   return emll_fail(EMLL_BAD_PACK, "%s is cut short, at %ld bytes: copy the pack again", path, size);
 }
 
 emll_status emll_open_kernels(const char *path, emll_kernels *kernels) {
   if (!path) path = default_path;
   EMLL_TRY(check_whole(path));
+  /* glibc would expand $LIB or $ORIGIN. The file stays open, or its name could mean another. */
+  char plain[32];
+  FILE *held = strchr(path, '$') ? fopen(path, "rbe") : NULL;
+  if (held) snprintf(plain, sizeof plain, "/proc/self/fd/%d", fileno(held));
   /* Others' RTLD_NOW is RTLD_GLOBAL to 32-bit Android. The kernels import nothing to bind. */
-  void *library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+  void *library = dlopen(held ? plain : path, RTLD_LAZY | RTLD_LOCAL);
   if (!library) return emll_fail(EMLL_BAD_PACK, "cannot load the kernels: %s", dlerror());
   const emll_table *table = emll_find_symbol(library, "emll_kernel_table");
   emll_status status = EMLL_OK;

@@ -3,11 +3,25 @@
 #include "cpu.h"
 #include "status.h"
 
-int emll_recipe_of_part(const emll_table *table, uint32_t part) {
-  for (int recipe = 0; recipe < table->recipe_count; recipe++)
-    for (const uint32_t *known = table->recipes[recipe].parts; *known; known++)
-      if (*known == part) return recipe;
-  return table->recipe_count == 1 ? 0 : EMLL_UNKNOWN_CORE;
+static bool lists(const emll_recipe *recipe, uint32_t part) {
+  const uint32_t *known = recipe->parts;
+  while (*known && *known != part) known++;
+  return *known;
+}
+
+/* Of those that can run: the one that lists the core, or else the last one for its kind of core.
+ * recipe_for in compiler/devices.py follows the same rule. */
+int emll_recipe_of_part(const emll_table *table, uint32_t part, uint32_t features) {
+  emll_design design = emll_design_of(part);
+  int best = table->recipe_count == 1 ? 0 : EMLL_UNKNOWN_CORE, best_fit = 0;
+  for (int n = 0; n < table->recipe_count; n++) {
+    const emll_recipe *recipe = &table->recipes[n];
+    bool is_listed = lists(recipe, part);
+    if (recipe->features & ~features || !(design || is_listed)) continue;
+    int fit = 2 * is_listed + (recipe->in_order == (design == EMLL_LITTLE_CORE));
+    if (fit >= best_fit) best = n, best_fit = fit;
+  }
+  return best;
 }
 
 emll_status emll_require_features(const emll_table *table, uint32_t features, const char *why) {

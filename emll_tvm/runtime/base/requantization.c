@@ -7,7 +7,7 @@
 
 enum { LOWEST_SHIFT = -31, HIGHEST_SHIFT = 30 };
 
-const int32_t emll_zeros[EMLL_MAX_COLUMNS];
+_Alignas(int64_t) const int32_t emll_zeros[EMLL_MAX_COLUMNS];
 
 emll_status emll_read_integer_limits(emll_type type, int32_t zero_point, double clamp_min,
                                      double clamp_max, emll_epilogue_data *data) {

@@ -61,7 +61,7 @@ void emll_free_pool(emll_pool *pool) {
   free(pool);
 }
 
-static emll_status add_helper(emll_pool *pool) {
+static bool add_helper(emll_pool *pool) {
   /* The application's signals belong to its own threads. Faults stay with whoever causes them. */
   sigset_t blocked, before;
   sigfillset(&blocked);
@@ -69,11 +69,11 @@ static emll_status add_helper(emll_pool *pool) {
   pthread_sigmask(SIG_SETMASK, &blocked, &before);
   int error = pthread_create(&pool->helpers[pool->count], NULL, help, pool);
   pthread_sigmask(SIG_SETMASK, &before, NULL);
-  if (error) return emll_fail(EMLL_OUT_OF_RESOURCES, "cannot start a thread: %s", strerror(error));
-  pool->count++;
-  return EMLL_OK;
+  pool->count += !error;
+  return !error;
 }
 
+/* A process that may start no more threads makes do with those that it has. */
 static emll_status start_pool(int helpers, const emll_cpu_mask *cpus, emll_pool **started) {
   emll_pool *pool = calloc(1, sizeof *pool + (size_t)helpers * sizeof(pthread_t));
   if (!pool) return emll_fail(EMLL_OUT_OF_RESOURCES, "out of memory for the thread pool");
@@ -81,11 +81,9 @@ static emll_status start_pool(int helpers, const emll_cpu_mask *cpus, emll_pool 
   pthread_mutex_init(&pool->lock, NULL);
   pthread_cond_init(&pool->posted, NULL);
   pthread_cond_init(&pool->finished, NULL);
-  emll_status status = EMLL_OK;
-  while (status == EMLL_OK && pool->count < helpers) status = add_helper(pool);
-  if (status == EMLL_OK) *started = pool;
-  else emll_free_pool(pool);
-  return status;
+  while (pool->count < helpers && add_helper(pool)) continue;
+  *started = pool;
+  return EMLL_OK;
 }
 
 emll_status emll_running_pool(_Atomic(emll_pool *) *kept, int helpers, const emll_cpu_mask *cpus,

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "float_mode.h"
 #include "status.h"
 #include "thread_pool.h"
 #include "types.h"
@@ -11,6 +12,7 @@ typedef struct {
   emll_work *work;
   void *job;
   int threads;
+  uintptr_t float_mode; /* the caller's, so that a result does not depend on who computes it */
   _Atomic(int) joined;
   void *scratch[EMLL_MAX_THREADS];
 } team;
@@ -55,7 +57,11 @@ static void take_part(const team *all, int number) {
 static void join(void *argument) {
   team *all = argument;
   int number = atomic_fetch_add(&all->joined, 1);
-  if (number < all->threads) take_part(all, number);
+  if (number >= all->threads) return;
+  uintptr_t own = float_mode();
+  if (own != all->float_mode) set_float_mode(all->float_mode);
+  take_part(all, number);
+  if (own != all->float_mode) set_float_mode(own);
 }
 
 static void *take_scratch(emll_workers *workers, const emll_execution *execution, int number) {
@@ -78,6 +84,7 @@ emll_status emll_run_team(emll_workers *workers, const emll_execution *execution
   if (threads > 1 && !execution->pool) EMLL_TRY(emll_pool_of(workers, &pool));
   team all;
   all.workers = workers, all.work = work, all.job = job, all.threads = threads;
+  all.float_mode = float_mode();
   atomic_init(&all.joined, 0);
   int ready = 0;
   for (; ready < threads; ready++) {

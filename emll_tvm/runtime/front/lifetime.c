@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/context.h"
+#include "base/quota.h"
 #include "base/recipes.h"
 #include "base/status.h"
 #include "gpu/gpu.h"
@@ -22,7 +23,8 @@ static emll_status choose_recipes(emll_context *context, const emll_cpu *cpu, co
   if (name) EMLL_TRY(recipe_of_name(table, name, &named));
   context->cpu_count = cpu->count;
   for (int n = 0; n < cpu->count; n++) {
-    context->recipe_of_cpu[n] = (uint8_t)(name ? named : emll_recipe_of_part(table, cpu->parts[n]));
+    context->recipe_of_cpu[n] =
+        (uint8_t)(name ? named : emll_recipe_of_part(table, cpu->parts[n], cpu->features));
     context->mixed_cores |= context->recipe_of_cpu[n] != context->recipe_of_cpu[0];
   }
   return EMLL_OK;
@@ -39,7 +41,11 @@ static void choose_variants(emll_context *context) {
     if (path != best[path->product][path->direct]) continue;
     for (int recipe = 0; recipe <= EMLL_UNKNOWN_CORE; recipe++) {
       const emll_variant **chosen = &context->variants[recipe][path->product][path->direct];
-      if (!*chosen || variant->recipe == recipe) *chosen = variant;
+      /* A recipe that lacks the path borrows it. An in-order one does so from its own kind. */
+      bool suits_better = *chosen && (*chosen)->recipe != recipe && recipe < table->recipe_count &&
+                          table->recipes[recipe].in_order &&
+                          table->recipes[variant->recipe].in_order;
+      if (!*chosen || variant->recipe == recipe || suits_better) *chosen = variant;
     }
   }
 }
@@ -48,8 +54,9 @@ static void choose_cpus(emll_context *context, const emll_cpu *cpu, const emll_o
   emll_workers *workers = &context->workers;
   workers->cpus = emll_permitted_cpus();
   workers->confined = options->cores == EMLL_BIG_CORES && emll_keep_big_cores(cpu, &workers->cpus);
-  int every_cpu = (int)smaller(larger(emll_count_cpus(&workers->cpus), 1), EMLL_MAX_THREADS);
-  workers->threads = options->threads ? options->threads : every_cpu;
+  workers->threads = options->threads;
+  if (!options->threads)
+    workers->threads = (int)larger(smaller(emll_count_cpus(&workers->cpus), emll_cpu_quota()), 1);
   int first = 0;
   while (workers->confined && first + 1 < cpu->count && !has_cpu(&workers->cpus, first)) first++;
   context->planning_recipe = context->recipe_of_cpu[first];
@@ -59,6 +66,7 @@ static emll_status set_up(emll_context *context, const emll_options *options) {
   emll_cpu cpu;
   emll_detect_cpu(&cpu);
   uint32_t disabled = 0;
+  EMLL_TRY(emll_parse_features("EMLL_ENABLE", getenv("EMLL_ENABLE"), &cpu.features));
   EMLL_TRY(emll_parse_features("disable", options->disable, &disabled));
   EMLL_TRY(emll_parse_features("EMLL_DISABLE", getenv("EMLL_DISABLE"), &disabled));
   /* On a GPU, dotprod is the GPU's, and may be disabled even if the CPU's kernels need theirs. */

@@ -63,6 +63,7 @@ emll_status emll_pack_weights(emll_context *context, const emll_gemm_desc *gemm,
   int32_t *sums = (int32_t *)weights->sections[EMLL_COLUMN_SUMS];
   if (sums) sum_rows(NULL, context->kernels.table, &columns, b.data, n, k, 0, sums);
   if (with_bias && n) pack_bias(context->kernels.table, path, gemm, weights);
+  emll_note_bias(weights);
   *packed = weights;
   return EMLL_OK;
 }

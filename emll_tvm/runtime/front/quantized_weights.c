@@ -50,7 +50,7 @@ static int64_t given_blocks(const emll_quantized_weights_desc *d) {
 }
 
 /* What it takes to hold some scales. */
-typedef enum { HALVES, ROUNDED_HALVES, FLOATS, NOT_FINITE } scale_need;
+typedef enum { HALVES, ROUNDED_HALVES, FLOATS, SHRUNK_FLOATS, NOT_FINITE } scale_need;
 
 EMLL_SMALL static scale_need need_of(const float *scales, int64_t count) {
   scale_need need = HALVES;
@@ -59,7 +59,8 @@ EMLL_SMALL static scale_need need_of(const float *scales, int64_t count) {
     uint32_t bits;
     memcpy(&bits, &x, sizeof bits);
     if (!(x <= FLT_MAX)) return NOT_FINITE;
-    if (x >= 65520) need = FLOATS;
+    if (x > EMLL_LARGEST_SCALE) need = SHRUNK_FLOATS;
+    else if (x >= 65520 && need < FLOATS) need = FLOATS;
     else if (!need && (bits & 0x1fff || (x < 1 && steps != (float)(int32_t)steps)))
       need = ROUNDED_HALVES;
   }
@@ -100,23 +101,33 @@ static void quantize(const emll_path *path, const emll_quantized_weights_desc *d
 }
 
 EMLL_SMALL static emll_status check_scales(const emll_quantized_weights_desc *d,
-                                           const float *scales, int64_t count) {
+                                           const float *scales, int64_t count, emll_weights *w) {
   scale_need need = need_of(scales, count);
   EMLL_REQUIRE(need != NOT_FINITE, "a %s is infinite or not a number",
                d->values ? "scale" : "weight");
-  EMLL_REQUIRE(need != FLOATS || d->scale_type != EMLL_F16, "a scale is too large for f16");
+  EMLL_REQUIRE(need < FLOATS || d->scale_type != EMLL_F16, "a scale is too large for f16");
+  w->is_shrunk = need == SHRUNK_FLOATS;
   return EMLL_OK;
+}
+
+EMLL_SMALL static float *shrunk(const void *factors, int64_t count, void *target) {
+  while (count--) ((float *)target)[count] = ((const float *)factors)[count] * EMLL_SHRINKING;
+  return target;
+}
+
+static emll_status out_of_memory(void) {
+  return emll_fail(EMLL_OUT_OF_RESOURCES, "out of memory for quantizing the weights");
 }
 
 /* Writes the columns of bytes into `dense`. `room` takes quantized floats, as MatMulNBits has them,
  * but with a byte for each zero point. */
 EMLL_SMALL static emll_status import_blocks(const emll_path *path,
-                                            const emll_quantized_weights_desc *d,
-                                            const emll_epilogue_data *sections, char *dense,
-                                            char *room) {
+                                            const emll_quantized_weights_desc *d, emll_weights *w,
+                                            char *dense, char *room) {
+  emll_epilogue_data sections = sections_of(w);
   const uint8_t middles = d->bits == 4 ? 0x88 : 0x80;
   int64_t blocks = given_blocks(d);
-  emll_arguments with = {.b_stride = blocks, .rows = d->n, .columns = d->k, .epilogue = sections};
+  emll_arguments with = {.b_stride = blocks, .rows = d->n, .columns = d->k, .epilogue = &sections};
   with.steps = d->values ? in_units(d->block_size, path->k_per_step) : 1;
   emll_epilogue_data given = {.scales = d->scales, .zero_points = d->zero_points};
   if (!d->values) {
@@ -129,23 +140,32 @@ EMLL_SMALL static emll_status import_blocks(const emll_path *path,
   } else {
     given.zero_points = &middles, with.d_step = blocks;
   }
-  EMLL_TRY(check_scales(d, given.scales, d->n * blocks));
+  EMLL_TRY(check_scales(d, given.scales, d->n * blocks, w));
+  float *smaller_scales =
+      w->is_shrunk ? emll_allocate((size_t)(d->n * blocks) * sizeof(float)) : NULL;
+  if (w->is_shrunk && !smaller_scales) return out_of_memory();
+  if (w->is_shrunk) given.scales = shrunk(given.scales, d->n * blocks, smaller_scales);
   call(NULL, path->import_weights, &with, d->values ? (const char *)d->values : room, given.scales,
        dense, given.zero_points, NULL);
+  free(smaller_scales);
   return EMLL_OK;
 }
 
 /* With a scale for each column. Unless the values are given, they are written into `room`. */
 EMLL_SMALL static emll_status import_int8(const emll_table *table, const emll_path *path,
-                                          const emll_quantized_weights_desc *d,
-                                          const emll_epilogue_data *sections, char *room) {
-  if (d->values) memcpy((void *)sections->scales, d->scales, (size_t)d->n * sizeof(float));
-  else quantize(path, d, room, sections);
+                                          const emll_quantized_weights_desc *d, emll_weights *w,
+                                          char *room) {
+  emll_epilogue_data sections = sections_of(w);
+  float *scales = (float *)w->sections[EMLL_SCALES];
+  if (d->values) memcpy(scales, d->scales, (size_t)d->n * sizeof(float));
+  else quantize(path, d, room, &sections);
   emll_matrix rows = {.type = EMLL_S8, .stride = d->k};
   if (!d->input_scales) /* only whole rows have zero points */
     sum_rows(NULL, table, &rows, d->values ? (const char *)d->values : room, d->n, d->k, 0,
-             (int32_t *)sections->column_sums);
-  return check_scales(d, sections->scales, d->n);
+             (int32_t *)sections.column_sums);
+  EMLL_TRY(check_scales(d, scales, d->n, w));
+  if (w->is_shrunk) shrunk(scales, d->n, scales);
+  return EMLL_OK;
 }
 
 EMLL_SMALL static emll_status fill(const emll_table *table, const emll_path *path,
@@ -159,11 +179,10 @@ EMLL_SMALL static emll_status fill(const emll_table *table, const emll_path *pat
   }
   /* Quantizing to int4 needs room for the values twice, and half as much for their factors. */
   char *dense = emll_allocate((size_t)(d->bits == 4 && !d->values ? n * k / 2 * 5 : n * k));
-  if (!dense) return emll_fail(EMLL_OUT_OF_RESOURCES, "out of memory for quantizing the weights");
-  emll_epilogue_data sections = sections_of(w);
-  emll_status status = path->import_weights
-                           ? import_blocks(path, d, &sections, dense, dense + n * k)
-                           : import_int8(table, path, d, &sections, dense);
+  if (!dense) return out_of_memory();
+  emll_status status = path->import_weights ? import_blocks(path, d, w, dense, dense + n * k)
+                                            : import_int8(table, path, d, w, dense);
+  if (w->is_shrunk) shrunk(w->sections[EMLL_START], d->n, w->sections[EMLL_START]);
   region source = {d->values && !path->import_weights ? (char *)d->values : dense, k};
   region panels = {w->sections[EMLL_PANELS], w->panel_stride};
   /* Packing pads K to a whole step, which may be less than a block. */

@@ -1,10 +1,29 @@
 /* emll_requantize: a GEMM's output stage, on its own. */
-#include "base/context.h"
-#include "base/matrix.h"
-#include "base/requantization.h"
-#include "base/status.h"
+#include "requantize.h"
+
+#include "base/map.h"
+#include "gemm/wide.h"
+
+/* Whether a sum and its bias might together exceed int32. */
+static emll_status may_wrap(emll_context *context, const emll_matrix *sums, int64_t rows,
+                            int64_t columns, const int32_t *bias, bool *wraps) {
+  int64_t room = INT32_MAX - (int64_t)emll_largest_magnitude(bias, columns, 0, NULL);
+  if (sums->stride == columns && rows * columns <= EMLL_MAX_EXTENT) columns *= rows, rows = 1;
+  for (int64_t row = 0; row < rows && !*wraps; row++) {
+    int32_t range[2];
+    const char *values = sums->data + offset_in(sums, 0, row, 0);
+    EMLL_TRY(emll_find_range(context, "requantize", EMLL_S32, values, columns, range));
+    *wraps = range[0] < -room || range[1] > room;
+  }
+  return EMLL_OK;
+}
 
 emll_status emll_requantize(emll_context *context, const emll_requantize_desc *stage) {
+  return emll_run_output_stage(context, stage, false);
+}
+
+emll_status emll_run_output_stage(emll_context *context, const emll_requantize_desc *stage,
+                                  bool wraps_around) {
   EMLL_REQUIRE(context, "context is NULL");
   EMLL_TRY(emll_check_struct("stage", stage, sizeof *stage));
   EMLL_TRY(emll_require_operator(context, "requantize"));
@@ -32,12 +51,21 @@ emll_status emll_requantize(emll_context *context, const emll_requantize_desc *s
   if (!rows || !columns) return EMLL_OK;
   EMLL_REQUIRE(sums.data && c.data, "sums or c is NULL");
   EMLL_REQUIRE(!overlaps(c.data, c.dense_bytes, sums.data, sums.dense_bytes), "c overlaps sums");
+  const emll_table *table = context->kernels.table;
+  emll_kernel *wide = wide_stage_for(table, c.type, stage->requantization.rounding);
+  bool is_wide = false;
+  if (wide && stage->bias && !wraps_around)
+    EMLL_TRY(may_wrap(context, &sums, rows, columns, stage->bias, &is_wide));
+  if (is_wide) {
+    region given = {sums.data, sums.stride};
+    emll_requantize_wide(table, wide, &data, stage->bias, given, &c, c.data, rows, columns);
+    return EMLL_OK;
+  }
   emll_arguments with = {.a_stride = sums.stride,
                          .c_stride = c.stride,
                          .rows = rows,
                          .columns = columns,
                          .epilogue = &data};
-  context->kernels.table->stages[EMLL_S32][size_of(c.type)][epilogue](&with, sums.data, NULL,
-                                                                      c.data, NULL, NULL);
+  table->stages[EMLL_S32][size_of(c.type)][epilogue](&with, sums.data, NULL, c.data, NULL, NULL);
   return EMLL_OK;
 }

@@ -17,6 +17,10 @@ EMLL_SMALL uint64_t emll_array_bytes(const emll_record *r, const emll_weights *w
   return (uint64_t)r->n * (!vector ? 0 : vector == EMLL_BIAS_VECTOR && has_half_bias(r) ? 2 : 4);
 }
 
+int emll_compare_names(const void *first, const void *second) {
+  return strcmp(*(const char *const *)first, *(const char *const *)second);
+}
+
 EMLL_SMALL uint32_t emll_record_checksum(const emll_record *record) {
   uint32_t crc = UINT32_MAX;
   for (size_t bit = 8 * sizeof record->checksum; bit < 8 * sizeof *record; bit++) {

@@ -6,8 +6,8 @@
 #include "gemm/descriptor.h"
 
 #define EMLL_FILE_MAGIC "EMLLWTS\n"
-/* Version 2 adds activations, and 3 has today's layout of weights in blocks. A file gets the lowest
- * version that it can, so that older packs read it. */
+/* Version 2 adds activations, and 3 has shrunk scales and today's layout of blocks. A file gets the
+ * lowest version that it can, so that older packs read it. */
 enum { EMLL_ACTIVATIONS_VERSION = 2, EMLL_BLOCKS_VERSION = 3 };
 enum { EMLL_FILE_VERSION = 3, EMLL_FILE_ALIGNMENT = 64 };
 _Static_assert(EMLL_MAX_COLUMNS == 64 && EMLL_SECTIONS == 5 && EMLL_VECTORS == 5 &&
@@ -39,8 +39,8 @@ typedef struct {
   float scale;
   int32_t offset;
   double alpha, beta, clamp_min, clamp_max;
-  uint32_t activation;
-  char reserved[12];
+  uint32_t activation, is_shrunk;
+  char reserved[8];
   char name[EMLL_NAME_BYTES];
 } emll_record;
 _Static_assert(sizeof(emll_file_header) == 64 && sizeof(emll_record) == 384, "the format changed");
@@ -65,6 +65,9 @@ typedef struct {
 /* Where `layer` has its pointer to an array. */
 void *emll_array_pointer(emll_layer *layer, int array);
 uint64_t emll_array_bytes(const emll_record *record, const emll_weights *weights, int array);
+
+/* For qsort, of pointers to names. */
+int emll_compare_names(const void *first, const void *second);
 
 uint32_t emll_record_checksum(const emll_record *record);
 /* The field that is out of range, or NULL. Only then do the arrays have sizes. */

@@ -13,6 +13,7 @@ typedef struct {
 struct emll_weights_file {
   emll_mapping bytes;
   entry *entries;
+  const char **names; /* those in the entries, sorted */
   int32_t count;
   uint32_t version;
 };
@@ -49,12 +50,13 @@ EMLL_SMALL static void join_old_zero_points(emll_weights *w) {
 static emll_status repack(entry *e, const emll_path *path, bool is_old_int4) {
   const emll_weights *old = &e->layer.weights;
   emll_weights described = emll_describe_weights(path, old->k, old->n, old->has_start);
-  described.a_zero_point = old->a_zero_point;
+  described.a_zero_point = old->a_zero_point, described.is_shrunk = old->is_shrunk;
   EMLL_TRY(emll_new_weights(&described, &e->repacked));
   e->layer.gemm.packed_b = e->repacked;
   char **sections = e->repacked->sections;
   for (emll_section n = EMLL_PANELS + 1; n < EMLL_SECTIONS; n++)
     if (sections[n]) memcpy(sections[n], old->sections[n], (size_t)emll_section_bytes(old, n));
+  emll_note_bias(e->repacked);
   if (!sections[EMLL_PANELS]) return EMLL_OK;
   if (is_old_int4) join_old_zero_points(e->repacked);
 
@@ -89,7 +91,7 @@ EMLL_SMALL static void describe(emll_layer *layer, const emll_record *r) {
   emll_path path = {"of a file", (emll_product)r->product, 0, (int32_t)r->columns,
                     (int32_t)r->depth};
   *weights = emll_describe_weights(&path, r->k, r->n, r->has_start);
-  weights->a_zero_point = r->packed_zero_point;
+  weights->a_zero_point = r->packed_zero_point, weights->is_shrunk = r->is_shrunk;
 
   emll_gemm_desc *gemm = &layer->gemm;
   gemm->flags = r->flags, gemm->n = r->n, gemm->k = r->k, gemm->batch = 1;
@@ -103,6 +105,7 @@ EMLL_SMALL static void describe(emll_layer *layer, const emll_record *r) {
 EMLL_SMALL static emll_status read_layer(const emll_weights_file *file, int index, size_t *at) {
   entry *e = &file->entries[index];
   emll_record *record = &e->record;
+  file->names[index] = record->name;
   EMLL_REQUIRE_OF_FILE(file->bytes.size - *at >= sizeof *record,
                        "the weights file is damaged: it ends within layer %d", index);
   memcpy(record, file->bytes.data + *at, sizeof *record);
@@ -121,6 +124,7 @@ EMLL_SMALL static emll_status read_layer(const emll_weights_file *file, int inde
     memcpy(emll_array_pointer(&e->layer, n), &array, sizeof array);
     *at += (size_t)room;
   }
+  emll_note_bias(&e->layer.weights);
   return EMLL_OK;
 }
 
@@ -139,10 +143,13 @@ EMLL_SMALL static emll_status read_layers(emll_weights_file *file) {
   EMLL_REQUIRE_OF_FILE(header.count - 1 < EMLL_MAX_LAYERS,
                        "the weights file is damaged: it claims %u layers", header.count);
   file->version = header.version;
-  if (!(file->entries = calloc(header.count, sizeof(entry)))) return out_of_memory();
+  file->entries = calloc(header.count, sizeof(entry));
+  file->names = calloc(header.count, sizeof *file->names);
+  if (!file->entries || !file->names) return out_of_memory();
   while (file->count < (int32_t)header.count) EMLL_TRY(read_layer(file, file->count++, &at));
   EMLL_REQUIRE_OF_FILE(at == size && size == header.size,
                        "the weights file is damaged: it goes on after its last layer");
+  qsort(file->names, header.count, sizeof *file->names, emll_compare_names);
   return EMLL_OK;
 }
 
@@ -181,6 +188,7 @@ EMLL_SMALL void emll_close_weights_file(emll_weights_file *file) {
   for (int n = 0; n < file->count; n++) free(file->entries[n].repacked);
   emll_close_mapping(&file->bytes);
   free(file->entries);
+  free(file->names);
   free(file);
 }
 
@@ -196,9 +204,10 @@ EMLL_SMALL static emll_status hand_out(const emll_gemm_desc *layer, emll_gemm_de
 EMLL_SMALL emll_status emll_find_layer(const emll_weights_file *file, const char *name,
                                        emll_gemm_desc *gemm) {
   EMLL_REQUIRE(file && name, "file or name is NULL");
-  for (const entry *e = file->entries; e < file->entries + file->count; e++)
-    if (!strcmp(e->record.name, name)) return hand_out(&e->layer.gemm, gemm);
-  return emll_fail(EMLL_INVALID_ARGUMENT, "the weights file has no layer named %s", name);
+  const char **found =
+      bsearch(&name, file->names, (size_t)file->count, sizeof name, emll_compare_names);
+  EMLL_REQUIRE(found, "the weights file has no layer named %s", name);
+  return hand_out(&((const entry *)(*found - offsetof(entry, record.name)))->layer.gemm, gemm);
 }
 
 EMLL_SMALL emll_status emll_get_layer_info(const emll_weights_file *file, emll_layer_info *info) {

@@ -1,7 +1,6 @@
-#include <limits.h>
-#include <stdio.h>
-#include <unistd.h>
+#include <stdlib.h>
 
+#include "base/replacing.h"
 #include "weights_file.h"
 
 /* With neither a file nor memory, it only counts. */
@@ -25,6 +24,7 @@ EMLL_SMALL static emll_record record_of(const emll_gemm_desc *gemm) {
   r.n = (uint32_t)weights->n, r.k = (uint32_t)weights->k;
   r.columns = (uint32_t)weights->columns, r.depth = (uint32_t)weights->depth;
   r.flags = gemm->flags & EMLL_WRAP_AROUND, r.packed_zero_point = weights->a_zero_point;
+  r.is_shrunk = weights->is_shrunk;
 #define SAVE(saved, field) r.saved = gemm->field
   EMLL_SAVED_FIELDS(SAVE);
   return r;
@@ -47,7 +47,8 @@ EMLL_SMALL static emll_status put_layer(sink *to, const char *name, const emll_g
   const char *fault = emll_record_fault(&record);
   EMLL_REQUIRE(!fault, "layer %s has an invalid %s", name, fault);
   if (record.activation) to->version = (uint32_t)larger(to->version, EMLL_ACTIVATIONS_VERSION);
-  if (emll_products[record.product].blocks.bits) to->version = EMLL_BLOCKS_VERSION;
+  if (emll_products[record.product].blocks.bits || record.is_shrunk)
+    to->version = EMLL_BLOCKS_VERSION;
   record.checksum = emll_record_checksum(&record);
   put(to, &record, sizeof record);
   for (int n = 0; n < EMLL_ARRAYS; n++) {
@@ -67,23 +68,26 @@ EMLL_SMALL static emll_status put_layers(sink *to, const emll_save_desc *save, s
   return EMLL_OK;
 }
 
-/* Renaming leaves the old file's contents to whoever has it mapped. */
-EMLL_SMALL static emll_status replace_file(const emll_save_desc *save, sink counted) {
-  enum { ATTEMPTS = 100 }; /* another thread, or a process that died, may hold a name */
-  char draft[PATH_MAX + 32];
-  FILE *file = NULL;
-  for (int n = 0; !file && n < ATTEMPTS; n++) {
-    snprintf(draft, sizeof draft, "%s.%d-%d.tmp", save->path, getpid(), n);
-    file = fopen(draft, "wbxe");
+typedef struct {
+  const emll_save_desc *save;
+  sink counted;
+} contents;
+
+EMLL_SMALL static void write_contents(FILE *file, const void *what) {
+  const contents *given = what;
+  put_layers(&(sink){.file = file}, given->save, given->counted);
+}
+
+EMLL_SMALL static emll_status check_names(const emll_save_desc *save, const char **names) {
+  for (int n = 0; n < save->count; n++) {
+    const char *name = names[n] = save->layers[n].name;
+    EMLL_REQUIRE(name && *name && strlen(name) < EMLL_NAME_BYTES,
+                 "layer %d needs a name of 1 to 255 bytes", n);
   }
-  EMLL_REQUIRE_OF_FILE(file, "cannot create %s: is its folder missing or read-only?", save->path);
-  put_layers(&(sink){.file = file}, save, counted);
-  bool failed = fflush(file) || ferror(file) || fsync(fileno(file));
-  failed |= fclose(file) != 0;
-  if (!failed && !rename(draft, save->path)) return EMLL_OK;
-  unlink(draft);
-  return emll_fail(EMLL_BAD_FILE, "cannot write %s: is %s?", save->path,
-                   failed ? "the disk full" : "it a folder");
+  qsort(names, (size_t)save->count, sizeof *names, emll_compare_names);
+  for (int n = 1; n < save->count; n++)
+    EMLL_REQUIRE(strcmp(names[n - 1], names[n]), "two layers are named %s", names[n]);
+  return EMLL_OK;
 }
 
 EMLL_SMALL emll_status emll_save_weights_file(const emll_save_desc *save) {
@@ -91,17 +95,16 @@ EMLL_SMALL emll_status emll_save_weights_file(const emll_save_desc *save) {
   EMLL_REQUIRE(!save->path || !save->memory, "both path and memory are set");
   EMLL_REQUIRE(save->layers && save->count > 0 && save->count <= EMLL_MAX_LAYERS,
                "a weights file holds 1 to %d layers", EMLL_MAX_LAYERS);
-  for (int n = 0; n < save->count; n++) {
-    const char *name = save->layers[n].name;
-    EMLL_REQUIRE(name && *name && strlen(name) < EMLL_NAME_BYTES,
-                 "layer %d needs a name of 1 to 255 bytes", n);
-    for (int earlier = 0; earlier < n; earlier++)
-      EMLL_REQUIRE(strcmp(name, save->layers[earlier].name), "two layers are named %s", name);
-  }
+  const char **names = malloc((size_t)save->count * sizeof *names);
+  if (!names) return emll_fail(EMLL_OUT_OF_RESOURCES, "out of memory for a weights file");
+  emll_status status = check_names(save, names);
+  free(names);
+  EMLL_TRY(status);
   /* This finds every fault in the layers, before anything is written. */
   sink counted = {.version = 1};
   EMLL_TRY(put_layers(&counted, save, counted));
-  if (save->path) EMLL_TRY(replace_file(save, counted));
+  if (save->path)
+    EMLL_TRY(emll_replace_file(save->path, write_contents, &(contents){save, counted}));
   if (save->memory) {
     EMLL_REQUIRE(save->capacity >= counted.size, "capacity is less than the %llu bytes needed",
                  (unsigned long long)counted.size);

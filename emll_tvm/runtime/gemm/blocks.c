@@ -7,6 +7,7 @@
 #include "blocks.h"
 
 #include "tiles.h"
+#include "wide.h"
 
 typedef struct {
   emll_planned planned;
@@ -23,7 +24,6 @@ typedef struct {
 
 typedef struct {
   block block;
-  const emll_table *table;
   emll_operands at; /* as the problem names them, so exchanged if it is transposed */
   int64_t batch;
   held packed_a, packed_b;
@@ -56,7 +56,7 @@ static __attribute__((noinline)) void gather_a(const walker *walk, region rows, 
   const emll_matrix *a = &w->p->a;
   int64_t count = w->rows - w->p->adds_zero_row;
   if (a->order == EMLL_ROW_MAJOR) copy_rows(w->recorder, w->a, rows, count, depth, 1);
-  else move(w->recorder, walk->table->transpose[size_of(a->type)], w->a, rows, depth, count);
+  else move(w->recorder, w->p->table->transpose[size_of(a->type)], w->a, rows, depth, count);
   if (count < w->rows) fill_bytes(w->recorder, rows.data + count * depth, a->zero_point, depth);
 }
 
@@ -135,7 +135,7 @@ static const int32_t *column_sums(walker *walk) {
   const emll_problem *p = w->p;
   if (p->weights) return (const int32_t *)p->weights->sections[EMLL_COLUMN_SUMS] + w->column;
   emll_matrix columns = transposed(p->b);
-  sum_rows(w->recorder, walk->table, &columns, b_at(walk, 0), w->columns, p->k, 0,
+  sum_rows(w->recorder, w->p->table, &columns, b_at(walk, 0), w->columns, p->k, 0,
            w->scratch->column_sums);
   return w->scratch->column_sums;
 }
@@ -152,7 +152,7 @@ static void subtract_from_start(walker *walk, region target, int64_t rows, const
   with.a_stride = 1, with.d_stride = w->start.stride;
   with.b_stride = column_step, with.c_stride = target.stride, with.d_step = w->start_step;
   with.rows = rows, with.columns = w->columns;
-  call(w->recorder, walk->table->subtract_outer_product, &with, per_row, per_column, target.data,
+  call(w->recorder, w->p->table->subtract_outer_product, &with, per_row, per_column, target.data,
        w->start.data, NULL);
   start_from(w, target.data, target.stride);
 }
@@ -167,7 +167,7 @@ static __attribute__((noinline)) void subtract_zero_points(walker *walk) {
   if (!has_b_zero_point(p)) return;
   int32_t *row_sums = w->scratch->row_sums;
   int64_t rows = w->rows - p->adds_zero_row;
-  sum_rows(w->recorder, walk->table, &p->a, a_at(walk, 0), rows, p->k, -p->k * p->a.zero_point,
+  sum_rows(w->recorder, w->p->table, &p->a, a_at(walk, 0), rows, p->k, -p->k * p->a.zero_point,
            row_sums);
   if (p->adds_zero_row) fill_bytes(w->recorder, (char *)&row_sums[rows], 0, sizeof *row_sums);
   const int32_t *zero_points =
@@ -189,7 +189,7 @@ static void start_sums(walker *walk) {
   const emll_problem *p = w->p;
   int64_t bias_size = size_of(is_float(p->c.type) ? p->c.type : EMLL_S32);
   if (p->bias) start_from(w, p->bias + w->column * bias_size, 0);
-  else if (p->weights && p->weights->has_start)
+  else if (p->weights && p->weights->has_start && !p->is_wide)
     start_from(w, p->weights->sections[EMLL_START] + w->column * size_of(p->sum_type), 0);
   else if (p->row_bias) start_from_row_bias(w);
   else w->start = (region){(char *)emll_zeros, 0}, w->start_step = 0;
@@ -199,6 +199,31 @@ static void start_sums(walker *walk) {
     move(w->recorder, w->path->pack_rows[p->c.type], w->start, widened, 1, w->columns);
     start_from(w, widened.data, 0);
   }
+}
+
+/* ---- The totals of a wide product ---- */
+
+static region totals_of(const block *w) {
+  region sums = sums_of(w);
+  return (region){sums.data + w->rows * sums.stride * (int64_t)sizeof(int32_t), sums.stride};
+}
+
+/* A packed bias has the term of a zero point folded in, which has to come out again. */
+EMLL_SMALL static void start_totals(walker *walk) {
+  block *w = &walk->block;
+  const emll_weights *weights = w->p->weights;
+  const int32_t *bias = w->p->data.bias ? (const int32_t *)w->p->data.bias + w->column : NULL;
+  if (weights && weights->has_start) {
+    bias = w->scratch->column_sums;
+    start_from(w, (const int32_t *)weights->sections[EMLL_START] + w->column, 0);
+    subtract_from_start(walk, (region){(char *)bias}, 1, &weights->negated_zero_point,
+                        column_sums(walk), 1);
+  }
+  emll_start_wide(w->recorder, w->p->table, bias, totals_of(w), w->rows, w->columns);
+}
+
+static void add_to_totals(const block *w) {
+  emll_add_wide_sums(w->recorder, w->p->table, sums_of(w), totals_of(w), w->rows, w->columns);
 }
 
 /* ---- Multiplying ---- */
@@ -229,7 +254,9 @@ static inline void multiply_last(const block *w, region c, bool padded) {
 
 static void apply_stage(const block *w, region c) {
   const emll_problem *p = w->p;
-  region sums = sums_of(w), old = p->reads_c ? c : (region){(char *)emll_zeros, 0};
+  if (p->is_wide) add_to_totals(w);
+  region sums = p->is_wide ? totals_of(w) : sums_of(w),
+         old = p->reads_c ? c : (region){(char *)emll_zeros, 0};
   emll_arguments with;
   with.a_stride = sums.stride, with.c_stride = c.stride, with.d_stride = old.stride;
   with.d_step = p->reads_c, with.first_column = w->column;
@@ -243,7 +270,7 @@ static __attribute__((noinline)) void subtract_zero_row(walker *walk) {
   region sums = sums_of(w);
   emll_arguments with = {.b_stride = 1, .c_stride = sums.stride, .d_stride = sums.stride};
   with.d_step = 1, with.rows = --w->rows, with.columns = w->columns;
-  call(w->recorder, walk->table->subtract_outer_product, &with, &once,
+  call(w->recorder, w->p->table->subtract_outer_product, &with, &once,
        (int32_t *)sums.data + w->rows * sums.stride, sums.data, sums.data, NULL);
 }
 
@@ -254,7 +281,7 @@ static void finish(walker *walk) {
   region c = {walk->at.c + offset_in(&p->c, walk->batch, w->row, w->column), p->c.stride};
   bool by_columns = p->c.order == EMLL_COLUMN_MAJOR;
   region rows = by_columns ? (region){w->scratch->staged_c, sums_of(w).stride} : c;
-  emll_kernel *transpose = walk->table->transpose[size_of(p->c.type)];
+  emll_kernel *transpose = w->p->table->transpose[size_of(p->c.type)];
   if (!p->stage) {
     multiply_last(w, rows, by_columns);
   } else {
@@ -271,13 +298,15 @@ static void run_block(walker *walk) {
   const emll_problem *p = w->p;
   w->rows = smaller(w->plan->rows, p->m - w->row) + p->adds_zero_row;
   w->columns = smaller(w->plan->columns, p->n - w->column);
+  if (p->is_wide) start_totals(walk);
   if (p->product->dynamic) quantize_a(walk);
   else start_sums(walk);
   for (int64_t k = 0, depth; k < p->k; k += depth) {
     if (k) { /* The block of K before this one leaves its sums as the start. */
       region sums = sums_of(w);
       emll_multiply_block(w, EMLL_KEEP_SUMS, sums, true);
-      start_from(w, sums.data, sums.stride);
+      if (p->is_wide && p->a.type == EMLL_S16) add_to_totals(w);
+      else start_from(w, sums.data, sums.stride);
     }
     depth = smaller(w->plan->depth, p->k - k);
     if (p->b_in_place && depth > w->path->depth) depth &= -w->path->depth;
@@ -323,7 +352,7 @@ static void work(void *argument, void *scratch) {
   walker walk; /* Setting each field before its use costs a small call less than clearing it. */
   block *w = &walk.block;
   w->p = p, w->plan = plan, w->path = p->variant->path, w->recorder = shared->recorder;
-  w->scratch = scratch, walk.table = context->kernels.table;
+  w->scratch = scratch;
   walk.at = p->transposed ? (emll_operands){at.b, at.a, at.c} : at;
   if (p->transposed && p->is_packed) walk.at.a = p->a.data;
   walk.packed_a.source = walk.packed_b.source = NULL;

@@ -1,6 +1,7 @@
 #include "descriptor.h"
 
 #include "simplify.h"
+#include "wide.h"
 
 __attribute__((noinline)) emll_status emll_variant_of(const emll_context *context,
                                                       emll_product product,
@@ -88,6 +89,7 @@ static __attribute__((noinline)) emll_status check_dynamic(const emll_gemm_desc 
       !p->reads_c && !p->a.zero_point && !p->c.zero_point && !has_b_zero_point(p) &&
           !r->multiplier && !r->multipliers && r->scale == 0 && !r->scales,
       "packed_b holds quantized weights, so the call takes no beta, zero point or requantization");
+  p->scales = p->weights->is_shrunk;
   return EMLL_OK;
 }
 
@@ -96,7 +98,8 @@ static int64_t reach(emll_type type, int64_t low, int64_t high) {
   return larger(emll_types[type].highest - low, high - emll_types[type].lowest);
 }
 
-static emll_status check_sums_fit(const emll_problem *p) {
+/* `largest` is the magnitude that a sum can have. */
+static emll_status check_sums_fit(const emll_problem *p, int64_t *largest) {
   int32_t low = p->b_zero_points && p->n ? p->b_zero_points[0] : p->b.zero_point, high = low;
   for (int64_t n = 0; p->b_zero_points && n < p->n; n++) {
     low = p->b_zero_points[n] < low ? p->b_zero_points[n] : low;
@@ -106,10 +109,24 @@ static emll_status check_sums_fit(const emll_problem *p) {
   EMLL_TRY(emll_check_zero_point("b", p->b.type, low));
   EMLL_TRY(emll_check_zero_point("b", p->b.type, high));
   int64_t term = reach(p->a.type, p->a.zero_point, p->a.zero_point) * reach(p->b.type, low, high);
-  EMLL_REQUIRE(term * p->k <= INT32_MAX,
+  EMLL_REQUIRE((*largest = term * p->k) <= INT32_MAX,
                "k is %lld, but with these types and zero points int32 sums hold only %lld terms",
                (long long)p->k, (long long)(INT32_MAX / term));
   return EMLL_OK;
+}
+
+static __attribute__((noinline)) void widen(const emll_gemm_desc *gemm, emll_problem *p) {
+  p->stage = wide_stage_for(p->table, p->c.type, gemm->requantization.rounding);
+  p->is_wide = p->stage != NULL;
+}
+
+static void widen_if_needed(const emll_gemm_desc *gemm, int64_t largest_sum, emll_problem *p) {
+  if (!requantizes(p) || gemm->flags & (EMLL_WRAP_AROUND | EMLL_WRAP_AS_VIEW)) return;
+  if (p->a.type == EMLL_S16) largest_sum = p->k * -INT16_MIN * -INT8_MIN;
+  int64_t bias = p->bias      ? emll_largest_magnitude(gemm->bias, p->n, 0, NULL)
+                 : p->weights ? p->weights->largest_bias
+                              : 0;
+  if (largest_sum + bias > INT32_MAX) widen(gemm, p);
 }
 
 static emll_status read_float_epilogue(const emll_gemm_desc *gemm, emll_problem *p) {
@@ -152,6 +169,7 @@ static __attribute__((noinline)) void describe_dequantizing(emll_problem *p) {
   p->dequantizing.high.real = p->stage ? HUGE_VALF : p->data.high.real;
   p->tile_data = &p->dequantizing;
   if (p->stage) p->tile_epilogue = EMLL_CLAMP;
+  if (p->weights->is_shrunk) p->data.alpha.real = 1 / EMLL_SHRINKING;
 }
 
 /* The tiles apply the epilogue if the pack has such kernels. If not, an output stage does. */
@@ -190,7 +208,7 @@ static bool suits_zero_row(const emll_problem *p) {
 static void set_zero_points(emll_problem *p) {
   p->a_zero_point = packed_zero_point(p->a.type, p->a.zero_point, p->variant->path->a_bytes_type);
   if (p->adds_zero_row) p->a_zero_point = 0;
-  if (p->weights) p->a_zero_point -= p->weights->a_zero_point;
+  if (p->weights && !p->is_wide) p->a_zero_point -= p->weights->a_zero_point;
   if (has_b_zero_point(p)) repeat(p->same_b_zero_point, p->b.zero_point, EMLL_SHORT_VECTOR);
   p->subtracts_zero_points = p->a_zero_point || has_b_zero_point(p);
 }
@@ -229,8 +247,12 @@ __attribute__((flatten)) emll_status emll_read_problem(const emll_context *conte
   p->reads_c = gemm->beta != 0, p->scales = gemm->alpha != 1 || p->reads_c;
   p->data.multipliers = p->data.shifts = emll_zeros, p->data.channel_step = 0;
   EMLL_TRY(p->product->dynamic ? check_dynamic(gemm, p) : check_types(gemm, p));
-  if (is_byte(p->a.type) && !(gemm->flags & EMLL_WRAP_AROUND)) EMLL_TRY(check_sums_fit(p));
+  int64_t largest_sum = 0;
+  if (is_byte(p->a.type) && !(gemm->flags & EMLL_WRAP_AROUND))
+    EMLL_TRY(check_sums_fit(p, &largest_sum));
   EMLL_TRY(is_float(p->c.type) ? read_float_epilogue(gemm, p) : read_integer_epilogue(gemm, p));
+  p->is_wide = false, p->table = context->kernels.table;
+  widen_if_needed(gemm, largest_sum, p);
   if (gemm->alpha == 0) p->k = 0; /* as in BLAS, a and b are then not read */
   p->thread_limit = emll_thread_limit(&context->workers, gemm->execution);
   prefer_orders(p);
@@ -238,8 +260,13 @@ __attribute__((flatten)) emll_status emll_read_problem(const emll_context *conte
   p->transposed = false;
   if (on_gpu(context)) return EMLL_OK;
   choose_kernels(context, recipe, p);
-  p->adds_zero_row = p->sum_type == EMLL_S32 && suits_zero_row(p);
-  place_epilogue(context, gemm, p);
+  p->adds_zero_row = p->sum_type == EMLL_S32 && !p->is_wide && suits_zero_row(p);
+  if (p->is_wide) {
+    p->tile_epilogue = EMLL_KEEP_SUMS, p->tile_data = &p->data;
+    p->data.bias = p->bias, p->bias = NULL;
+  } else {
+    place_epilogue(context, gemm, p);
+  }
   p->subtracts_zero_points = false;
   if (p->sum_type == EMLL_S32 && p->k) set_zero_points(p);
   return EMLL_OK;

@@ -5,6 +5,10 @@
 
 #include "problem.h"
 
+/* Beside the public flags of a descriptor: sums may wrap around, as in the library that a view
+ * stands for, but K and the zero points are still checked. */
+enum { EMLL_WRAP_AS_VIEW = 1 << 30 };
+
 /* `recipe` chooses among the tuned plans. It may be EMLL_CURRENT_CORE. */
 emll_status emll_read_problem(const emll_context *context, const emll_gemm_desc *gemm, int recipe,
                               emll_problem *problem);
@@ -19,7 +23,7 @@ enum { EMLL_FIRST_GEMM_SIZE = offsetof(emll_gemm_desc, activation) };
 static inline emll_status check_descriptor(const emll_gemm_desc *gemm) {
   if (!gemm || (gemm->struct_size != sizeof *gemm && gemm->struct_size != EMLL_FIRST_GEMM_SIZE))
     EMLL_TRY(emll_check_struct("gemm", gemm, sizeof *gemm));
-  EMLL_REQUIRE(!(gemm->flags & ~(uint32_t)(EMLL_WRAP_AROUND | EMLL_PACK_BIAS)),
+  EMLL_REQUIRE(!(gemm->flags & ~(uint32_t)(EMLL_WRAP_AROUND | EMLL_PACK_BIAS | EMLL_WRAP_AS_VIEW)),
                "flags has an unknown bit set");
   return EMLL_OK;
 }

@@ -5,6 +5,7 @@
  * from block to block in the order of K, so only the depth of a direct path can change a result.
  */
 #include "plan.h"
+#include "wide.h"
 
 enum {
   DIRECT_FLOAT_DEPTH = 4096, /* the same on every core, since it shows in the result */
@@ -157,7 +158,7 @@ static int64_t plan_rows(const emll_problem *p, const emll_plan *plan) {
   if (p->a.order == EMLL_COLUMN_MAJOR || spare)
     rows = rows_that_fit(rows, EMLL_ROOM(transposed_a), plan->depth * size_of(p->a.type));
   if (plan->depth < p->k || p->stage || has_b_zero_point(p))
-    rows = rows_that_fit(rows, EMLL_ROOM(sums), plan->columns * size_of(p->sum_type));
+    rows = rows_that_fit(rows, EMLL_ROOM(sums), plan->columns * sum_bytes(p));
   int64_t staged = p->c.order == EMLL_COLUMN_MAJOR ? plan->columns
                    : p->n & (path->columns - 1)    ? path->columns
                                                    : 0;
@@ -198,6 +199,8 @@ static __attribute__((noinline)) emll_plan plan_blocks(const emll_problem *p) {
   emll_plan plan = {.threads = 1, .pack_a = must_pack_a(p)};
   plan.streams_a = streams_a(p, plan.pack_a);
   plan.depth = plan_depth(p, plan.streams_a);
+  if (p->is_wide && p->a.type == EMLL_S16 && plan.depth > EMLL_INT16_DEPTH)
+    plan.depth = even_blocks(p->k, EMLL_INT16_DEPTH, EMLL_DEPTH_UNIT);
   plan.streams_a &= plan.depth == p->k;
   plan.columns = plan_columns(p, plan.depth, plan.pack_a);
   const emll_path *path = p->variant->path;
@@ -223,7 +226,7 @@ static bool is_one_pass(const emll_problem *p) {
 
 emll_plan emll_make_plan(const emll_problem *p) {
   bool small = (p->m | p->n | p->k) < SMALL;
-  if (!(small || is_one_pass(p)) || p->tuned || p->batch > 1) return plan_blocks(p);
+  if (!(small || is_one_pass(p)) || p->tuned || p->batch > 1 || p->is_wide) return plan_blocks(p);
   int64_t columns = round_up(p->n, p->variant->path->columns);
   return (emll_plan){p->m, columns, p->k, 1, must_pack_a(p), .streams_b = !small};
 }

@@ -19,6 +19,7 @@ typedef struct {
   int64_t m, n, k, batch;
   emll_matrix a, b, c;
   const emll_weights *weights; /* or NULL */
+  const emll_table *table;
   const emll_product_facts *product;
   const emll_variant *variant;
   const emll_tuned_plan *tuned; /* or NULL */
@@ -29,6 +30,7 @@ typedef struct {
   const int32_t *b_zero_points;
   uint32_t a_zero_point; /* as the kernels see it, less what packed weights have folded in */
   bool subtracts_zero_points;
+  bool is_wide;       /* see wide.h. The bias is then in `data`, or in the weights */
   bool adds_zero_row; /* a gets a further row of its zero point, whose sums are that one's term */
   bool is_packed; /* the caller passes no b. Even so, a route may read the weights as a matrix */
   bool reads_c, scales; /* the second is set if alpha or beta has an effect */

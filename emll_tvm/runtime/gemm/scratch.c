@@ -18,7 +18,7 @@ int64_t emll_compact_scratch(const emll_problem *p, const emll_plan *plan, emll_
   part parts[] = {PART(packed_b, b),
                   PART(packed_a, a + packed_a_offset(path)),
                   PART(transposed_a, a),
-                  PART(sums, rows * columns * 4),
+                  PART(sums, rows * columns * sum_bytes(p)),
                   PART(staged_c, rows * columns * 4),
                   PART(column_sums, columns * 4),
                   PART(column_start, columns * 4),

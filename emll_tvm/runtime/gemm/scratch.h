@@ -27,6 +27,11 @@ _Static_assert(sizeof(emll_gemm_scratch) <= EMLL_USABLE_SCRATCH, "the scratch is
 
 #define EMLL_ROOM(field) ((int64_t)sizeof((emll_gemm_scratch *)0)->field)
 
+/* What `sums` holds for each result. A wide product has its totals after all its sums. */
+static inline int64_t sum_bytes(const emll_problem *p) {
+  return size_of(p->sum_type) + p->is_wide * (int64_t)sizeof(int64_t);
+}
+
 /* Moves the parts of the scratch that a script uses next to each other, and returns their bytes. */
 int64_t emll_compact_scratch(const emll_problem *problem, const emll_plan *plan, emll_step *steps,
                              int64_t count);

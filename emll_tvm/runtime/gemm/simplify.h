@@ -80,7 +80,7 @@ INLINE void follow_route(emll_problem *p, const emll_variant *direct, emll_route
 
 INLINE void choose_kernels(const emll_context *context, int recipe, emll_problem *p) {
   const emll_variant *direct = direct_variant(context, p->variant->path->product);
-  p->tuned = context->tuned_shapes & shape_bit(p->m, p->n, p->k)
+  p->tuned = context->tuned_shapes & shape_bit(p->m, p->n, p->k) && !p->is_wide
                  ? emll_find_tuned_plan(context, recipe, p)
                  : NULL;
   emll_route route = route_of(p, direct);

@@ -28,8 +28,8 @@ static bool suits(const emll_context *context, int recipe, const emll_problem *p
                   const emll_tuned_plan *plan) {
   return plan->m == p->m && plan->a_type == p->a.type && plan->c_type == p->c.type &&
          plan->packed == (p->weights != NULL) && plan->thread_limit <= p->thread_limit &&
-         has_path(context, p, plan->variant->path) && is_layer(p) && (!plan->fixed || suits_fixed_kernels(p)) &&
-         plan->recipe == recipe_for(context, recipe);
+         has_path(context, p, plan->variant->path) && is_layer(p) &&
+         (!plan->fixed || suits_fixed_kernels(p)) && plan->recipe == recipe_for(context, recipe);
 }
 
 const emll_tuned_plan *emll_find_tuned_plan(const emll_context *context, int recipe,

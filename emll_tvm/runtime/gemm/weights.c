@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/status.h"
+#include "wide.h"
 
 emll_weights emll_describe_weights(const emll_path *path, int64_t k, int64_t n, bool has_start) {
   int64_t panel_stride = round_up(stored_depth(path->product, k), path->depth) * path->columns;
@@ -67,4 +68,12 @@ emll_status emll_new_weights(const emll_weights *described, emll_weights **made)
   }
   *made = weights;
   return EMLL_OK;
+}
+
+void emll_note_bias(emll_weights *w) {
+  if (!w->sections[EMLL_START] || emll_products[w->product].dynamic || is_float(w->type)) return;
+  w->negated_zero_point = -w->a_zero_point;
+  w->largest_bias =
+      emll_largest_magnitude((const int32_t *)w->sections[EMLL_START], w->n, w->a_zero_point,
+                             (const int32_t *)w->sections[EMLL_COLUMN_SUMS]);
 }

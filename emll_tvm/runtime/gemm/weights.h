@@ -17,6 +17,10 @@ typedef enum {
   EMLL_SECTIONS
 } emll_section;
 
+/* A sum times a larger scale than this could overflow before the input's scale brings it back. */
+#define EMLL_LARGEST_SCALE 0x1p95f
+#define EMLL_SHRINKING 0x1p-33f
+
 struct emll_weights {
   /* The path's name and what it fixes, so that weights can outlive their context. */
   char layout[32];
@@ -25,8 +29,10 @@ struct emll_weights {
   emll_type type;
   int64_t k, n, panel_stride;
   bool has_start;
-  uint32_t a_zero_point;         /* as the kernels see it */
-  char *sections[EMLL_SECTIONS]; /* each on a cache line; NULL if it has no bytes */
+  uint32_t a_zero_point;                     /* as the kernels see it */
+  uint32_t negated_zero_point, largest_bias; /* of integers; see emll_note_bias */
+  bool is_shrunk;                            /* the scales and the bias are times EMLL_SHRINKING */
+  char *sections[EMLL_SECTIONS];             /* each on a cache line; NULL if it has no bytes */
   /* Weights on a GPU have no section but a plain int32 bias as their start. */
   emll_gpu *gpu;
   struct emll_gpu_operand *operand;
@@ -56,6 +62,9 @@ uint64_t emll_section_bytes(const emll_weights *weights, emll_section section);
  * does not write. */
 uint64_t emll_weights_bytes(const emll_weights *described);
 emll_status emll_new_weights(const emll_weights *described, emll_weights **weights);
+
+/* Call it once the sections are filled. */
+void emll_note_bias(emll_weights *weights);
 
 /* Those of quantized weights, as kernels take them. */
 static inline emll_epilogue_data sections_of(const emll_weights *weights) {

@@ -31,6 +31,21 @@ static emll_status read_text(emll_gpu *gpu, uint32_t what, char **text) {
   return EMLL_OK;
 }
 
+/* Arm has one extension for it, and Khronos another. compiler/opencl_source.py spells both. */
+static emll_status find_dot_product(emll_gpu *gpu) {
+  char *text;
+  EMLL_TRY(read_text(gpu, CL_DEVICE_EXTENSIONS, &text));
+  bool is_arms = strstr(text, "cl_arm_integer_dot_product_int8");
+  gpu->has_dot = is_arms || strstr(text, "cl_khr_integer_dot_product");
+  free(text);
+  if (is_arms || !gpu->has_dot) return EMLL_OK;
+  /* Some compilers declare its functions only for OpenCL C 3.0, which is not their default. */
+  EMLL_TRY(read_text(gpu, CL_DEVICE_VERSION, &text));
+  gpu->options = strncmp(text, "OpenCL 3", 8) ? "-DEMLL_KHR_DOT" : "-DEMLL_KHR_DOT -cl-std=CL3.0";
+  free(text);
+  return EMLL_OK;
+}
+
 static emll_status start(emll_gpu *gpu, bool may_use_dot) {
   const emll_opencl *cl = &gpu->cl;
   EMLL_TRY(emll_load_opencl(&gpu->cl));
@@ -39,9 +54,8 @@ static emll_status start(emll_gpu *gpu, bool may_use_dot) {
   EMLL_TRY(read_text(gpu, CL_DEVICE_NAME, &text));
   snprintf(gpu->name, sizeof gpu->name, "%s", text);
   free(text);
-  EMLL_TRY(read_text(gpu, CL_DEVICE_EXTENSIONS, &text));
-  gpu->has_dot = may_use_dot && strstr(text, "cl_arm_integer_dot_product_int8");
-  free(text);
+  gpu->options = "";
+  if (may_use_dot) EMLL_TRY(find_dot_product(gpu));
   int32_t error = cl->GetDeviceInfo(gpu->device, CL_DEVICE_MAX_MEM_ALLOC_SIZE,
                                     sizeof gpu->largest_buffer, &gpu->largest_buffer, NULL);
   if (!error)
@@ -100,7 +114,7 @@ emll_status emll_gpu_kernel(emll_gpu *gpu, int number, cl_handle *kernel) {
   int32_t error;
   cl_handle program = gpu->cl.CreateProgramWithSource(gpu->context, 1, &source->text, NULL, &error);
   EMLL_TRY(emll_opencl_status(error, "take a kernel's source"));
-  error = gpu->cl.BuildProgram(program, 1, &gpu->device, "", NULL, NULL);
+  error = gpu->cl.BuildProgram(program, 1, &gpu->device, gpu->options, NULL, NULL);
   if (!error) *kernel = gpu->kernels[number] = gpu->cl.CreateKernel(program, source->name, &error);
   emll_status status = error ? fail_to_build(gpu, program, source->name, error) : EMLL_OK;
   gpu->cl.ReleaseProgram(program); /* its kernel holds it */

@@ -14,6 +14,7 @@ struct emll_gpu {
   _Atomic(int) holders;
   pthread_mutex_t lock; /* held during a call, since a kernel keeps its arguments */
   bool has_dot;
+  const char *options; /* for the driver's compiler */
   bool restricted; /* by the tuner, to the tuned plan of the number `only_plan`, if there is one */
   int32_t only_plan;
   uint64_t largest_buffer;

@@ -13,7 +13,7 @@ typedef struct {
 typedef struct {
   int32_t source;
   int32_t result_size;
-  int32_t dot;           /* whether it needs cl_arm_integer_dot_product_int8 */
+  int32_t dot;           /* whether it needs a dot product of bytes */
   int32_t rows, columns; /* of a work item's tile */
   int32_t group_rows, group_columns;
 } emll_gpu_plan;

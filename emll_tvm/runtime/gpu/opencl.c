@@ -14,31 +14,62 @@
 #define LIB "lib"
 #endif
 
-/* Android has no standard place for it, and some Mali phones keep OpenCL inside the GLES driver. */
+/* Android has no standard place for it, and some Mali phones keep OpenCL inside the GLES driver. An
+ * app may open a vendor's library only by its bare name. */
 static const char *const places[] = {
     "libOpenCL.so.1",
     "libOpenCL.so",
+    "libOpenCL-pixel.so",
+    "libOpenCL-car.so",
+    "libGLES_mali.so",
+    "libmali.so",
+    "libPVROCL.so",
     "/vendor/" LIB "/libOpenCL.so",
     "/system/vendor/" LIB "/libOpenCL.so",
     "/vendor/" LIB "/egl/libGLES_mali.so",
     "/system/vendor/" LIB "/egl/libGLES_mali.so",
-    "libmali.so",
+    "/vendor/" LIB "/libPVROCL.so",
+    "/system/vendor/" LIB "/libPVROCL.so",
 };
 
-static emll_status open_library(void **library) {
+/* The driver of a Pixel has to be enabled, and hands out its functions itself. */
+static emll_status find_functions(void *library, emll_opencl *cl) {
+  void (*enable)(void) = (void (*)(void))emll_find_symbol(library, "enableOpenCL");
+  if (enable) enable();
+  void *(*hand_out)(const char *), *found;
+  hand_out = (void *(*)(const char *))emll_find_symbol(library, "loadOpenCLPointer");
+#define FIND(result, name, ...)                                                    \
+  found = hand_out ? hand_out("cl" #name) : emll_find_symbol(library, "cl" #name); \
+  if (!(cl->name = (result (*)(__VA_ARGS__))found))                                \
+    return emll_fail(EMLL_UNSUPPORTED, "the OpenCL driver has no %s", "cl" #name);
+  EMLL_OPENCL_FUNCTIONS(FIND)
+  return EMLL_OK;
+}
+
+static emll_status open_driver(emll_opencl *cl) {
   const char *named = getenv("EMLL_OPENCL_LIBRARY");
+  void *library;
   if (named && *named) {
-    if ((*library = dlopen(named, RTLD_LAZY | RTLD_LOCAL))) return EMLL_OK;
+    if ((library = dlopen(named, RTLD_LAZY | RTLD_LOCAL))) return find_functions(library, cl);
     return emll_fail(EMLL_UNSUPPORTED, "no OpenCL driver at EMLL_OPENCL_LIBRARY: %s", dlerror());
   }
   /* A library that exists but will not load has the more useful reason. */
   char reason[256] = "";
+  bool has_driver = false; /* though perhaps one without a platform */
   for (size_t n = 0; n < sizeof places / sizeof *places; n++) {
-    if ((*library = dlopen(places[n], RTLD_LAZY | RTLD_LOCAL))) return EMLL_OK;
-    const char *error = dlerror();
+    emll_opencl found;
+    if ((library = dlopen(places[n], RTLD_LAZY | RTLD_LOCAL)) &&
+        find_functions(library, &found) == EMLL_OK) {
+      uint32_t platforms = 0;
+      *cl = found, has_driver = true;
+      if (!cl->GetPlatformIDs(0, NULL, &platforms) && platforms) break;
+      continue;
+    }
+    const char *error = library ? emll_last_error() : dlerror();
     if (!n || !(strstr(error, "No such file") || strstr(error, "not found")))
       snprintf(reason, sizeof reason, "%s", error);
   }
+  if (has_driver) return EMLL_OK;
   return emll_fail(
       EMLL_UNSUPPORTED,
       "no OpenCL driver was found (%s): install one, or name it in EMLL_OPENCL_LIBRARY", reason);
@@ -56,14 +87,9 @@ emll_status emll_require_own_opencl(void) {
 }
 
 emll_status emll_load_opencl(emll_opencl *cl) {
-  void *library;
   EMLL_TRY(emll_require_own_opencl());
-  EMLL_TRY(open_library(&library));
+  EMLL_TRY(open_driver(cl));
   loaded_by = getpid();
-#define FIND(result, name, ...)                                                     \
-  if (!(cl->name = (result (*)(__VA_ARGS__))emll_find_symbol(library, "cl" #name))) \
-    return emll_fail(EMLL_UNSUPPORTED, "the OpenCL driver has no %s", "cl" #name);
-  EMLL_OPENCL_FUNCTIONS(FIND)
   return EMLL_OK;
 }
 

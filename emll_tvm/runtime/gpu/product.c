@@ -7,6 +7,7 @@
 #include "device.h"
 #include "gemm/calls.h"
 #include "gemm/tuned_plans.h"
+#include "gemm/wide.h"
 
 enum { STEP = 4, PADDING = 16 }; /* as in spec/gpu_plans.py */
 enum { BIAS, B_ZERO_POINTS, MULTIPLIERS, SHIFTS, COLUMN_ARRAYS };
@@ -85,6 +86,7 @@ emll_status emll_pack_gpu_weights(emll_gpu *gpu, emll_weights described, const e
   all->weights = described, all->columns = (operand){described.n, described.k};
   all->weights.gpu = gpu, all->weights.operand = &all->columns;
   if (bias) all->weights.sections[EMLL_START] = memcpy(all->bias, bias, (size_t)bias_bytes);
+  emll_note_bias(&all->weights);
   atomic_fetch_add(&gpu->holders, 1);
 
   emll_matrix columns = transposed(*b);
@@ -123,8 +125,13 @@ static bool suits(const emll_gpu *gpu, const emll_problem *p, const emll_tuned_g
          is_layer(p) && (gpu->has_dot || !tuned->plan.dot) && !strcmp(tuned->device, gpu->name);
 }
 
+/* Of a wide product, the GPU computes only the sums, and the CPU requantizes them. */
+static int64_t result_size(const emll_problem *p) {
+  return size_of(p->is_wide ? EMLL_S32 : p->c.type);
+}
+
 static const emll_tuned_gpu_plan *tuned_for(const emll_gpu *gpu, const emll_problem *p) {
-  for (int32_t n = 0; n < gpu->table->tuned_count; n++)
+  for (int32_t n = 0; !p->is_wide && n < gpu->table->tuned_count; n++)
     if ((!gpu->restricted || n == gpu->only_plan) && suits(gpu, p, &gpu->table->tuned[n]))
       return &gpu->table->tuned[n];
   return NULL;
@@ -134,7 +141,7 @@ static const emll_gpu_plan *plan_for(const emll_gpu *gpu, const emll_problem *p)
   const emll_tuned_gpu_plan *tuned = tuned_for(gpu, p);
   if (tuned) return &tuned->plan;
   const emll_gpu_plan *plan = gpu->table->plans;
-  while (plan->result_size != size_of(p->c.type) || plan->dot != gpu->has_dot) plan++;
+  while (plan->result_size != result_size(p) || plan->dot != gpu->has_dot) plan++;
   return plan;
 }
 
@@ -157,10 +164,16 @@ static int32_t signed_zero_point(emll_type type, int32_t zero_point) {
   return (int32_t)packed_zero_point(type, zero_point, EMLL_S8);
 }
 
+static const int32_t *bias_of(const emll_problem *p) {
+  return (const int32_t *)(p->bias      ? p->bias
+                           : p->weights ? p->weights->sections[EMLL_START]
+                                        : NULL);
+}
+
 static emll_status send_columns(emll_gpu *gpu, const emll_problem *p, cl_handle buffer) {
   int64_t length = padded(p->n), step = p->data.channel_step;
   size_t bytes = (size_t)length * COLUMN_ARRAYS * sizeof(int32_t);
-  const char *bias = p->bias ? p->bias : p->weights ? p->weights->sections[EMLL_START] : NULL;
+  const int32_t *bias = p->is_wide ? NULL : bias_of(p);
   char *memory;
   EMLL_TRY(emll_map_buffer(gpu, buffer, bytes, true, &memory));
   int32_t *arrays = memset(memory, 0, bytes);
@@ -183,7 +196,7 @@ typedef struct {
 static emll_status multiply(emll_gpu *gpu, const emll_problem *p, emll_operands at, buffers *own) {
   const emll_gpu_plan *plan = plan_for(gpu, p);
   const operand *a = &own->a, *b = p->weights ? p->weights->operand : &own->b;
-  int64_t m = padded(p->m), n = padded(p->n), size = size_of(p->c.type);
+  int64_t m = padded(p->m), n = padded(p->n), size = result_size(p);
   uint64_t c_bytes = m * n > INT64_MAX / 4 ? UINT64_MAX : (uint64_t)(m * n * size);
   EMLL_TRY(emll_gpu_buffer(gpu, c_bytes, &own->c));
   EMLL_TRY(allocate(gpu, &own->a));
@@ -191,15 +204,17 @@ static emll_status multiply(emll_gpu *gpu, const emll_problem *p, emll_operands 
   EMLL_TRY(emll_gpu_buffer(gpu, (uint64_t)n * COLUMN_ARRAYS * sizeof(int32_t), &own->columns));
   EMLL_TRY(send_columns(gpu, p, own->columns));
 
-  bool by_rows = p->c.order == EMLL_ROW_MAJOR, scales = requantizes(p);
+  bool by_rows = p->c.order == EMLL_ROW_MAJOR || p->is_wide, scales = requantizes(p);
+  emll_epilogue_data stage = p->data;
+  if (p->is_wide) stage.low.whole = INT32_MIN, stage.high.whole = INT32_MAX, stage.zero_point = 0;
   emll_launch gemm = {
       plan->source,
       {a->reshaped, b->reshaped, a->sums, b->sums, own->columns, own->c},
       12,
       {m / PADDING, n / PADDING, units_for(p->k, STEP), by_rows ? n : 1, by_rows ? 1 : m, p->k,
        p->epilogue >= EMLL_REQUANTIZE ? p->epilogue - EMLL_REQUANTIZE : EMLL_ROUND_SINGLE,
-       signed_zero_point(p->a.type, p->a.zero_point), p->data.low.whole, p->data.high.whole,
-       p->data.zero_point, scales ? p->data.offset : 0},
+       signed_zero_point(p->a.type, p->a.zero_point), stage.low.whole, stage.high.whole,
+       stage.zero_point, scales ? stage.offset : 0},
       {(size_t)(n / plan->columns), (size_t)(m / plan->rows), 1},
       {(size_t)plan->group_columns, (size_t)plan->group_rows, 1},
       gpu->restricted && tuned_for(gpu, p)};
@@ -214,7 +229,10 @@ static emll_status multiply(emll_gpu *gpu, const emll_problem *p, emll_operands 
     region result = {NULL, by_rows ? n : m},
            c = {at.c + offset_in(&p->c, batch, 0, 0), p->c.stride};
     EMLL_TRY(emll_map_buffer(gpu, own->c, c_bytes, false, &result.data));
-    copy_rows(NULL, result, c, by_rows ? p->m : p->n, by_rows ? p->n : p->m, size);
+    if (p->is_wide)
+      emll_requantize_wide(p->table, p->stage, &p->data, bias_of(p), result, &p->c, c.data, p->m,
+                           p->n);
+    else copy_rows(NULL, result, c, by_rows ? p->m : p->n, by_rows ? p->n : p->m, size);
     EMLL_TRY(emll_unmap_buffer(gpu, own->c, result.data));
   }
   return EMLL_OK;

@@ -178,7 +178,7 @@ typedef enum emll_activation {
  *   f16         f16          f16           f16
  *   s8 or u8    s32          s32           s32       alpha and beta are whole numbers
  *   s8 or u8    s32          s8, u8, s16   s32       requantized; alpha is 1 and beta 0
- *   s16, s8     s32          as above      s32       no zero points; sums wrap around
+ *   s16, s8     s32          as above      s32       no zero points; an s32 result wraps around
  *
  * c must not overlap an input. It is not read when beta is 0.
  */

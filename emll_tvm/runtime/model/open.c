@@ -70,8 +70,9 @@ static emll_status choose_route(emll_model *model) {
   emll_cpu cpu;
   if (!shares_table) emll_detect_cpu(&cpu);
   for (int n = 0; n < context->cpu_count; n++) {
-    int recipe =
-        shares_table ? context->recipe_of_cpu[n] : emll_recipe_of_part(table, cpu.parts[n]);
+    int recipe = shares_table
+                     ? context->recipe_of_cpu[n]
+                     : emll_recipe_of_part(table, cpu.parts[n], cpu.features | context->features);
     model->recipe_of_cpu[n] = (uint8_t)smaller(recipe, table->recipe_count);
     model->mixed_cores |= model->recipe_of_cpu[n] != model->recipe_of_cpu[0];
   }
@@ -103,6 +104,8 @@ static emll_status set_up(const emll_model_desc *desc, emll_model *model) {
   if (model->weights.size < model->program->weights_bytes)
     return emll_fail(EMLL_BAD_FILE, "the model's weights are cut short, at %zu of %llu bytes",
                      model->weights.size, (unsigned long long)model->program->weights_bytes);
+  if (model->weights.data[model->program->weights_bytes - 1] != '\n')
+    return emll_fail(EMLL_BAD_FILE, "the model's weights end in zeros: copy the file again");
   EMLL_TRY(choose_route(model));
   return set_memory_aside(model, desc->runs);
 }

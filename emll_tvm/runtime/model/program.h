@@ -63,7 +63,7 @@ typedef struct emll_program {
   int64_t (*size)(emll_size formula, const int64_t *symbols);
 } emll_program;
 
-/* How model.weights begins. */
+/* How model.weights begins. It ends with the magic text too. */
 typedef struct {
   char magic[12];
   uint32_t version;

@@ -79,7 +79,8 @@ static void wait_for(job *shared, int32_t shares) {
     if (polls == POLLS_BEFORE_YIELD) sched_yield();
 }
 
-/* The first thread to join has lane 0, and so all steps that are not shared. It could finish alone. */
+/* The first thread to join has lane 0, and so all steps that are not shared. It could finish alone.
+ */
 static void work(void *argument, void *unused) {
   (void)unused;
   job *shared = argument;

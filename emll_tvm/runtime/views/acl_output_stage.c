@@ -4,6 +4,7 @@
 #include "acl.h"
 #include "base/matrix.h"
 #include "base/status.h"
+#include "front/requantize.h"
 
 enum { MOST_RIGHT_SHIFT = 31, MOST_LEFT_SHIFT = 30 };
 
@@ -91,7 +92,7 @@ emll_status emll_acl_quantize_down(emll_context *context, const emll_acl_quantiz
       emll_acl_read_stage(stage, desc->c_type, core.columns, &core.requantization, &core.c_layout));
   void *allocated;
   EMLL_TRY(emll_acl_set_channels(stage, core.columns, NULL, &allocated, &core.requantization));
-  emll_status status = emll_requantize(context, &core);
+  emll_status status = emll_run_output_stage(context, &core, true);
   free(allocated);
   return status;
 }

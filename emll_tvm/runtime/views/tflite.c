@@ -112,7 +112,7 @@ static emll_gemm_desc translated(const emll_tflite_gemm_desc *given) {
   gemm.a = given->rhs_data, gemm.a_layout = transposed_layout(&given->rhs_params);
   gemm.b = given->lhs_data, gemm.b_layout = transposed_layout(&given->lhs_params);
   gemm.c = given->dst_data, gemm.c_layout = transposed_layout(&given->dst_params);
-  gemm.bias = given->bias;
+  gemm.bias = given->bias, gemm.flags = EMLL_WRAP_AS_VIEW;
   if (given->dst_params.type != EMLL_S32)
     gemm.clamp_min = given->clamp_min, gemm.clamp_max = given->clamp_max;
   gemm.requantization = (emll_requantization){

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from emll_tvm.drafts import replacing
 from emll_tvm.spec.release import VERSION
 from emll_tvm.spec.workloads import Workload
 from emll_tvm.tools.bench.benchmark import Benchmark, Result
@@ -83,7 +84,8 @@ def write_report(
         "clock_hz": benchmark.hertz or None,
         **fields,
     }
-    path.write_text(json.dumps(report, indent=1) + "\n")
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(report, indent=1) + "\n")
 
 
 def write_plot(benchmark: Benchmark, results: Sequence[Result], path: Path) -> None:
@@ -108,4 +110,5 @@ def write_plot(benchmark: Benchmark, results: Sequence[Result], path: Path) -> N
     axes.set_xlabel("GOP/s, modelled" if benchmark.modelled else "GOP/s")
     headings = dict.fromkeys(heading(benchmark, result.gpu) for result in results)
     figure.suptitle("\n".join(headings), parse_math=False, wrap=True)
-    figure.savefig(path)
+    with replacing(path) as draft:
+        figure.savefig(draft, format=path.suffix[1:] or None)

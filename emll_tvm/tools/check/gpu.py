@@ -1,18 +1,17 @@
 """Runs the cases on a pack's OpenCL kernels."""
 
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 
 from emll_tvm.api.pack import Pack, load
 from emll_tvm.api.session import Session
 from emll_tvm.compiler.gpu_stand_in import build_stand_in
+from emll_tvm.drafts import DraftFolder
 from emll_tvm.places.names import is_emulated, open_agent
 from emll_tvm.spec.gpu_plans import RESULT_TYPES, GpuPlan, kernel_name
 from emll_tvm.spec.manifest import Manifest
-from emll_tvm.spec.records import from_json
+from emll_tvm.spec.records import listed_choices
 from emll_tvm.spec.structs import GPUS
 from emll_tvm.tools.check.check import Outcome
 from emll_tvm.tools.check.gpu_cases import gpu_cases
@@ -31,8 +30,8 @@ def gpu_loader(manifest: Manifest, place: str) -> Iterator[Callable[..., Pack]]:
     if not is_emulated(place):
         yield partial(load, manifest.folder, on=place, gpu="opencl")
         return
-    with tempfile.TemporaryDirectory() as folder:
-        stand_in = build_stand_in(manifest, Path(folder))
+    with DraftFolder() as folder:
+        stand_in = build_stand_in(manifest, folder)
 
         def load_stand_in(disable: Sequence[str] = ()) -> Pack:
             agent = open_agent(stand_in, "local", gpu=True)
@@ -59,7 +58,7 @@ def check_gpu(manifest: Manifest, load_gpu: Callable[..., Pack]) -> Iterator[Out
 
 def _check_tuned_plans(manifest: Manifest, pack: Pack) -> Iterator[Outcome]:
     """A tuned plan runs only on the device that it was tuned on."""
-    for record in map(from_json, manifest.gpu_plans):
+    for record in (record for record, _ in listed_choices(manifest) if record.core.gpu):
         assert isinstance(record.plan, GpuPlan)
         subject = f"{record.workload}, tuned for {record.core.gpu}"
         if record.core.gpu != pack.gpu:

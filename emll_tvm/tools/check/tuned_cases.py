@@ -8,7 +8,7 @@ import numpy as np
 from emll_tvm.api.requantize import Requantize
 from emll_tvm.spec.manifest import ListedVariant, Manifest
 from emll_tvm.spec.paths import PATHS
-from emll_tvm.spec.records import Plan, from_json
+from emll_tvm.spec.records import Plan, listed_choices
 from emll_tvm.spec.workloads import Workload
 from emll_tvm.tools.check.case import random_array
 from emll_tvm.tools.check.dynamic_cases import DynamicCase, dynamic_case
@@ -16,7 +16,7 @@ from emll_tvm.tools.check.gemm_cases import GemmCase
 
 
 def tuned_layers(manifest: Manifest) -> Iterator[tuple[ListedVariant, Workload]]:
-    for record in map(from_json, manifest.plans):
+    for record in (record for record, _ in listed_choices(manifest) if not record.core.gpu):
         if isinstance(plan := record.plan, Plan):
             yield (
                 ListedVariant.of(record.core.recipe, PATHS[plan.path], plan.settings),

@@ -37,15 +37,20 @@ class LayerTuner:
         self._workload, self._core, self._packs, self._log = workload, core, packs, log
 
     def tune(
-        self, trials: Trials, wanted: int, rivals: Sequence[AnyPlan], progress: Progress
+        self,
+        new_trials: Callable[[], Trials],
+        wanted: int,
+        rivals: Sequence[AnyPlan],
+        progress: Progress,
     ) -> LayerResult:
         """`rivals` are the plans that earlier searches chose. A new plan has to beat them too."""
         history = self._history()
         has_ended = history and history[-1].outcome == "chosen" and len(self._speedups()) >= wanted
-        if has_ended and not history[-1].plan:
-            return LayerResult(history[-1], [])
-        space = self._space(trials)
-        choice = history[-1] if has_ended else self._search(trials, space, wanted, rivals, progress)
+        if has_ended:  # which takes neither a pack nor the device
+            plan = history[-1].plan
+            return LayerResult(history[-1], [f"{plan.name}, from the log"] if plan else [])
+        space = self._space(trials := new_trials())
+        choice = self._search(trials, space, wanted, rivals, progress)
         return LayerResult(choice, changes_between(space.start, choice.plan or space.start))
 
     def _search(
@@ -82,8 +87,8 @@ class LayerTuner:
         return space_around(usual, self._workload, self._core, catalogue)
 
     def _history(self) -> list[Record]:
-        own = (r for r in self._log.records if (r.workload, r.core) == (self._workload, self._core))
-        return [record for record in own if not (record.layer or isinstance(record.plan, Draft))]
+        own = self._log.history(self._workload, self._core)
+        return [record for record in own if not isinstance(record.plan, Draft)]
 
     def _speedups(self) -> dict[AnyPlan, float]:
         return {r.plan: r.speedup for r in self._history() if r.plan and r.outcome != "chosen"}

@@ -123,8 +123,7 @@ class ModelTuner:
         )
 
     def _history(self, key: LayerKey) -> list[Record]:
-        own = (*key, self._core)
-        return [r for r in self._log.records if (r.workload, r.layer, r.core) == own]
+        return self._log.history(key.workload, self._core, key.layer)
 
     def _speedups(self, key: LayerKey) -> dict[StepPlan, float]:
         trials = (record for record in self._history(key) if record.outcome != "chosen")

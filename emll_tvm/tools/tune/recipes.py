@@ -1,5 +1,6 @@
 """Writes a recipe for each kind of core that a place has."""
 
+import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from emll_tvm.compiler.devices import recipe_for
+from emll_tvm.drafts import replacing
 from emll_tvm.places.description import Cluster, Description
 from emll_tvm.places.names import describe, is_modelled
 from emll_tvm.spec.logs import Log
@@ -110,7 +112,9 @@ def _write(file: Path, text: str) -> None:
     try:
         if file.exists() and file.read_bytes() != text.encode():
             spare = (file.with_name(f"{file.name}.{n}") for n in count(1))
-            file.rename(next(name for name in spare if not name.exists()))
-        file.write_text(text, encoding="utf-8")
+            with replacing(next(name for name in spare if not name.exists())) as draft:
+                shutil.copy(file, draft)
+        with replacing(file) as draft:
+            draft.write_text(text, encoding="utf-8")
     except OSError as error:
         raise ValueError(f"cannot write {file}: {error.strerror}") from None

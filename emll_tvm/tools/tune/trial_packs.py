@@ -1,10 +1,8 @@
 """Builds agents that hold what is being tried, as a pack would: plans, drafts or a model."""
 
-import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 
 from emll_tvm.compiler.build import write_manifest
 from emll_tvm.compiler.catalogue import Catalogue
@@ -13,6 +11,7 @@ from emll_tvm.compiler.linking import Linker
 from emll_tvm.compiler.objects import KernelCompiler
 from emll_tvm.compiler.table import table_source
 from emll_tvm.compiler.targets import target_for
+from emll_tvm.drafts import DraftFolder
 from emll_tvm.errors import BuildError
 from emll_tvm.spec.epilogues import KEEP_SUMS
 from emll_tvm.spec.manifest import Manifest, read_manifest
@@ -33,7 +32,7 @@ class TrialPacks(ExitStack):
         super().__init__()
         self._recipes, self._target = recipes, target_for(recipes[0].architecture, system)
         self._gpu = gpu
-        self._folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        self._folder = self.enter_context(DraftFolder())
         self._compiler = self.enter_context(KernelCompiler(self._target, self._folder))
         self._linker = Linker(self._target, None, self._folder, gpu=gpu)
         self.pack = self._folder / "pack"

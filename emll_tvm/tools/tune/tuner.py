@@ -1,5 +1,6 @@
 """Tunes a list of layers or a model on each kind of core that a place has, or on its GPU."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -14,7 +15,7 @@ from emll_tvm.places.names import describe, is_modelled
 from emll_tvm.spec.limits import MAX_THREADS
 from emll_tvm.spec.logs import Log, choices_in, shipped_logs
 from emll_tvm.spec.recipes import Recipe
-from emll_tvm.spec.records import Choice, Plan, Testbed
+from emll_tvm.spec.records import AnyPlan, Plan, Testbed
 from emll_tvm.spec.workloads import Workload, without_threads
 from emll_tvm.tools.bench.job import Job
 from emll_tvm.tools.bench.stopwatch import (
@@ -128,8 +129,13 @@ class Tuner:
         return [*self._kinds_of_core(describe(self.place))]
 
     @cached_property
-    def _earlier(self) -> list[Choice]:
-        return choices_in([*shipped_logs(), self.log])
+    def _earlier(self) -> defaultdict[tuple[Workload, str, str], list[AnyPlan]]:
+        """The plans that were chosen before, by layer, recipe and GPU."""
+        plans = defaultdict(list)
+        for record, _ in choices_in([*shipped_logs(), self.log]):
+            if record.plan and not record.layer:
+                plans[record.workload, record.core.recipe, record.core.gpu].append(record.plan)
+        return plans
 
     def _tune(
         self,
@@ -143,10 +149,10 @@ class Tuner:
     ) -> Iterator[LayerResult]:
         """Gives the layer's choice, unless it is skipped."""
         title, key = f"{layer} on {core.gpu or core.recipe}", (layer, core.recipe, core.gpu)
-        plain = (record for record, _ in self._earlier if not record.layer)
-        same = (r for r in plain if (r.workload, r.core.recipe, r.core.gpu) == key)
-        rivals = [*(record.plan for record in same if record.plan), *borrowed]
-        trials = Trials(Job(layer), self.place, cpus, core, self.watcher.warn)
+        rivals = [*self._earlier[key], *borrowed]
+
+        def trials() -> Trials:
+            return Trials(Job(layer), self.place, cpus, core, self.watcher.warn)
 
         def progress(done: int, speedup: float) -> None:
             self.watcher.progress(title, done, wanted, speedup)

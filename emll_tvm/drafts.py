@@ -1,0 +1,99 @@
+"""The one way to work on files that must not be left behind, and to replace a user's with them."""
+
+import ctypes
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from emll_tvm.processes import tidy_endings
+
+_PREFIX, _LOCK = ".emll-draft-", ".lock"
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+
+
+class DraftFolder:
+    """It is locked while it is in use. So the next one can tell that its owner was killed."""
+
+    def __init__(self, parent: Path | None = None) -> None:
+        parent = parent or Path(tempfile.gettempdir())
+        for other in parent.glob(f"{_PREFIX}*"):
+            with suppress(OSError):
+                if not other.is_symlink() and other.stat().st_uid == os.getuid():
+                    with _locked(other):
+                        shutil.rmtree(other)
+        while True:  # another process may take a new folder for a dead one, before it is locked
+            self._folder = tempfile.TemporaryDirectory(prefix=_PREFIX, dir=parent)
+            self.path = Path(self._folder.name)
+            with suppress(BlockingIOError, FileNotFoundError):
+                self._lock = _locked(self.path, is_own=True)
+                if os.fstat(self._lock.fileno()).st_nlink:
+                    return
+
+    def close(self) -> None:
+        self._lock.close()
+        self._folder.cleanup()
+
+    def __enter__(self) -> Path:
+        return self.path
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _locked(folder: Path, is_own: bool = False) -> BinaryIO:
+    import fcntl  # which Windows lacks, and we must get far enough there to say so
+
+    file = (folder / _LOCK).open("ab")
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        if not is_own or isinstance(error, BlockingIOError):  # some file systems have no locks
+            file.close()
+            raise
+    return file
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Where to write a file or a folder, which takes the place of `path` once it is whole.
+
+    It keeps the old one's mode, and goes where a symbolic link leads. Whoever has the old one
+    mapped keeps its contents. A pipe or a device is simply written to.
+    """
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        yield path
+        return
+    target = Path(os.path.realpath(path))
+    # Beside the target, so that the draft arrives by a rename.
+    with tidy_endings(), DraftFolder(target.parent) as folder:
+        yield (draft := folder / "draft")
+        with suppress(FileNotFoundError, PermissionError):
+            old = target.stat()
+            draft.chmod(stat.S_IMODE(old.st_mode))
+            os.chown(draft, old.st_uid, old.st_gid)
+        if draft.is_dir():
+            _swap_folders(draft, target)
+        else:
+            with suppress(PermissionError), draft.open("rb") as file:
+                os.fsync(file.fileno())
+            draft.replace(target)
+
+
+def _swap_folders(draft: Path, target: Path) -> None:
+    """In one step, if both exist, and libc and the file system can."""
+    rename = getattr(ctypes.CDLL(None), "renameat2", None)
+    if rename and not rename(_AT_FDCWD, bytes(draft), _AT_FDCWD, bytes(target), _RENAME_EXCHANGE):
+        return
+    aside = draft.with_name("replaced")
+    try:
+        if target.exists():
+            target.rename(aside)
+        draft.rename(target)
+    finally:
+        if aside.exists() and not target.exists():
+            aside.rename(target)
