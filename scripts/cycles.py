@@ -3,13 +3,13 @@
 
 import argparse
 import signal
-import subprocess
 from collections.abc import Sequence
 from contextlib import closing
 
 from emll_tvm.places.cycle_model.cores import CORES
 from emll_tvm.places.cycle_model.decode import disassemble
 from emll_tvm.places.cycle_model.emulator import Emulator, Measurement
+from emll_tvm.processes import Child
 
 
 class ProgramFailed(Exception):
@@ -26,7 +26,7 @@ def measure(core_name: str, command: Sequence[str]) -> list[Measurement]:
     """Runs the command under QEMU; returns one result for each CYCLES_MEASURE it ran."""
     with (
         closing(Emulator(core_name)) as emulator,
-        subprocess.Popen([*emulator.command, *command], pass_fds=emulator.descriptors) as guest,
+        Child([*emulator.command, *command], pass_fds=emulator.descriptors) as guest,
     ):
         results = emulator.serve()
     if guest.returncode:

@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
-"""Runs seeded random calls of every operator, and compares each with emll_tvm.reference.
+"""Runs seeded random calls of every operator, and compares each with emll_tvm.reference. Some
+cases are convolutions and random graphs, which are compiled and compared with ONNX Runtime.
 
 A case's seed fixes its operator, its arguments, its number of threads and its core. The exit status
 is 1 if any case gives a wrong result, raises, crashes or hangs.
@@ -14,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 from collections import deque
+from collections.abc import Sequence
 from ctypes import Structure, c_int64
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
@@ -21,10 +23,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
-sys.path.insert(0, str(ROOT))
+sys.path[:0] = str(ROOT), str(ROOT / "tests")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or it starts a thread that reports its use
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # every CPU already has a job
 
-from stress_cases import mismatch  # noqa: E402
+from stress_cases import mismatch, models  # noqa: E402
 
 import emll_tvm  # noqa: E402
 
@@ -36,6 +39,8 @@ CORES = {
 }
 THREADS = (1, 2, 3, 4, 8)
 CASES_PER_JOB = 3000  # enough to repay qemu's translation of the kernels
+MODELS_PER_JOB = 30
+OPSETS = (13, 14, 17, 19, 21)  # one goes with each number of threads
 SECONDS_PER_CASE = 120
 FORK = multiprocessing.get_context("fork")
 
@@ -45,7 +50,8 @@ class Job(NamedTuple):
 
     core: str
     threads: int
-    seeds: range
+    seeds: Sequence[int]
+    opset: int = 0  # of its models, if it has those instead of calls
 
 
 class Tally(Structure):
@@ -57,8 +63,13 @@ def jobs_for(seeds: range, cores: list[str]) -> deque[Job]:
     for offset, seed in enumerate(seeds[:period]):
         turn, threads = divmod(seed, len(THREADS))
         core, alike = cores[turn % len(cores)], seeds[offset::period]
-        for first in range(0, len(alike), CASES_PER_JOB):
-            jobs.append(Job(core, THREADS[threads], alike[first : first + CASES_PER_JOB]))
+        calls = [each for each in alike if not models.is_model(each)]
+        for chosen, size, opset in (
+            (calls, CASES_PER_JOB, 0),
+            ([*filter(models.is_model, alike)], MODELS_PER_JOB, OPSETS[threads]),
+        ):
+            for first in range(0, len(chosen), size):
+                jobs.append(Job(core, THREADS[threads], chosen[first : first + size], opset))
     return jobs
 
 
@@ -78,9 +89,8 @@ class Stress:
         while jobs or running:
             while jobs and len(running) < len(os.sched_getaffinity(0)):
                 job, tally = jobs.popleft(), FORK.RawValue(Tally)
-                process: BaseProcess = FORK.Process(
-                    target=self._work, args=(job, tally), daemon=True
-                )
+                work = self._run_models if job.opset else self._run_calls
+                process: BaseProcess = FORK.Process(target=work, args=(job, tally), daemon=True)
                 process.start()
                 running[process.sentinel] = process, job, tally
             for sentinel in set(running).intersection(wait(list(running))):
@@ -95,7 +105,13 @@ class Stress:
                 self.done += tally.done
                 self.failed += tally.failed
 
-    def _work(self, job: Job, tally: Tally) -> None:
+    def _run_models(self, job: Job, tally: Tally) -> None:
+        signal.alarm(SECONDS_PER_CASE * len(job.seeds))
+        wrong = models.mismatches(job.seeds, job.opset, job.core, job.threads)
+        for seed in job.seeds:
+            self._record(job, tally, wrong.get(seed))
+
+    def _run_calls(self, job: Job, tally: Tally) -> None:
         place = "local" if job.core == "host" else f"qemu:{job.core}"
         with emll_tvm.load(self._packs / CORES[job.core], on=place, threads=job.threads) as pack:
             for seed in job.seeds:

@@ -1,11 +1,13 @@
 /* Stands between the runtime and the real OpenCL library, counts the objects that are alive, and
  * changes what the environment asks for:
  *
- *   MOCK_DOT     the device offers Arm's dot product, which is defined here
+ *   MOCK_DOT     the extension for dot products that the device offers, which is defined here
  *   MOCK_PREFIX  goes before each kernel's source
  *   MOCK_GROUP   the most items that a kernel's work group may have
  *   MOCK_BUFFER  the size of the largest buffer, which is reported but not enforced
  *   MOCK_STOPPED every kernel ends abnormally, which shows in its event alone
+ *
+ * With -DPIXEL, it does nothing until it is enabled, as the driver of those phones.
  */
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
@@ -23,7 +25,13 @@ static void *real_function(const char *name) {
   return dlsym(library, name);
 }
 #define REAL(name) ((__typeof__(&name))real_function(#name))
+#ifdef PIXEL
+static int is_enabled;
+void enableOpenCL(void) { is_enabled = 1; }
+#define FAILS (!is_enabled)
+#else
 #define FAILS (mock_calls_left-- == 0)
+#endif
 
 #define PASS(name, parameters, ...) \
   cl_int name parameters { return FAILS ? CL_OUT_OF_RESOURCES : REAL(name)(__VA_ARGS__); }
@@ -108,20 +116,25 @@ cl_int clEnqueueUnmapMemObject(cl_command_queue queue, cl_mem buffer, void *mapp
 
 cl_int clGetDeviceInfo(cl_device_id device, cl_device_info what, size_t room, void *value,
                        size_t *size) {
-  static const char extensions[] = "cl_khr_icd cl_arm_integer_dot_product_int8";
   if (what == CL_DEVICE_MAX_MEM_ALLOC_SIZE && setting("MOCK_BUFFER"))
     return *(cl_ulong *)value = setting("MOCK_BUFFER"), CL_SUCCESS;
   if (what != CL_DEVICE_EXTENSIONS || !getenv("MOCK_DOT"))
     return REAL(clGetDeviceInfo)(device, what, room, value, size);
-  if (value) snprintf(value, room, "%s", extensions);
-  if (size) *size = sizeof extensions;
+  int length = snprintf(value, value ? room : 0, "cl_khr_icd %s", getenv("MOCK_DOT"));
+  if (size) *size = (size_t)length + 1;
   return CL_SUCCESS;
 }
 
 cl_program clCreateProgramWithSource(cl_context context, cl_uint count, const char **texts,
                                      const size_t *lengths, cl_int *error) {
-  static const char dot[] =
+  static const char arm_dot[] =
       "int arm_dot(char4 a, char4 b) { return a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w; }\n";
+  static const char khr_dot[] =
+      "int dot_4x8packed_ss_int(uint a, uint b) {\n"
+      "  int4 p = convert_int4(as_char4(a)) * convert_int4(as_char4(b));\n"
+      "  return p.x + p.y + p.z + p.w;\n"
+      "}\n";
+  const char *dot = getenv("MOCK_DOT") && strstr(getenv("MOCK_DOT"), "khr") ? khr_dot : arm_dot;
   if (count != 1 || lengths) abort();
   if (FAILS) return *error = CL_OUT_OF_RESOURCES, NULL;
   int uses_dot = getenv("MOCK_DOT") && strstr(texts[0], "arm_dot");

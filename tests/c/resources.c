@@ -45,9 +45,13 @@ void __wrap_free(void *memory) {
   __real_free(memory);
 }
 
+static bool lacked_a_thread;
+
 int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *how, void *(*run)(void *),
                           void *argument) {
-  int error = fails() ? EAGAIN : __real_pthread_create(thread, how, run, argument);
+  bool is_refused = fails();
+  lacked_a_thread |= is_refused;
+  int error = is_refused ? EAGAIN : __real_pthread_create(thread, how, run, argument);
   used.threads += !error;
   return error;
 }
@@ -79,11 +83,11 @@ static void *fail_and_recover(void *which) {
   if (status != EMLL_OK) {
     refusals++;
     REQUIRE(status == EMLL_OUT_OF_RESOURCES && reached, c->name);
-    REQUIRE(strstr(emll_last_error(), "memory") || strstr(emll_last_error(), "thread"), c->name);
+    REQUIRE(strstr(emll_last_error(), "memory"), c->name);
     REQUIRE(is_unwritten(x.out, THREADED_BYTES), c->name);
     REQUIRE(create_and_call(c) == EMLL_OK, c->name);
-  } else { /* only a cache can do without */
-    REQUIRE(!reached || c->run == tflite_gemm, c->name);
+  } else { /* only a cache, or a thread, can be done without */
+    REQUIRE(!reached || lacked_a_thread || c->run == tflite_gemm, c->name);
   }
   REQUIRE(!memcmp(x.out, expected, THREADED_BYTES), c->name);
   emll_destroy(x.context);
@@ -93,6 +97,7 @@ static void *fail_and_recover(void *which) {
 
 static bool reaches_a_failure(const call *c, long first, long last) {
   long before = used.bytes;
+  lacked_a_thread = false;
   used.requests = 0, used.first_to_fail = first, used.last_to_fail = last;
   pthread_t thread;
   void *reached;
@@ -112,8 +117,8 @@ static void failures(void) {
     x.context = NULL;
     refusals = 0;
     for (long n = 1; reaches_a_failure(c, n, n); n++) reaches_a_failure(c, n, INT32_MAX);
-    /* The context, the pool, its two threads and the scratch of three. */
-    REQUIRE(refusals >= 2 * (c->run == gemm ? 7 : 1), c->name);
+    /* The context, the pool and the scratch of three. */
+    REQUIRE(refusals >= 2 * (c->run == gemm ? 5 : 1), c->name);
   }
 }
 

@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/float_mode.h"
 #include "base/kernel_call.h"
 #include "emll.h"
 
@@ -108,6 +109,24 @@ static void stall(void) {
   while (!stalled) usleep(1000);
 }
 
+#ifdef __x86_64__
+enum { FLUSH_TO_ZERO = 0x8040 };
+#else
+enum { FLUSH_TO_ZERO = 1 << 24 };
+#endif
+
+/* The pool has started by now. Every product of the subnormal a is 0 only in the caller's mode. */
+static void flush_late(void) {
+  uintptr_t usual = float_mode();
+  for (int n = 0; n < CELLS; n++) a[n] = 0x1p-130f, b[n] = 0x1p100f;
+  for (int turn = 0; turn < 20; turn++) {
+    set_float_mode(turn % 2 ? usual : usual | FLUSH_TO_ZERO);
+    multiply(watched, THREADS);
+    set_float_mode(usual);
+    for (int n = 0; n < CELLS; n++) CHECK(watched[n] == (turn % 2 ? SIDE * 0x1p-30f : 0));
+  }
+}
+
 static cpu_set_t permitted;
 
 static void check_affinity(void) {
@@ -144,6 +163,7 @@ int main(int count, char **arguments) {
   before_kernel = check_affinity;
   verify();
   if (!strcmp(condition, "callers")) on_threads(6, call_often);
+  if (!strcmp(condition, "flush")) flush_late();
   if (!strcmp(condition, "forks")) {
     pthread_barrier_init(&both, NULL, 2);
     on_threads(3, fork_often);

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "emll_weights_file.h"
@@ -84,6 +85,13 @@ static void on_disk(emll_save_desc save) {
   save.count = 1;
   EXPECT(emll_save_weights_file(&save) == EMLL_OK); /* over the mapped one */
   check_and_close(file);
+
+  struct stat found;
+  EXPECT(!chmod("model", 0600) && !symlink("model", "link"));
+  save.path = "link";
+  EXPECT(emll_save_weights_file(&save) == EMLL_OK);
+  EXPECT(!lstat("link", &found) && S_ISLNK(found.st_mode) && !unlink("link"));
+  EXPECT(!stat("model", &found) && (found.st_mode & 0777) == 0600);
 
   save.path = "missing/model";
   FAILS(emll_save_weights_file(&save), EMLL_BAD_FILE, "folder missing");

@@ -6,12 +6,13 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from os import getsid
 from pathlib import Path
 
+import psutil
 import pytest
 from support.command import output_of
 from support.elf import Binary
+from support.servers import wait_until
 
 from emll_tvm.compiler import build, replacing
 from emll_tvm.spec.manifest import read_manifest
@@ -137,12 +138,11 @@ def test_replacing(host_pack, tmp_path, monkeypatch, exchanges):
     assert list(pack.iterdir()) == [pack / "new"]
 
 
-def commands_in_session(session):
+def commands_of(processes):
     found = []
-    for process in Path("/proc").glob("[0-9]*"):
+    for process in processes:
         with suppress(OSError):
-            if getsid(int(process.name)) == session:
-                found.append((process / "cmdline").read_text())
+            found.append(Path(f"/proc/{process.pid}/cmdline").read_text())
     return list(filter(None, found))  # one that has ended has no command
 
 
@@ -152,8 +152,9 @@ def commands_in_session(session):
         ("emll_tvm.compiler.objects", signal.SIGINT),
         ("sleep\0", signal.SIGINT),
         ("sleep\0", signal.SIGTERM),
+        ("emll_tvm.compiler.objects", signal.SIGHUP),
     ],
-    ids=["Ctrl-C in TVM", "Ctrl-C in C", "SIGTERM in C"],
+    ids=["Ctrl-C in TVM", "Ctrl-C in C", "SIGTERM in C", "SIGHUP in TVM"],
 )
 def test_a_stopped_build_keeps_the_old_pack_and_leaves_nothing(host_pack, tmp_path, busy, stop):
     shutil.copytree(host_pack, tmp_path / "pack")
@@ -161,20 +162,23 @@ def test_a_stopped_build_keeps_the_old_pack_and_leaves_nothing(host_pack, tmp_pa
     before = contents(tmp_path)
     command = [sys.executable, "-m", "emll_tvm", "build", "--device", "host", "--ops", "clamp"]
     command += ["--out", tmp_path / "pack", "--cc", f"sh {tmp_path}/cc.sh"]
-    with subprocess.Popen(
-        command,
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-        preexec_fn=lambda: signal.signal(
-            signal.SIGINT, signal.SIG_DFL
-        ),  # a background job's is off
-    ) as process:
-        while not any(busy in each for each in commands_in_session(process.pid)):
+
+    def with_usual_signals():  # a background job ignores some
+        signal.signal(stop, signal.SIG_DFL)
+
+    with psutil.Popen(command, stderr=subprocess.PIPE, preexec_fn=with_usual_signals) as process:
+        while busy not in "".join(commands_of(children := process.children(recursive=True))):
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.2)
         process.send_signal(stop)
-        assert process.communicate(timeout=100)[1].strip() == "Aborted!"
-    assert process.returncode == 1
-    assert commands_in_session(process.pid) == []
+        said = process.communicate(timeout=100)[1].strip()
+    assert (process.returncode, said) == (
+        (1, b"Aborted!") if stop == signal.SIGINT else (-stop, b"")
+    )
+    wait_until(lambda: not commands_of(children))
     assert contents(tmp_path) == before
+
+
+def test_a_link_added_to_a_pack_is_never_deleted(host_pack, tmp_path):
+    (shutil.copytree(host_pack, tmp_path / "pack") / "mine").symlink_to(host_pack)
+    assert "would delete mine" in refusal(tmp_path)

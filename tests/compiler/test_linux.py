@@ -15,7 +15,7 @@ from emll_tvm.processes import zig
 from emll_tvm.spec.manifest import read_manifest
 
 CMAKE_LISTS = f"""
-cmake_minimum_required(VERSION 3.13)
+cmake_minimum_required(VERSION 3.21)
 project(app C)
 find_package(emll 999 QUIET)
 if(emll_FOUND)
@@ -30,6 +30,8 @@ foreach(name emll static compat compat_static)
     target_compile_definitions(${{name}} PRIVATE COMPAT)
   endif()
 endforeach()
+install(TARGETS emll)
+install(IMPORTED_RUNTIME_ARTIFACTS emll::emll emll::kernels LIBRARY DESTINATION lib)
 """
 COMPILERS = {
     "gcc": ["gcc", "-fsyntax-only"],
@@ -75,6 +77,23 @@ def test_cmake(moved, tmp_path):
         program = tmp_path / "build" / name
         assert output(program) == "ok"
         assert sum("libemll" in needed for needed in Binary(program).needed_libraries()) == shared
+    output("cmake", "--install", tmp_path / "build", "--prefix", tmp_path / "app")
+    shutil.rmtree(moved)
+    assert output(tmp_path / "app/bin/emll", env={"LD_LIBRARY_PATH": tmp_path / "app/lib"}) == "ok"
+
+
+def test_cmake_refuses_a_pack_for_another_architecture(armv7_pack, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(CMAKE_LISTS)
+    command = [
+        "cmake",
+        "-S",
+        tmp_path,
+        "-B",
+        tmp_path / "build",
+        f"-DCMAKE_PREFIX_PATH={armv7_pack}",
+    ]
+    errors = subprocess.run(command, capture_output=True, text=True).stderr
+    assert "is for armv7, and your compiler is not" in " ".join(errors.split())
 
 
 @pytest.mark.parametrize(("name", "define"), [("emll", "-UCOMPAT"), ("emll_compat", "-DCOMPAT")])
@@ -123,6 +142,7 @@ def damaged(whole, foreign):
         "is cut short, at 3 bytes": whole[:3],
         "is cut short, at 5000 bytes": whole[:5000],
         f"is cut short, at {len(whole) - 1} bytes": whole[:-1],
+        "ends in zeros": whole[: len(whole) // 2].ljust(len(whole), b"\0"),
         "is not an ELF file": b"<html>Not found</html>" * 9,
         "is for armv7, not": foreign,
     }.items()

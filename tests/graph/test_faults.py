@@ -185,3 +185,23 @@ def test_external_weights_of_over_2_gb_and_a_token_beyond_them(tmp_path):
                     loaded.run({"i": [token]})
     finally:
         (pack / "model.weights").unlink()
+
+
+def test_large_biases_and_weights_give_what_real_numbers_give(tmp_path):
+    """The first two channels are nearly dead, and the float layer has its weights quantized."""
+    text = """(int8[1, 1, 1, 1] x, float[1, 64] small) => (int8[1, 2, 1, 1] y, float[1, 2] z) {
+        y = QLinearConv(x, one, zero, w, one, zero, large, zero, b)  z = MatMul(small, huge)
+    }"""
+    constants = {"one": F32(1), "zero": np.int8(0), "large": F32(2**25)}
+    constants |= {"w": np.int8([3, -3]).reshape(2, 1, 1, 1), "huge": np.full((64, 2), 1e36)}
+    model = parsed(text, b=np.int32([2**31 - 1, 1 - 2**31]), **constants)
+    onnx.save(model, file := tmp_path / "large.onnx")
+    pack = emll_tvm.compile(file, "host", tmp_path / "pack", weights="int8")
+    with emll_tvm.load_model(pack) as loaded:
+        found = loaded.run({"x": np.int8([[[[2]]]]), "small": np.full((1, 64), 1e-30, F32)})
+    assert found["y"].ravel().tolist() == [64, -64]
+    assert_allclose(found["z"], [[6.4e7] * 2], rtol=1e-3)
+    weights = (pack / "model.weights").read_bytes()
+    (pack / "model.weights").write_bytes(weights[: len(weights) // 2].ljust(len(weights), b"\0"))
+    with pytest.raises((emll_tvm.PackError, ValueError), match="weights end in zeros"):
+        emll_tvm.load_model(pack)

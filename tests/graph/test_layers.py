@@ -5,6 +5,7 @@ import pickle
 import struct
 import sys
 import zipfile
+from itertools import pairwise
 
 import numpy as np
 import onnx
@@ -335,3 +336,36 @@ def test_a_workloads_file_takes_no_option_of_a_model(tmp_path):
     options = ("--device", "host", "--out", tmp_path / "pack", "--weights", "int8")
     for file in ((), ("--workloads", tmp_path / "layers.csv")):
         assert "need a model" in output_of("build", *options, *file, status=2)
+
+
+def test_a_zero_point_gives_the_type_that_onnx_cannot_infer(saved):
+    names = ["x", "first", "second", "y"]
+    chain = [node("QGemm", f"{x} s zs w s zs b s zs", y, **MICROSOFT) for x, y in pairwise(names)]
+    model = model_of(chain, "i1", w=np.zeros((K, K), "i1"), b=np.zeros(K, "i4"))
+    rows, notes = listed(saved(model), "--weights", "int4")
+    assert rows == [f"q8p,1,{K},{K}"] and "--weights int4 does nothing here" in notes
+
+
+def test_a_folder_from_hugging_face(tmp_path):
+    (tmp_path / "onnx").mkdir()
+    onnx.save(model_of([MATMUL], w=kn()), tmp_path / "onnx/model.onnx")
+    onnx.save(model_of([MATMUL], "f2", w=kn("f2")), tmp_path / "onnx/model_fp16.onnx")
+    assert listed(tmp_path)[0] == [f"f32p,1,{N},{K}"]
+
+
+@pytest.mark.parametrize("is_tied", [True, False])
+def test_a_head_that_shares_the_table_of_tokens(tmp_path, is_tied):
+    tensors = {"model.embed_tokens.weight": np.zeros((99, K), "f4"), "a.weight": kn().T.copy()}
+    save_file(tensors, tmp_path / "model.safetensors")
+    config = {"architectures": ["LlamaForCausalLM"], "tie_word_embeddings": is_tied}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    assert set(listed(tmp_path)[0]) == {f"f32p,1,{N},{K}", *[f"f32p,1,99,{K}"] * is_tied}
+
+
+@pytest.mark.parametrize("command", ["workloads", "compile"])
+def test_an_operator_s_name_that_is_not_utf_8(tmp_path, command):
+    data = model_of([MATMUL], w=kn()).SerializeToString().replace(b"MatMul", b"Mat\xfful")
+    (file := tmp_path / "model.onnx").write_bytes(data)
+    options = ("--device", "host", "--out", tmp_path / "pack") if command == "compile" else ()
+    [line] = output_of(command, file, *options, status=1).splitlines()[-1:]
+    assert "a name in it is not UTF-8" in line

@@ -1,7 +1,19 @@
 """From what a phone says of itself to its clusters, features and recipes."""
 
 import pytest
-from support.chips import A53, A55, A73, A76, ARMV8_0, ARMV8_6, Core, cpuinfo, write_chip
+from support.chips import (
+    A53,
+    A55,
+    A73,
+    A76,
+    ANDROID,
+    ARMV8_0,
+    ARMV8_6,
+    Core,
+    cpuinfo,
+    survey,
+    write_chip,
+)
 from support.command import output_of
 from support.servers import program_on_path
 
@@ -11,21 +23,7 @@ from emll_tvm.places.description import Cluster, parse_survey
 from emll_tvm.spec.manifest import read_manifest
 from emll_tvm.spec.recipes import shipped_recipes
 
-ANDROID = "machine: aarch64\nbits: 64\nabi: arm64-v8a\n"
 X2, A510, UNKNOWN = (Core(part, ARMV8_6) for part in (0x41D48, 0x41D46, 0x7FABC))
-
-
-def survey(cores, hardware="", system=ANDROID):
-    lines = [
-        f"/sys/devices/system/cpu/cpu{cpu}/{file}: {value}\n"
-        for cpu, core in enumerate(cores)
-        for file, value in (
-            ("cpu_capacity", core.capacity),
-            ("cpufreq/cpuinfo_max_freq", core.clock),
-        )
-        if value
-    ]
-    return system + "".join(lines) + cpuinfo(dict(enumerate(cores)), hardware)
 
 
 def at(core, clock, capacity=""):
@@ -65,7 +63,7 @@ def test_only_the_permitted_cpus_count():
         ([A55, UNKNOWN], "", ANDROID, ["cortex-a76", "cortex-a55"]),
         ([Core(0x7FABC, ARMV8_0)], "", ANDROID, ["cortex-a72"]),
         ([A55, Core(0x53002)], "Exynos 9810", ANDROID, ["cortex-a72", "cortex-a53"]),
-        ([A55, Core(0x41D0A)], "Unisoc T310", ANDROID, ["cortex-a72", "cortex-a53"]),
+        ([A55, Core(0x41D0A)], "Unisoc T310", ANDROID, ["cortex-a75r1", "cortex-a55r0"]),
         ([A53], "", "machine: aarch64\nbits: 32\nabi: \n", ["cortex-a7"]),
         ([Core(0x41C09, "neon vfpv3")], "", "machine: armv7l\nabi: armeabi-v7a\n", ["cortex-a9"]),
     ],

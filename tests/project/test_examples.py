@@ -132,7 +132,7 @@ def test_quantized_layer(request: pytest.FixtureRequest, pack: str, place: str) 
 def test_quantized_layer_in_c(request: pytest.FixtureRequest, tmp_path: Path, cpu: str) -> None:
     pack, program = request.getfixturevalue("arm64_pack" if cpu else "host_pack"), tmp_path / "c"
     compiler = ["aarch64-linux-gnu-gcc", "-static"] if cpu else ["cc"]
-    flags = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pthread", f"-I{pack / 'include'}"]
+    flags = ["-std=c99", "-O2", "-Wall", "-Wextra", "-Werror", "-pthread", f"-I{pack}/include"]
     inputs = [EXAMPLES / "quantized_layer.c", pack / "lib/libemll.a", "-lm"]
     subprocess.run([*compiler, *flags, *inputs, "-o", program], check=True)
     command = [*qemu_command(cpu), program] if cpu else [program]

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import stress_cases
+from stress_cases import models
 
 from emll_tvm import Pack, load
 from emll_tvm.api.session import Session
@@ -25,6 +26,12 @@ def run(*command):
 def test_a_slice_on_every_core(host_pack, arm64_pack, armv7_pack):
     outcome = run(sys.executable, SCRIPT, "--cases", 350, "--packs", host_pack.parent)
     assert outcome == (0, ["0 of 350 cases failed"])
+
+
+def test_a_case_that_is_compiled(host_pack):
+    options = ("--first", 3 * models.PERIOD - 1, "--cases", 1, "--core", "host")
+    outcome = run(sys.executable, SCRIPT, *options, "--packs", host_pack.parent)
+    assert outcome == (0, ["0 of 1 cases failed"])
 
 
 def test_a_failure_prints_the_command_that_repeats_it(host_pack, tmp_path):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 ARMV8_0 = "fp asimd evtstrm aes pmull sha1 sha2 crc32"
 ARMV8_2 = f"{ARMV8_0} atomics fphp asimdhp cpuid asimdrdm lrcpc dcpop asimddp"
 ARMV8_6 = f"{ARMV8_2} i8mm bf16"
+ANDROID = "machine: aarch64\nbits: 64\nabi: arm64-v8a\n"
 
 
 class Core(NamedTuple):
@@ -13,6 +14,7 @@ class Core(NamedTuple):
     features: str = ARMV8_2
     capacity: int | str = ""
     clock: int | str = ""
+    variant: int = 1  # its major revision
 
 
 A53, A73 = Core(0x41D03, ARMV8_0), Core(0x41D09, ARMV8_0)
@@ -22,11 +24,26 @@ A55, A76 = Core(0x41D05), Core(0x41D0B)
 def cpuinfo(cores: dict[int, Core], hardware: str = "") -> str:
     entries = [
         f"processor\t: {number}\nBogoMIPS\t: 52.00\nFeatures\t: {core.features}\n"
-        f"CPU implementer\t: {core.part >> 12:#x}\nCPU architecture: 8\nCPU variant\t: 0x1\n"
+        f"CPU implementer\t: {core.part >> 12:#x}\nCPU architecture: 8\n"
+        f"CPU variant\t: {core.variant:#x}\n"
         f"CPU part\t: {core.part & 0xFFF:#05x}\nCPU revision\t: 0\n\n"
         for number, core in cores.items()
     ]
     return "".join(entries) + (f"Hardware\t: {hardware}\n" if hardware else "")
+
+
+def survey(cores, hardware="", system=ANDROID):
+    """What a phone answers when it is asked to describe itself."""
+    lines = [
+        f"/sys/devices/system/cpu/cpu{cpu}/{file}: {value}\n"
+        for cpu, core in enumerate(cores)
+        for file, value in (
+            ("cpu_capacity", core.capacity),
+            ("cpufreq/cpuinfo_max_freq", core.clock),
+        )
+        if value
+    ]
+    return system + "".join(lines) + cpuinfo(dict(enumerate(cores)), hardware)
 
 
 def write_chip(root: Path, cores: dict[int, Core], text: str | None) -> None:

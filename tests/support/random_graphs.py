@@ -50,19 +50,32 @@ class RandomModel(NamedTuple):
         }
 
 
-def random_graph(seed):
+def random_graph(seed, opset=None):
     """It has 5 to 25 nodes. A third of the graphs have an axis with a range, and three feeds."""
     random = np.random.default_rng(seed)
-    g, shapes = _started(random, int(random.integers(9, 22)), random.choice([2, 3, 3, 4, 4, 4, 5]))
+    drawn = int(random.integers(9, 22))
+    g, shapes = _started(random, opset or drawn, random.choice([2, 3, 3, 4, 4, 4, 5]))
     _grow(g, graph_steps.STEPS, g.between(5, 20))
     return RandomModel(_finished(g), shapes, g.feeds, 1e-4)
 
 
-def quantized_graph(seed, quantizer):
+def convolution_graph(seed, opset):
+    """One convolution, with enough channels for several tiles, and often with an activation."""
+    random = np.random.default_rng(seed)
+    g, shapes = _started(
+        random, opset, random.choice([3, 4, 4, 4]), channels=random.integers(1, 41)
+    )
+    _grow(g, [*[graph_steps.convolution] * 4, graph_steps.transposed_convolution], 1)
+    _grow(g, [graph_steps.activation, graph_steps.clip], g.between(1, 2))
+    return RandomModel(_finished(g), shapes, g.feeds, 1e-4)
+
+
+def quantized_graph(seed, quantizer, opset=None):
     """Its tolerance allows for a few values that round the other way, and for what follows."""
     random = np.random.default_rng([seed, QUANTIZERS.index(quantizer)])
     of_matrices = quantizer == "MatMulNBits" or random.random() < 0.3
-    g, shapes = _started(random, int(random.integers(13, 22)), 3 if of_matrices else 4, of_matrices)
+    drawn = int(random.integers(13, 22))
+    g, shapes = _started(random, opset or drawn, 3 if of_matrices else 4, of_matrices)
     products = graph_steps.PRODUCTS[:3] if quantizer == "dynamic" else graph_steps.PRODUCTS
     _grow(g, [_dense] if of_matrices else products, 1)
     _grow(g, (*graph_steps.PRODUCTS, *graph_steps.LAYERS), g.between(3, 8))
@@ -138,14 +151,16 @@ def _quantize(g, quantizer, source, target):
     )
 
 
-def _started(random, opset, rank, has_long_rows=False):
+def _started(random, opset, rank, has_long_rows=False, channels=0):
     """A builder that has only inputs, and the shapes of those."""
     shape = [random.choice([1, 1, 2, 3]), *random.integers(2, 6 if rank == 5 else 14, rank - 1)]
+    shape[1] = channels or shape[1]
     if has_long_rows:
         shape[-1] = random.integers(20, 150)
     samples, texts = [shape], list(map(str, shape))
     if random.random() < 1 / 3:
-        axis = random.choice([n for n in range(rank - has_long_rows) if n != 1 or rank < 4])
+        may_vary = rank < 4 and not channels
+        axis = random.choice([n for n in range(rank - has_long_rows) if n != 1 or may_vary])
         low = random.integers(1, 7)
         high = low + random.integers(3, 18)
         lengths = (random.integers(low + 1, high), low, high)

@@ -42,3 +42,8 @@ def test_four_threads_finish_on_one_permitted_cpu_and_do_not_leave_it(outcome):
 def test_a_slow_thread_holds_up_no_block_but_its_own(outcome, slow):
     """tensorflow/tensorflow#29910, where eight cores were slower than the four big ones."""
     assert outcome(f"slow-{slow}") == (0, "")
+
+
+def test_helpers_flush_to_zero_just_when_their_caller_does(outcome):
+    """OpenMathLib/OpenBLAS#3772, microsoft/onnxruntime#17011"""
+    assert outcome("flush") == (0, "")

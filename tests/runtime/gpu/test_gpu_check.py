@@ -66,7 +66,7 @@ def test_check_runs_the_opencl_kernels_unasked(gpu_pack):
 
 
 def test_check_runs_both_variants_where_the_driver_has_dot_products(gpu_pack, mock, monkeypatch):
-    monkeypatch.setenv("MOCK_DOT", "1")
+    monkeypatch.setenv("MOCK_DOT", "cl_arm_integer_dot_product_int8")
     before = mock["dot_kernels"].value
     assert len(subjects("ok", output_of("check", gpu_pack))) == 6
     assert mock["dot_kernels"].value - before == 3

@@ -35,6 +35,20 @@ def test_without_a_driver_the_pack_still_loads_for_the_cpu(gpu_pack, monkeypatch
         load(gpu_pack, gpu="opencl")
 
 
+@pytest.mark.parametrize("name", ["libOpenCL-pixel.so", "libGLES_mali.so", "libPVROCL.so"])
+def test_a_phone_s_driver_is_found_by_its_own_name(gpu_pack, monkeypatch, tmp_path, name):
+    """The usual names lead to a library that is no driver, and the mock to the real one."""
+    real = subprocess.check_output(["gcc", "-print-file-name=libOpenCL.so.1"], text=True).strip()
+    source = (Path(__file__).parents[2] / "c/opencl_mock.c").read_text()
+    compiler = ["gcc", "-shared", "-fPIC", "-xc", "-", "-DPIXEL" if "pixel" in name else "-UPIXEL"]
+    text = source.replace("libOpenCL.so.1", real)
+    subprocess.run([*compiler, "-o", tmp_path / name], input=text, text=True, check=True)
+    for usual in ("libOpenCL.so.1", "libOpenCL.so"):
+        subprocess.run([*compiler, "-o", tmp_path / usual], input=b"", check=True)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    assert last_line_of("sys.exit(str(pack.gemm(np.int8([2]), np.int8([3]))))", gpu_pack) == "6"
+
+
 def test_no_device(gpu_pack, monkeypatch, tmp_path):
     monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
     assert "no OpenCL device was found: CL_PLATFORM_NOT_FOUND_KHR" in last_line_of("", gpu_pack)

@@ -14,11 +14,11 @@ from emll_tvm.tools.check.case import random_array
 EDGES = (0, 1, 3, 4, 5, 15, 16, 17, 31, 33, 64, 65)
 
 
-@pytest.fixture(params=["mad", "dot"])
+@pytest.fixture(params=["", "cl_arm_integer_dot_product_int8", "cl_khr_integer_dot_product"])
 def gpu(request, gpu_pack, mock, monkeypatch):
-    dot, before = request.param == "dot", mock["dot_kernels"].value
+    dot, before = bool(request.param), mock["dot_kernels"].value
     if dot:
-        monkeypatch.setenv("MOCK_DOT", "1")
+        monkeypatch.setenv("MOCK_DOT", request.param)
     with load(gpu_pack, gpu="opencl") as pack:
         assert pack.gpu and pack.features == (("dotprod",) if dot else ())
         yield pack
