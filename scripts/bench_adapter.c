@@ -5,6 +5,9 @@
 #ifndef INPUT_SCALES
 #define INPUT_SCALES EMLL_SCALE_ROWS
 #endif
+#ifndef HALF_SUMS
+#define HALF_SUMS EMLL_F16
+#endif
 
 static emll_context *context;
 static emll_prepared *prepared;
@@ -36,7 +39,7 @@ int prepare(const Job *job) {
   gemm.b = job->w, gemm.bias = job->bias;
   gemm.a_layout.type = gemm.b_layout.type = gemm.c_layout.type = type;
   gemm.b_layout.order = EMLL_COLUMN_MAJOR; /* w is [n, k] */
-  if (type == EMLL_F16) gemm.sum_type = EMLL_F16;
+  if (type == EMLL_F16) gemm.sum_type = HALF_SUMS;
   if (!strcmp(job->kind, "s8")) gemm.c_layout.type = EMLL_S32;
   if (!strcmp(job->kind, "q8p")) {
     emll_requantization *output = &gemm.requantization;

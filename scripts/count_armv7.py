@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 SCRIPTS = Path(__file__).parent
-COUNTER = SCRIPTS / "armv7_count"
+COUNTER = SCRIPTS / "counting"
 SYSROOT = "/usr/arm-linux-gnueabihf"
 KINDS = ("f32", "f32p", "s8", "q8p")
 SHAPES = ("256x256x256", "23x1536x320", "49x96x64")
@@ -53,7 +53,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder, plugin = Path(name), Path(name, "plugin.so")
         subprocess.run(
-            ["cc", "-O2", "-shared", "-fPIC", COUNTER / "plugin.c", "-o", plugin], check=True
+            ["cc", "-O2", "-shared", "-fPIC", COUNTER / "armv7_plugin.c", "-o", plugin], check=True
         )
         adapter = SCRIPTS / "bench_adapter.c", f"-I{args.pack}/include", args.pack / "lib/libemll.a"
         ours, openblas = link(folder / "ours", *adapter), link_openblas(folder / "debian")

@@ -72,3 +72,14 @@ if ! cmp -s "$root/pyproject.toml" "$stamp"; then
   "$venv/bin/pip" install --quiet --disable-pip-version-check --editable "$root${extras:+[$extras]}"
   cp "$root/pyproject.toml" "$stamp"
 fi
+
+# qemu:c1-ultra needs qemu 10.1 or later. Where the system's is older, conda-forge's joins .venv.
+if ! "$venv/bin/python" -c 'from emll_tvm.places.qemu import *; exit(not qemu_with_sme2())'; then
+  conda=$(command -v micromamba mamba conda | head -n 1) || true
+  if [[ -n $conda ]] && "$conda" create --quiet --yes --prefix "$venv/qemu" --override-channels \
+    --channel conda-forge 'qemu-execve-aarch64>=10.1' >/dev/null; then
+    ln -sf ../qemu/bin/qemu-execve-aarch64 "$venv/bin"
+  else
+    echo "setup: to run SME2 kernels under qemu, install micromamba and run this again" >&2
+  fi
+fi

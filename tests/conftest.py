@@ -16,6 +16,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 import emll_tvm
+from emll_tvm.places.qemu import qemu_with_sme2
 
 pytest.register_assert_rewrite("support")
 settings.register_profile(
@@ -32,12 +33,18 @@ settings.load_profile("seeded")
 QEMU_CPUS = ("cortex-a53", "cortex-a55", "cortex-a76", "max", "cortex-a7")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def run_folder(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """All the workers share it. Many of their packs have kernels in common."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+    os.environ.setdefault("EMLL_KERNEL_CACHE", str(folder / "kernels"))
+    return folder
+
+
 @pytest.fixture(scope="session")
-def built_pack(tmp_path_factory: pytest.TempPathFactory) -> Callable[..., Path]:
+def built_pack(run_folder: Path) -> Callable[..., Path]:
     """Gives the pack for a device. Tests share it, so copy it before you change it."""
-    run_folder = tmp_path_factory.getbasetemp()
-    if "PYTEST_XDIST_WORKER" in os.environ:
-        run_folder = run_folder.parent
     folder = Path(os.environ.get("EMLL_TEST_PACKS") or run_folder / "packs").resolve()
     folder.mkdir(parents=True, exist_ok=True)
 
@@ -77,6 +84,13 @@ def a55_pack(built_pack: Callable[..., Path]) -> Path:
 @pytest.fixture(scope="session")
 def gpu_pack(built_pack: Callable[..., Path]) -> Path:
     return built_pack("host", "--gpu", "opencl", "--ops", "gemm_s8,gemm_u8,requantize", name="gpu")
+
+
+@pytest.fixture(scope="session")
+def sme2_cpu() -> str:
+    if not qemu_with_sme2():
+        pytest.skip("no qemu here has SME2: install micromamba, and run scripts/setup.sh")
+    return "c1-ultra"
 
 
 @pytest.fixture(scope="session", params=["host", *QEMU_CPUS])

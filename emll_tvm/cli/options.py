@@ -27,7 +27,7 @@ place_option = click.option(
     "place",
     metavar="PLACE",
     help="local, qemu:CPU, model:CORE, adb[:SERIAL], ssh://HOST, rpc://HOST:PORT or "
-    "tracker://HOST:PORT/KEY. Left out, local if the pack runs here, and otherwise qemu:max.",
+    "tracker://HOST:PORT/KEY. Left out, local if the pack runs here, and otherwise qemu.",
 )
 file_option = partial(click.option, metavar="FILE", type=click.Path(path_type=Path, readable=False))
 

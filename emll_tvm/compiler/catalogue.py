@@ -61,7 +61,7 @@ class Catalogue:
     ) -> None:
         self.recipes, self.operators, self.fused = recipes, operators, fused
         self.architecture = recipes[0].architecture
-        common = set.intersection(*(set(recipe.features) for recipe in recipes))
+        common = set.intersection(*(set(recipe.needs) for recipe in recipes))
         self.required_features = [feature for feature in recipes[0].features if feature in common]
         products = {product for name in operators for product in GEMMS.get(name, ())}
         self.variants = [
@@ -73,6 +73,8 @@ class Catalogue:
             if path.product.name in products and path.name not in left_out
         ]
         used = {variant.path for variant in self.variants}
+        used = {path for path in used if path.layout in used}
+        self.variants = [variant for variant in self.variants if variant.path in used]
         lost = {PATHS[name].product.name for name in left_out if not PATHS[name].direct}
         self.whole_operators = [name for name in operators if lost.isdisjoint(GEMMS.get(name, ()))]
         self.paths = {path: kernels.packing(path) for path in PATHS.values() if path in used}
@@ -113,6 +115,9 @@ class Catalogue:
         record, plan = choice.record, choice.record.plan
         assert isinstance(plan, Plan)
         usual = self.variant_for(record.core.recipe, plan.path)
+        if usual.path.beside:
+            slots = kernels.tiles(usual.path, plan.settings, self.fused)
+            return replace(usual, settings=plan.settings, slots=slots)
         layer = record.workload
         heights = set(tile_heights(plan, layer.n if plan.transposed else layer.m))
         fuses = size_of(layer.layer_type.result) == size_of(usual.path.product.result)

@@ -24,6 +24,8 @@ def recipes_for(devices: list[str], given: Sequence[Recipe] = ()) -> list[Recipe
     recipes = {recipe.name: recipe for recipe in found}
     if len({recipe.architecture for recipe in recipes.values()}) > 1:
         raise BuildError(f"{' and '.join(devices)} differ in architecture: build a pack for each")
+    if all(recipe.is_for_unit for recipe in recipes.values()):
+        raise BuildError(f"{devices[0]} is for the matrix unit: name a core too, such as c1-ultra")
     if given and not any(recipe.name in recipes for recipe in given):
         served = ", ".join(name for recipe in given for name in recipe.cores or [recipe.name])
         raise BuildError(f"--recipe is for {served}, and the pack for {', '.join(devices)}")
@@ -32,9 +34,10 @@ def recipes_for(devices: list[str], given: Sequence[Recipe] = ()) -> list[Recipe
     return sorted(recipes.values(), key=_place_in_table)
 
 
-def _place_in_table(recipe: Recipe) -> tuple[bool, int, bool, str]:
+def _place_in_table(recipe: Recipe) -> tuple[bool, bool, int, bool, str]:
     """Of equals, the later name is the larger core, which an unknown one more likely resembles."""
-    return recipe.in_order, len(recipe.features), recipe.name in shipped_recipes(), recipe.name
+    is_ours = recipe.name in shipped_recipes()
+    return recipe.is_for_unit, recipe.in_order, len(recipe.features), is_ours, recipe.name
 
 
 def _known_recipes(given: Sequence[Recipe]) -> list[Recipe]:
@@ -58,12 +61,19 @@ def recipe_for(description: Description, cluster: Cluster, given: Sequence[Recip
         return cluster.part in recipe.parts, recipe.in_order == is_little, _place_in_table(recipe)
 
     recipes = [r for r in _known_recipes(given) if r.architecture == description.architecture]
-    if runnable := [r for r in recipes if set(r.features) <= set(description.features)]:
+    recipes = [recipe for recipe in recipes if not recipe.is_for_unit]
+    if runnable := [r for r in recipes if set(r.needs) <= set(description.features)]:
         return max(runnable, key=fitness)
     raise BuildError(
         f"no recipe runs on {description.name}, which is {description.architecture}: "
         "packs need arm64, armv7 with NEON, or x86-64 with AVX2"
     )
+
+
+def unit_recipes(description: Description, given: Sequence[Recipe] = ()) -> list[str]:
+    """The names of those for the device's matrix unit, if it has one."""
+    units = (recipe for recipe in _known_recipes(given) if recipe.is_for_unit)
+    return [unit.name for unit in units if set(unit.features) <= set(description.features)]
 
 
 class Destination(NamedTuple):
@@ -89,6 +99,7 @@ def destination_for(
             names.append(recipe_for(phone, cluster, given).name)
             if cluster.part not in {0, *known_parts(given)}:
                 strangers[cluster.part] = names[-1]
+        names += unit_recipes(phone, given)
     recipes = recipes_for(names := list(dict.fromkeys(names)), given)
     for number, recipe in enumerate(recipes):  # so that the runtime makes the same choice
         own = {f"core-{part:x}": [part] for part, name in strangers.items() if name == recipe.name}
@@ -122,9 +133,11 @@ def _recipes_of(device: str, given: Sequence[Recipe]) -> list[Recipe]:
         return _recipes_of(_host_device(), given)
     if device in ("arm64", "armv7"):
         return [recipe for recipe in recipes if recipe.architecture == device]
-    for some in (given, recipes):
-        if found := [recipe for recipe in some if device == recipe.name or device in recipe.cores]:
-            return found
+    serving = [recipe for recipe in recipes if device == recipe.name or device in recipe.cores]
+    units = [recipe for recipe in serving if recipe.is_for_unit]
+    own = [recipe for recipe in serving if recipe in given and not recipe.is_for_unit]
+    if serving:
+        return own + units if own else serving
     raise BuildError(f"unknown device {device!r}; the devices are {', '.join(_all_devices(given))}")
 
 

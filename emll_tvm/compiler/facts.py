@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from emll_tvm.spec import limits
-from emll_tvm.spec.cores import DOTPROD_FROM, FEATURES, LACKING
+from emll_tvm.spec.cores import DOTPROD_FROM, FEATURES, LACKING, MATRIX_FEATURE
 from emll_tvm.spec.epilogues import ACTIVATIONS, ROUNDED
 from emll_tvm.spec.products import PRODUCTS, Product
 from emll_tvm.spec.recipes import Recipe, known_parts, little_parts
@@ -19,6 +19,7 @@ def write_facts(folder: Path, recipes: Sequence[Recipe] = ()) -> None:
     numbers |= {"TYPES": len(SHORT_NAMES) + 1, "PRODUCTS": len(PRODUCTS)}
     numbers |= {"ACTIVATIONS": len(ACTIVATIONS) + 1, "ROUNDINGS": len(ROUNDED)}
     numbers |= {f"FEATURE_{name.upper()}": 1 << bit for bit, name in enumerate(FEATURES)}
+    numbers["MATRIX_UNIT"] = int(any(MATRIX_FEATURE in recipe.features for recipe in recipes))
     numbers |= {f"PRODUCT_{name.upper()}": number for number, name in enumerate(PRODUCTS)}
     lists = {
         "TYPE_FACTS": map(_type, SHORT_NAMES),

@@ -54,7 +54,10 @@ def tiles(path: KernelPath, settings: Settings, fused: Sequence[str]) -> dict[Ti
                 name = f"{shaped.name}_{rows}x{shaped.columns}_{epilogue.name}_{chosen.name}"
                 arguments = {"path": shaped, "settings": chosen, "rows": rows, "epilogue": applied}
                 kernel = Kernel(f"emll_gemm_{name}", "gemm.gemm", arguments, path.features, effort)
-                kernels[TileSlot(epilogue, form, rows)] = kernel
+                if path.beside:  # one kernel takes any number of rows, and has the first slot
+                    del arguments["rows"]
+                    kernel = replace(kernel, schedule="matrix_unit.gemm")
+                kernels[TileSlot(epilogue, form, 1 if path.beside else rows)] = kernel
     return kernels
 
 
@@ -76,7 +79,7 @@ def special_suffix(known: Mapping[str, int], panels_first: bool) -> str:
 def _tile_forms(
     path: KernelPath, settings: Settings
 ) -> Iterator[tuple[str, KernelPath, Settings, Sequence[int]]]:
-    yield PANEL_TILE, path, settings, range(1, settings.rows + 1)
+    yield PANEL_TILE, path, settings, range(settings.rows if path.beside else 1, settings.rows + 1)
     if path.can_read_in_place:
         heights = range(1, IN_PLACE_ROWS + 1)
         yield "EMLL_IN_PLACE_TILE", replace(path, reader=IN_PLACE), settings.in_place(path), heights
@@ -141,6 +144,10 @@ def packing(path: KernelPath) -> Slots:
     if path.product.dynamic:
         return _quantizing(path)
     slots = _weight_packing(path, () if path.direct else ("row", "column"))
+    if path.beside and path.a_type != "float16":  # whose panels have no whole words
+        name = f"emll_pack_weights_{8 * size_of(path.a_type)}_bits_on_matrix_unit"
+        kernel = Kernel(name, "matrix_unit.pack_weights", {"path": path}, path.features)
+        slots["pack_weights[EMLL_COLUMN_MAJOR]"] = kernel
     for dtype in path.product.inputs:
         if dtype != path.a_type or path.row_group > 1:
             name = f"emll_pack_rows_{path.name}_from_{SHORT_NAMES[dtype]}"
@@ -156,7 +163,7 @@ def _weight_packing(path: KernelPath, orders: Sequence[str]) -> Slots:
     bits = 8 * size_of(path.product.weights)
     slots, name = {}, f"{path.stored_columns}x{path.depth}_of_{bits}_bits"
     for order in orders:
-        arguments = {"path": path, "k_contiguous": order == "column"}
+        arguments = {"path": path.layout, "k_contiguous": order == "column"}
         kernel = Kernel(
             f"emll_pack_weights_{name}_{order}_major", "packing.pack_weights", arguments, effort=1
         )
@@ -166,13 +173,13 @@ def _weight_packing(path: KernelPath, orders: Sequence[str]) -> Slots:
 
 def _quantizing(path: KernelPath) -> Slots:
     """Each name holds only what its kernel depends on, so that forms of weights share kernels."""
-    blocks = path.product.blocks
+    blocks, features = path.product.blocks, path.layout.features
     rows, bits = f"rows_{path.name}", blocks.bits if blocks else 8
     if blocks:
         rows = f"{'blocks' if blocks.input_scales else 'rows'}_in_{blocks.size}_{path.instruction}"
     slots = _weight_packing(path, ["column"]) | {
         "pack_rows[EMLL_F32]": Kernel(
-            f"emll_quantize_{rows}", "dynamic.quantize_rows", {"path": path}, path.features, 2
+            f"emll_quantize_{rows}", "dynamic.quantize_rows", {"path": path}, features, 2
         ),
         "quantize_weights": Kernel(
             f"emll_quantize_int{bits}", f"quantized_weights.quantize_int{bits}", effort=1

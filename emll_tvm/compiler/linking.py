@@ -31,10 +31,11 @@ C_FLAGS = (
 NO_UNWIND_TABLES = ("-fno-unwind-tables", "-fno-asynchronous-unwind-tables")
 # Every pack favours size in what runs once. A trimmed one does in all but what every call runs.
 COLD_SOURCES = ["front/*weights*.c", "lifetime.c", "cpu.c", "loader_*.c", "open.c", "ports.c"]
-COLD_SOURCES += ["quota.c", "recipes.c", "features.c", "replacing.c"]
-TRIMMED_FLAGS = (*NO_UNWIND_TABLES, "-fdata-sections")
-HOT_SOURCES = ["gemm/*.c", "front/gemm.c", "prepared.c", "map.c", "matrix.c", "requantization.c"]
-HOT_SOURCES += ["thread_pool.c", "workers.c", "steps.c"]
+COLD_SOURCES += ["quota.c", "recipes.c", "features.c", "replacing.c", "matrix_units.c"]
+COLD_SOURCES += ["affinity.c", "mapping.c", "status.c", "scratch.c", "script.c", "wide.c"]
+TRIMMED_FLAGS = (*NO_UNWIND_TABLES, "-fdata-sections", "-fomit-frame-pointer")
+HOT_SOURCES = ["blocks.c", "calls.c", "descriptor.c", "tiles.c", "front/gemm.c", "prepared.c"]
+HOT_SOURCES += ["map.c", "workers.c", "steps.c"]
 # Android 15 has pages of 16 KiB.
 LINKER_OPTIONS = ("--gc-sections", "-z", "max-page-size=16384", "-z", "noexecstack")
 LINK_FLAGS = (",".join(("-Wl", *LINKER_OPTIONS)),)
@@ -153,10 +154,11 @@ class Linker:
         return [*(source for source in sources if source.parent.name != "model"), refusals]
 
     def _size_flags(self, source: Path) -> Sequence[str]:
+        small = "-Oz" if self._uses_zig else "-Os"  # which is all that an older gcc knows
         if self._trimmed_to is None:
-            return ("-Os",) if any(map(source.match, COLD_SOURCES)) else ()
+            return (small,) if any(map(source.match, COLD_SOURCES)) else ()
         flags = (*TRIMMED_FLAGS, *(self.target.small_zig_flags if self._uses_zig else ()))
-        return flags if any(map(source.match, HOT_SOURCES)) else (*flags, "-Os")
+        return flags if any(map(source.match, HOT_SOURCES)) else (*flags, small)
 
     def _compile(self, sources: Iterable[Path]) -> list[Path]:
         objects = {source: self._folder / _object_name(source) for source in sources}

@@ -10,6 +10,8 @@ from tvm.target import Target
 from emll_tvm.compiler.kernels import Kernel
 from emll_tvm.compiler.targets import target_for
 from emll_tvm.kernels.intrinsics.neon.arithmetic import split_wide_instructions
+from emll_tvm.kernels.intrinsics.sme.arithmetic import spell_instructions
+from emll_tvm.kernels.intrinsics.sme.streaming import for_streaming_mode, with_entry
 from emll_tvm.kernels.schedules.function import CFunction
 from emll_tvm.kernels.schedules.prefetch import insert_prefetches
 
@@ -55,11 +57,15 @@ def machine_code(function: CFunction, kernel: Kernel, os: str = "linux") -> tvm.
     """A loop that only copies or zeroes becomes a call of libc, which then fails to link."""
     system = target_for(function.architecture, os)
     options = {"mattr": system.llvm_features(kernel.features), "mfloat-abi": system.float_abi}
+    rewrites = [split_wide_instructions, insert_prefetches]
+    if function.is_streaming:
+        rewrites = [spell_instructions, for_streaming_mode]
     target = Target(
         {"kind": "llvm", "mtriple": system.llvm_triple, "opt-level": kernel.effort, **options}
     )
     target = target.with_host(target)
     module = tirx.transform.BindTarget(target)(tvm.IRModule.from_expr(function.prim_func()))
     with target:
-        lowered = passes(split_wide_instructions, insert_prefetches)(module)
-        return tvm.target.codegen.build_module(lowered, target)
+        lowered = passes(*rewrites)(module)
+        built = tvm.target.codegen.build_module(lowered, target)
+    return with_entry(built, function.name) if function.is_streaming else built

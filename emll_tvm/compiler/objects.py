@@ -14,6 +14,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from subprocess import PIPE
 
+from emll_tvm.compiler import kernel_cache
 from emll_tvm.compiler.kernels import Kernel
 from emll_tvm.compiler.targets import Target
 from emll_tvm.errors import BuildError
@@ -38,26 +39,34 @@ class KernelCompiler(ExitStack):
         self, kernels: Iterable[Kernel], on_done: Callable[[], None] = lambda: None
     ) -> None:
         """Writes NAME.o for each kernel."""
-        waiting = iter([kernel for kernel in kernels if kernel.name not in self._compiled])
+        missing = []
+        for kernel in (kernel for kernel in kernels if kernel.name not in self._compiled):
+            if kernel_cache.fetch(kernel, self._target, self._folder / f"{kernel.name}.o"):
+                self._compiled.add(kernel.name)
+                on_done()
+            else:
+                missing.append(kernel)
+        waiting = iter(missing)
 
         def feed(worker: _Worker) -> None:
             for kernel in waiting:
                 worker.compile(kernel, self._target, self._folder)
+                kernel_cache.keep(kernel, self._target, self._folder / f"{kernel.name}.o")
                 self._compiled.add(kernel.name)
                 on_done()
 
         try:
             # Off the main thread, where Ctrl-C could come between starting a worker and noting it.
             with ThreadPoolExecutor(1) as starter:
-                starter.submit(self._start_workers).result()
+                starter.submit(self._start_workers, len(missing)).result()
             list(self._threads.map(feed, self._workers))
         except BaseException:
             self._workers = []
             self._running.close()
             raise
 
-    def _start_workers(self) -> None:
-        while len(self._workers) < self._count:
+    def _start_workers(self, kernels: int) -> None:
+        while len(self._workers) < min(self._count, kernels):
             self._workers.append(self._running.enter_context(_Worker()))
 
 

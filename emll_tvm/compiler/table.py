@@ -9,6 +9,7 @@ from emll_tvm.compiler.kernels import Kernel, Slots
 from emll_tvm.compiler.tuned_plans import recipe_number
 from emll_tvm.spec.maps import Map
 from emll_tvm.spec.paths import KernelPath
+from emll_tvm.spec.recipes import Recipe
 from emll_tvm.spec.records import Choice, Plan
 from emll_tvm.spec.types import c_type, size_of
 from emll_tvm.spec.workloads import LAYER_TYPES
@@ -31,14 +32,10 @@ def table_source(catalogue: Catalogue, device: str) -> str:
     model = catalogue.model
     types |= dict.fromkeys(model.kernels if model else (), "emll_step_kernel")
     lines += [f"{types.get(name, 'emll_kernel')} {name};" for name in catalogue.kernels]
-    lines += c_array("emll_path paths", (_path(*entry) for entry in catalogue.paths.items()))
+    lines += c_array("emll_path paths", (_path(*entry, paths) for entry in catalogue.paths.items()))
     for number, recipe in enumerate(recipes):
         lines += c_array(f"uint32_t parts{number}", map(hex, recipe.parts))
-    named = (
-        f"{{{c_string(r.name)}, parts{n}, {c_features(r.features)}, {r.in_order:d}}}"
-        for n, r in enumerate(recipes)
-    )
-    lines += c_array("emll_recipe recipes", named)
+    lines += c_array("emll_recipe recipes", map(_recipe, recipes, range(len(recipes))))
     variants = list(catalogue.variants)
     for _, variant in catalogue.tuned:
         variants += [] if variant in variants else [variant]
@@ -104,12 +101,23 @@ class _KernelLists:
         return self._names[text]
 
 
-def _path(path: KernelPath, slots: Slots) -> str:
+def _recipe(recipe: Recipe, number: int) -> str:
+    kind = {"in_order": int(recipe.in_order), "is_for_unit": int(recipe.is_for_unit)}
+    features = c_features(recipe.needs)
+    return _struct(
+        {}, name=c_string(recipe.name), parts=f"parts{number}", features=features, **kind
+    )
+
+
+def _path(path: KernelPath, slots: Slots, paths: list[KernelPath]) -> str:
+    kind = "ON_MATRIX_UNIT" if path.beside else "DIRECT" if path.direct else "BY_PANELS"
     layout = ("columns", "edge_columns", "depth", "k_per_step", "row_group", "block_header")
     return _struct(
         slots,
         **{name: getattr(path, name) for name in layout},
         name=c_string(path.name),
+        kind=f"EMLL_{kind}",
+        layout=f"&paths[{paths.index(path.layout)}]",
         product=c_product(path.product),
         features=c_features(path.features),
         direct=int(path.direct),
@@ -132,6 +140,7 @@ def _variant(variant: Variant, catalogue: Catalogue, lists: _KernelLists) -> str
         recipe=catalogue.recipes.index(variant.recipe),
         rows=variant.settings.rows,
         up_to=variant.settings.up_to,
+        least_work=variant.settings.least_work,
         steps_per_prefetch=variant.settings.steps_per_prefetch(variant.path),
         steps_per_edge_prefetch=variant.usual_settings.at_edge(1).steps_per_prefetch(variant.path),
         tile_bytes=variant.recipe.tile_kib << 10,

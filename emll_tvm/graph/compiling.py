@@ -142,7 +142,7 @@ def _routes(graph: Graph, cores: Cores) -> list[Route]:
     """Features get a route of their own only if the model's products make use of them."""
     routes: dict[frozenset[str], Route] = {}
     for features in cores.feature_sets:
-        packed = pack_products(graph, cores.paths_for(features))
+        packed = pack_products(graph, cores.paths_for(features), cores.matrix_paths(features))
         ops = (node.op for node in in_order(packed.roots, lambda x: not x.is_constant))
         paths = frozenset(op.path.name for op in ops if isinstance(op, Contract) and op.path)
         if paths not in routes:

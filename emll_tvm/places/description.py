@@ -21,7 +21,7 @@ SURVEY = (
 
 # The words that /proc/cpuinfo must show for each feature.
 _FLAGS = {
-    "arm64": {"fp16": "asimdhp", "dotprod": "asimddp", "i8mm": "i8mm"},
+    "arm64": {"fp16": "asimdhp", "dotprod": "asimddp", "i8mm": "i8mm", "sme2": "sme2"},
     "armv7": {"neon": "neon", "vfpv4": "vfpv4"},
     "x86-64": {
         "avx2": "avx2 fma f16c",

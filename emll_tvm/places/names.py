@@ -8,12 +8,14 @@ from emll_tvm.places.description import Description
 from emll_tvm.places.local import Local, describe_local, host_architecture, host_os, open_local
 from emll_tvm.places.modelled import describe_model, models_at_once, open_model
 from emll_tvm.places.place import Place
-from emll_tvm.places.qemu import open_qemu
+from emll_tvm.places.qemu import open_qemu, qemu_with_sme2
 from emll_tvm.places.rpc import RpcAgent, describe_rpc, free_devices
 from emll_tvm.places.shell import PushedAgent
 from emll_tvm.places.ssh import ssh_shell
 from emll_tvm.processes import require_posix
-from emll_tvm.spec.manifest import Manifest
+from emll_tvm.spec.cores import MATRIX_FEATURE
+from emll_tvm.spec.manifest import ListedVariant, Manifest
+from emll_tvm.spec.models import ListedRoute
 
 
 def open_place(manifest: Manifest, name: str, gpu: bool = False) -> Place:
@@ -79,7 +81,14 @@ def is_emulated(name: str) -> bool:
 
 def default_place(manifest: Manifest) -> str:
     runs_here = (manifest.architecture, manifest.os) == (host_architecture(), host_os())
-    return "local" if runs_here else "qemu:max"
+    if runs_here:
+        return "local"
+    users: list[ListedVariant | ListedRoute] = [
+        *manifest.variants,
+        *(manifest.model.routes if manifest.model else ()),
+    ]
+    has_unit = any(MATRIX_FEATURE in each.features for each in users)
+    return "qemu:c1-ultra" if has_unit and qemu_with_sme2() else "qemu:max"
 
 
 def _split(name: str) -> tuple[str, str]:

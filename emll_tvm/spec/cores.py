@@ -11,7 +11,9 @@ FEATURES = {
     "neon": ["+neon"],  # on ARMv7, where it is optional
     "avxvnni": ["+avxvnni"],
     "avx512vnni": ["+avx512f", "+avx512dq", "+avx512bw", "+avx512vl", "+avx512vnni"],
+    "sme2": ["+sme2"],
 }
+MATRIX_FEATURE = "sme2"  # which no pack needs, since NEON can do all that the matrix unit does
 
 # On some phones, such as the Exynos 9810, Linux advertises features that only the first core has.
 # So the runtime never uses a feature that one of the phone's cores is known to lack.
@@ -20,8 +22,8 @@ _ARMV8_0 = (
     *(0x51800, 0x51801, 0x53001, 0x53002),  # Kryo 2xx, and Exynos M1 to M3
 )
 _ARMV8_2 = (0x41D05, 0x41D0A, 0x41D0B, 0x51803, 0x51805)  # Cortex-A55, A75, A76, and Kryo Silver
-LACKING: dict[int, tuple[str, ...]] = dict.fromkeys(_ARMV8_0, ("fp16", "dotprod", "i8mm"))
-LACKING |= dict.fromkeys(_ARMV8_2, ("i8mm",))
+LACKING: dict[int, tuple[str, ...]] = dict.fromkeys(_ARMV8_0, ("fp16", "dotprod", "i8mm", "sme2"))
+LACKING |= dict.fromkeys(_ARMV8_2, ("i8mm", "sme2"))
 
 # Linux before 4.14.111 does not report the dot product. These cores have it, from the major
 # revision that is given on. The list is that of pytorch/cpuinfo.

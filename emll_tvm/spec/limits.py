@@ -11,6 +11,11 @@ IN_PLACE_ROWS = 4  # of a tile that reads a row-major b where it lies
 SHORT_VECTOR = 16  # the columns that an output stage reads at a time
 MAX_OPERANDS = 6  # of an element-wise kernel
 
+MATRIX_VECTOR = 64  # the bytes in a vector of the matrix unit, which is the only length in use
+MATRIX_ROWS = 32  # of its tile
+FEWEST_MATRIX_ROWS, FEWEST_MATRIX_COLUMNS = 4, 16  # fewer would leave most of the unit idle
+LONGEST_MATRIX_K = 16384  # of a dynamic product, a strip of which has to fit the scratch whole
+
 BLOCK_SIDE = 4096  # the most rows, and the most columns, in a block
 DEPTH_UNIT = 64  # blocks of K end at its multiples, as do the steps and loads of every path
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from emll_tvm.spec.limits import MATRIX_ROWS, MATRIX_VECTOR
 from emll_tvm.spec.paths import KernelPath
 from emll_tvm.spec.settings import Settings
 from emll_tvm.spec.sizes import Size, Symbol, ceil_div, highest, product, substitute, symbols_in
@@ -207,4 +208,8 @@ class TiledProduct:
 
     @property
     def scratch_bytes(self) -> int:
+        if self.path.beside:  # one strip, with each run in whole pieces of four vectors
+            piece, taps = 4 * MATRIX_VECTOR, product(tap.extent for tap in self.taps)
+            run = ceil_div(highest(self.run) * size_of(self.path.a_type), piece) * piece
+            return highest(MATRIX_ROWS * taps * run)
         return self.copies_a * self.block_strips * highest(self.strip_stride)

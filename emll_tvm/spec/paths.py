@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
+from emll_tvm.spec.cores import MATRIX_FEATURE
 from emll_tvm.spec.limits import SCALE_BLOCK_COLUMNS, SCALE_BLOCK_HEADER
 from emll_tvm.spec.products import (
     F16,
@@ -37,6 +38,7 @@ IN_PLACE = Reader("a row-major b", "_in_place", packed=False)
 DIRECT = Reader("a column-major b", "_direct", packed=False, adds_lanes=True)
 ROW_POINTERS = Reader("a pointer to each row of a", "_rows")
 DEPTHWISE = Reader("a run of a for each column", "_depthwise")
+MATRIX_UNIT = Reader("strips of a that the kernel transposes, and two panels at a time")
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,8 @@ class KernelPath:
     # NEON only. `multiply` is what one vector of weights does to one group of rows.
     multiply: tuple[str, ...] = ()
     widen: str | None = None
-    edge_of: int = 0  # if the tile is only part of a panel: that panel's columns
+    edge_of: int = 0  # if a tile is not as wide as a panel: that panel's columns
+    beside: "KernelPath | None" = None  # of the matrix unit: the NEON path whose weights it reads
 
     @property
     def name(self) -> str:
@@ -68,6 +71,11 @@ class KernelPath:
     @property
     def direct(self) -> bool:
         return self.reader == DIRECT
+
+    @property
+    def layout(self) -> "KernelPath":
+        """The path that fixes the weights' layout."""
+        return self.beside or self
 
     @property
     def a_bytes_type(self) -> str:
@@ -93,7 +101,7 @@ class KernelPath:
         """The width of the narrow tiles after the last whole panel, or 0 if there are none."""
         columns = 16 // size_of(self.product.sums)
         has_edges = self.architecture == "arm64" and not (self.direct or self.product.dynamic)
-        return columns if has_edges else 0
+        return columns if has_edges and not self.beside else 0
 
     @property
     def block_header(self) -> int:
@@ -196,6 +204,12 @@ def _in_blocks(path: KernelPath, product: Product) -> KernelPath:
     return replace(path, instruction=name, a_type="int8", depth=4, multiply=(), widen=None)
 
 
+def _on_matrix_unit(path: KernelPath, instruction: str) -> KernelPath:
+    a_type, features = path.product.weights, (*path.features, MATRIX_FEATURE)
+    wider = KernelPath(path.product, instruction, a_type, features, 2 * path.columns, path.depth)
+    return replace(wider, reader=MATRIX_UNIT, edge_of=path.columns, beside=path)
+
+
 def depthwise_path(path: KernelPath) -> KernelPath:
     """For a convolution in which each channel has its own window. A tile is two vectors wide."""
     product = path.product
@@ -216,3 +230,7 @@ _DYNAMIC += [_in_blocks(path, product) for product in IN_BLOCKS for path in _INT
 _VNNI = [*_vnni_paths("avxvnni", 32, 16), *_vnni_paths("avx512vnni", 64, 64)]
 # Of two paths for a product, the runtime prefers the later.
 PATHS = {path.name: path for path in (*_STATIC, *_DYNAMIC, *_VNNI)}
+_OUTER_PRODUCTS = {"f32_fmla": "fmopa", "f16_f32_fmla": "fmopa", "u8_ummla": "umopa"}
+_OUTER_PRODUCTS |= {"s8_smmla": "smopa", "f32_s8_smmla": "smopa"}
+_MATRIX = [_on_matrix_unit(PATHS[name], each) for name, each in _OUTER_PRODUCTS.items()]
+PATHS |= {path.name: path for path in _MATRIX}

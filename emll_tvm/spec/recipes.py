@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from emll_tvm.errors import BuildError
-from emll_tvm.spec.cores import FEATURES
+from emll_tvm.spec.cores import FEATURES, MATRIX_FEATURE
 from emll_tvm.spec.orders import order_of
 from emll_tvm.spec.paths import PATHS
 from emll_tvm.spec.settings import Settings
@@ -33,6 +33,16 @@ class Recipe:
     @property
     def parts(self) -> list[int]:
         return [part for parts in self.cores.values() for part in parts]
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """The features without which it cannot run at all."""
+        return tuple(feature for feature in self.features if feature != MATRIX_FEATURE)
+
+    @property
+    def is_for_unit(self) -> bool:
+        """Whether it is for the matrix unit alone, and so serves beside a core's recipe."""
+        return all(PATHS[name].beside for name in self.settings)
 
     @property
     def in_order(self) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from emll_tvm.errors import PackError
 from emll_tvm.spec.gpu_plans import GpuPlan
-from emll_tvm.spec.limits import MAX_EXTENT
+from emll_tvm.spec.limits import MAX_EXTENT, MAX_ROWS
 from emll_tvm.spec.manifest import Manifest
 from emll_tvm.spec.orders import PLAIN
 from emll_tvm.spec.paths import PATHS
@@ -124,10 +124,12 @@ def to_json(record: Record) -> dict[str, Any]:
         del line["layer"]
     if isinstance(plan, Plan | StepPlan):
         kept = {k: v for k, v in line["plan"].items() if v or k not in _SPECIAL}
+        kept["settings"] = plan.settings.to_json()
         line["plan"] = {_SETTINGS_KEY if k == "settings" else k: v for k, v in kept.items()}
-        version += plan.settings.order not in (PLAIN, "a53", "a55") or bool(kept.keys() & _SPECIAL)
+        is_new = plan.settings.order not in (PLAIN, "a53", "a55") or plan.settings.rows > MAX_ROWS
+        version += is_new or bool(kept.keys() & _SPECIAL)
     elif isinstance(plan, Draft):
-        kernels = {path: asdict(settings) for path, settings in plan.settings}
+        kernels = {path: settings.to_json() for path, settings in plan.settings}
         line["plan"] = {
             "kernels": kernels,
             "tile_kib": plan.tile_kib,
@@ -206,6 +208,8 @@ def _validate(record: Record) -> None:
         plan.settings.validate(PATHS[plan.path])
         if plan.fixed and (record.workload.k > MAX_FIXED_K or PATHS[plan.path].direct):
             raise ValueError(f"a fixed plan needs panels, and a K of at most {MAX_FIXED_K}")
+        if PATHS[plan.path].beside and any(getattr(plan, name) for name in _SPECIAL):
+            raise ValueError("a plan for the matrix unit has no special kernels")
         if plan.threads > record.workload.threads:
             raise ValueError("its plan has more threads than its workload")
         extents += [plan.block_rows, plan.block_columns, plan.block_depth, plan.threads]

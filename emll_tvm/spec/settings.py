@@ -1,14 +1,15 @@
 """The choices that a recipe makes for one path. None of them changes a layout."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 
-from emll_tvm.spec.limits import MAX_ROWS
+from emll_tvm.spec.limits import MATRIX_ROWS, MAX_ROWS
 from emll_tvm.spec.orders import PLAIN, order_named
 from emll_tvm.spec.paths import KernelPath
 from emll_tvm.spec.types import size_of
 
 EDGE_TILES = {1: (1, 2, 4, 8), 2: (2, 3, 4, 8)}  # their heights, by their width in vectors
 VECTOR_REGISTERS = 32
+HIGHEST_LEAST_WORK = 1 << 20
 # whole: one 128-bit load. half: one 64-bit load, twice as often.
 # split: a 64-bit load, a load into a general register and an insert, which in-order cores can pair.
 LOAD_BYTES = {"whole": 16, "half": 8, "split": 16}
@@ -24,6 +25,7 @@ class Settings:
     prefetch: int = 0  # bytes ahead in a panel of weights, into L1; 0 for none
     lookahead: int = 0  # prefetches of the next block of weights, into L2, in the loop's body
     up_to: int = 0  # of a direct path: the rows at which, with a long K, packing is as fast
+    least_work: int = 0  # of the matrix unit: a product with fewer multiplies stays on NEON
 
     @property
     def name(self) -> str:
@@ -55,6 +57,10 @@ class Settings:
         for field in fields(self):
             if type(value := getattr(self, field.name)) is not field.type:
                 raise ValueError(f"{field.name} cannot be {value!r}")
+        if path.beside:
+            return self._validate_for_matrix_unit()
+        if self.least_work:
+            raise ValueError("only a path of the matrix unit takes least_work")
         if self.order != PLAIN:
             order_named(self.order)
         if self.a_load not in LOAD_BYTES or self.b_load not in ("whole", "split"):
@@ -87,3 +93,13 @@ class Settings:
         sums = self.rows * path.columns * size_of(path.product.sums) // 16
         if sums + path.row_groups(self.rows) + 2 > VECTOR_REGISTERS:
             raise ValueError(f"{self.rows} rows need more than {VECTOR_REGISTERS} registers")
+
+    def _validate_for_matrix_unit(self) -> None:
+        if self != Settings(MATRIX_ROWS, self.unroll, least_work=self.least_work):
+            raise ValueError(f"the matrix unit takes rows = {MATRIX_ROWS}, unroll and least_work")
+        if not (1 <= self.unroll <= 8 and 0 <= self.least_work <= HIGHEST_LEAST_WORK):
+            raise ValueError(f"unroll must be 1 to 8, and least_work 0 to {HIGHEST_LEAST_WORK}")
+
+    def to_json(self) -> dict[str, object]:
+        """The first release refuses a key that it does not know."""
+        return {key: x for key, x in asdict(self).items() if x or key != "least_work"}

@@ -49,7 +49,7 @@ INTEGER_CASES = [
     ({"clamp": (0.5, 6)}, ValueError, "clamp is 0.5 to 6"),
     ({"a_zero_point": 128}, ValueError, "a_zero_point is 128"),
     ({"a_zero_point": 1.5}, TypeError, "a_zero_point must hold integers"),
-    ({"a_zero_point": [1, 2]}, ValueError, "a_zero_point must be one number"),
+    ({"a_zero_point": [1] * 9}, ValueError, "one number, or one for each row"),
     ({"a_zero_point": 2**32}, ValueError, "a_zero_point does not fit"),
     ({"b_zero_point": [1, 2]}, ValueError, r"b_zero_point has the shape \(2,\)"),
     ({"b_zero_point": [0, 0, 0, -129]}, ValueError, "b_zero_point is -129"),

@@ -57,9 +57,10 @@ def layout_of(file):
 
 def test_files_from_every_layout_open_in_every_other(request, tmp_path):
     packs, layouts = {}, {}
+    options = {"threads": 1, "disable": "avxvnni,avx512vnni"}  # which fold another zero point in
     for cpu, folder in PLACES.items():
         on = "local" if cpu == "host" else f"qemu:{cpu}"
-        pack = packs[cpu] = emll_tvm.load(request.getfixturevalue(folder), on=on, threads=1)
+        pack = packs[cpu] = emll_tvm.load(request.getfixturevalue(folder), on=on, **options)
         layers = make_layers(pack)
         pack.save_layers(tmp_path / cpu, layers)
         pack.save_layers(tmp_path / "s8", {"s8": layers["s8"]})
@@ -74,6 +75,12 @@ def test_files_from_every_layout_open_in_every_other(request, tmp_path):
             pack.save_layers(tmp_path / "again", layers)
             assert (tmp_path / "again").read_bytes() == (tmp_path / reader).read_bytes()
         pack.close()
+
+
+def test_this_computer_s_fastest_layout_opens_on_arm(host, arm64_pack, path):
+    host.save_layers(path, make_layers(host))
+    with emll_tvm.load(arm64_pack, on="qemu:cortex-a55") as pack:
+        check_layers(pack.load_layers(path))
 
 
 def test_version_1_still_opens(pack):

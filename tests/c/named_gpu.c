@@ -10,7 +10,8 @@ static char object;
 int32_t clGetPlatformIDs(uint32_t room, void **platforms, uint32_t *count) {
   puts("a driver's banner");
   fflush(stdout);
-  *platforms = &object, *count = 1;
+  if (platforms) *platforms = &object;
+  *count = 1;
   return 0;
 }
 

@@ -14,7 +14,8 @@ from support.command import output_of
 from support.elf import Binary
 from support.servers import wait_until
 
-from emll_tvm.compiler import build, replacing
+from emll_tvm import drafts
+from emll_tvm.compiler import build
 from emll_tvm.spec.manifest import read_manifest
 from emll_tvm.spec.recipes import shipped_recipes
 
@@ -131,10 +132,10 @@ def test_replacing(host_pack, tmp_path, monkeypatch, exchanges):
     if exchanges:
         monkeypatch.setattr(Path, "rename", None)
     else:
-        monkeypatch.setattr(replacing, "_exchange", lambda *_: False)
+        monkeypatch.setattr(drafts, "_RENAME_EXCHANGE", -1)
     pack = shutil.copytree(host_pack, tmp_path / "pack")
-    (tmp_path / "work/staged/new").mkdir(parents=True)
-    replacing.replace(pack, tmp_path / "work/staged")
+    with drafts.replacing(pack) as draft:
+        (draft / "new").mkdir(parents=True)
     assert list(pack.iterdir()) == [pack / "new"]
 
 
@@ -156,7 +157,10 @@ def commands_of(processes):
     ],
     ids=["Ctrl-C in TVM", "Ctrl-C in C", "SIGTERM in C", "SIGHUP in TVM"],
 )
-def test_a_stopped_build_keeps_the_old_pack_and_leaves_nothing(host_pack, tmp_path, busy, stop):
+def test_a_stopped_build_keeps_the_old_pack_and_leaves_nothing(
+    host_pack, tmp_path, monkeypatch, busy, stop
+):
+    monkeypatch.delenv("EMLL_KERNEL_CACHE")
     shutil.copytree(host_pack, tmp_path / "pack")
     (tmp_path / "cc.sh").write_text('case "$1" in -dM) gcc "$@";; *) sleep 200; exit 1;; esac')
     before = contents(tmp_path)

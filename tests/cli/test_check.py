@@ -12,9 +12,9 @@ from emll_tvm.spec.manifest import read_manifest
 NOP = bytes.fromhex("1f2003d5")
 
 
-@pytest.mark.parametrize(("device", "place"), [("arm64", "qemu:max"), ("armv7", "qemu:cortex-a7")])
-def test_check_executes_every_kernel(built_pack, device, place, tmp_path, monkeypatch):
-    pack = built_pack(device)
+@pytest.mark.parametrize(("device", "place"), [("arm64", ""), ("armv7", "qemu:cortex-a7")])
+def test_check_executes_every_kernel(request, built_pack, device, place, tmp_path, monkeypatch):
+    pack, place = built_pack(device), place or f"qemu:{request.getfixturevalue('sme2_cpu')}"
     monkeypatch.setenv("QEMU_LOG", "in_asm")  # names the function of all code that it translates
     monkeypatch.setenv("QEMU_LOG_FILENAME", str(tmp_path / "%d.log"))
     output = output_of("check", pack, "--on", place)

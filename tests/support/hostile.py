@@ -9,15 +9,20 @@ from emll_tvm.api.session import Session
 from emll_tvm.compiler.agent_table import dispatch_source
 from emll_tvm.compiler.facts import write_facts
 from emll_tvm.places.agent import Agent
-from emll_tvm.places.qemu import qemu_command
+from emll_tvm.places.qemu import qemu_command, qemu_with_sme2
 from emll_tvm.spec.headers import RUNTIME
 from emll_tvm.spec.manifest import ListedVariant, read_manifest
+from emll_tvm.spec.recipes import parse_recipe
 
 SOURCES = Path(__file__).parents[1] / "c/hostile"
 TOOLS = {"arm64": "aarch64-linux-gnu-", "armv7": "arm-linux-gnueabihf-", "x86-64": ""}
 # Those with every feature that a kernel uses.
-BEST_CPUS = {"arm64": "max", "armv7": "cortex-a7"}
+BEST_CPUS = {"arm64": "c1-ultra" if qemu_with_sme2() else "max", "armv7": "cortex-a7"}
 WRAPPED = ("main", "posix_memalign", "free", "emll_dispatch")
+
+
+def is_streaming(kernel: str) -> bool:
+    return "mopa" in kernel or "matrix_unit" in kernel
 
 
 def link_wrapped(pack: Path, kernels: list[str], program: Path, *arguments: object) -> None:
@@ -38,7 +43,7 @@ class HostileAgent:
         self._nans, self._reached = folder / "nans", folder / "reached"
         self._nans.write_bytes(b"\xff" * (2 << 20))
         self._reached.write_bytes(bytes(len(self.manifest.kernels)))
-        write_facts(folder)
+        write_facts(folder, [parse_recipe(*each) for each in self.manifest.recipes.items()])
         (folder / "dispatch.c").write_text(dispatch_source(sorted(pack.glob("include/*.h"))))
         sources = [*SOURCES.iterdir(), *RUNTIME.glob("agent/*.c"), folder / "dispatch.c"]
         wraps = (f"-Wl,--wrap={name}" for name in WRAPPED)
@@ -65,6 +70,12 @@ class HostileAgent:
     def load_variant(self, variant: ListedVariant, flush_at: str = "end") -> Pack:
         """Without the features for which the runtime would choose a faster instruction."""
         return self.load(flush_at, variant.recipe, self.optional_features - set(variant.features))
+
+    @property
+    def runnable_kernels(self) -> set[str]:
+        """All of them, unless no qemu here has SME2."""
+        lacks_unit = "sme2" not in self.features
+        return {x for x in self.manifest.kernels if not (lacks_unit and is_streaming(x))}
 
     def take_reached(self) -> set[str]:
         """The kernels that have been called since the last time."""

@@ -12,14 +12,17 @@ from emll_tvm.graph.ir.nodes import Contract, Graph, ModelInput, Node, Shape
 from emll_tvm.graph.ir.quantized import signed, stored_as
 from emll_tvm.graph.ir.views import cut, reshape, transpose
 from emll_tvm.graph.passes.rewriting import rewrite
-from emll_tvm.spec.limits import SCALE_BLOCK_COLUMNS
+from emll_tvm.spec.limits import FEWEST_MATRIX_COLUMNS, FEWEST_MATRIX_ROWS, SCALE_BLOCK_COLUMNS
 from emll_tvm.spec.paths import KernelPath, depthwise_path
 from emll_tvm.spec.products import in_blocks
 from emll_tvm.spec.sizes import Size, Symbol, ceil_div, counter, highest, product, stride_of
 
 
-def pack_products(graph: Graph, paths: Mapping[str, KernelPath]) -> Graph:
-    """`paths` has the path for each kind of product that the CPU offers."""
+def pack_products(
+    graph: Graph, paths: Mapping[str, KernelPath], matrix_paths: Mapping[KernelPath, int] = {}
+) -> Graph:
+    """`paths` has the path for each kind of product that the CPU offers. `matrix_paths` has those
+    of its matrix unit, each with the multiplies that repay using it."""
 
     def rule(node: Node, *_: object) -> Node | None:
         if not isinstance(node.op, Contract):
@@ -28,20 +31,40 @@ def pack_products(graph: Graph, paths: Mapping[str, KernelPath]) -> Graph:
             start = ops.constant(0, node.dtype) if node.op.blocks else node.inputs[2]
             return views.broadcast(start, node.shape)
         packed = _packed_blocks if node.op.blocks else _packed
-        return ops.cast(packed(node, node.op, _path_for(node, node.op, paths)), node.dtype)
+        path = _matrix_path(node, node.op, matrix_paths) or _path_for(node, node.op, paths)
+        return ops.cast(packed(node, node.op, path), node.dtype)
 
     return rewrite(graph, rule)
 
 
+def _matrix_path(node: Node, op: Contract, paths: Mapping[KernelPath, int]) -> KernelPath | None:
+    """By the rule of runtime/gemm/simplify.h, for the highest extents."""
+    if op.blocks or op.depthwise:
+        return None
+    b, lead = node.inputs[1], node.rank - 1
+    m = highest(product(node.shape[axis] for axis in range(lead) if b.shape[axis] == 1))
+    n, k = highest(node.shape[-1]), highest(product(b.shape[lead:-1]))
+    kind = {"float32": "f32", "float16": "f16_f32", "int32": "s8"}.get(node.dtype)
+    if m < FEWEST_MATRIX_ROWS or n < FEWEST_MATRIX_COLUMNS or _has_half_weights(node):
+        return None
+    suited = (path for path, work in paths.items() if m * n * k >= work)
+    return next((path for path in suited if path.product.name == kind), None)
+
+
+def _has_half_weights(node: Node) -> bool:
+    """Whether it is a product of float32 whose weights can stay float16 in the pack."""
+    stored = views.under_views(node.inputs[1])
+    is_widened = stored.is_constant and stored.applies("cast") and node.dtype == "float32"
+    return is_widened and stored.inputs[0].dtype == "float16"
+
+
 def _path_for(node: Node, op: Contract, paths: Mapping[str, KernelPath]) -> KernelPath:
-    a, b = node.inputs[:2]
-    stored = views.under_views(b)
-    kinds = ["f32"] if a.is_float else ["s8"]
+    kinds = ["f32"] if node.inputs[0].is_float else ["s8"]
     if op.blocks:
         kinds = [in_blocks(op.blocks).name]
     elif node.dtype == "float16":
         kinds = ["f16", "f16_f32", "f32"]
-    elif stored.is_constant and stored.applies("cast") and stored.inputs[0].dtype == "float16":
+    elif _has_half_weights(node):
         kinds = ["f16_f32", "f32"]
     path = next(paths[kind] for kind in kinds if kind in paths)
     return depthwise_path(path) if op.depthwise else path.narrowed(highest(node.shape[-1]))
@@ -61,10 +84,11 @@ def _packed(node: Node, op: Contract, path: KernelPath) -> Node:
     a = _readable(a, lead - op.depthwise, path.depth)
     start = views.broadcast(start, (*start.shape[:-1], columns))
     start = _whole(ops.cast(start, path.product.sums), -1, path.columns)
-    b = _by_panel(b, lead, path.columns, path.depth)
-    # A tile's width has to be fixed, so with a range of columns the last panel is computed whole.
+    # A tile's width has to be fixed, so with a range of columns the last one is computed whole.
     fixed = isinstance(columns, int)
-    shape = (*node.shape[:-1], columns if fixed else b.shape[lead] * path.columns)
+    b = b if fixed else _whole(b, -1, path.columns)
+    shape = (*node.shape[:-1], b.shape[-1])
+    b = _by_panel(b, lead, path.layout.columns, path.depth)
     packed = replace(op, summed=a.rank - lead - op.depthwise, path=path)
     if op.depthwise and not fixed:
         raise ValueError("a depthwise convolution needs a fixed number of channels")

@@ -40,7 +40,7 @@ class LayerKey(NamedTuple):
 
 
 class Cores:
-    """`recipes` are in the order of the kernel table: the smallest core comes last."""
+    """`recipes` are in the order of the kernel table: of the cores, the smallest comes last."""
 
     def __init__(self, recipes: Sequence[Recipe], choices: Iterable[Choice]) -> None:
         self._recipes = recipes
@@ -56,7 +56,8 @@ class Cores:
     @property
     def feature_sets(self) -> list[tuple[str, ...]]:
         """The fewest features first. All the cores have those."""
-        return sorted({recipe.features for recipe in self._recipes}, key=len)
+        sets = (each for recipe in self._recipes for each in (recipe.needs, recipe.features))
+        return sorted(dict.fromkeys(sets), key=len)
 
     def paths_for(self, features: tuple[str, ...]) -> dict[str, KernelPath]:
         """The fastest, by the kind of product. x86-64 only emulates sums in float16."""
@@ -65,9 +66,18 @@ class Cores:
             path.product.name: path
             for path in PATHS.values()
             if path.recipe_key in offered
-            and not path.direct
+            and not (path.direct or path.beside)
             and set(path.features) <= set(features)
             if path.product.sums != "float16" or path.multiply
+        }
+
+    def matrix_paths(self, features: tuple[str, ...]) -> dict[KernelPath, int]:
+        """Those of the matrix unit, each with the multiplies that repay using it."""
+        return {
+            PATHS[name]: settings.least_work
+            for recipe in reversed(self._recipes)
+            for name, settings in recipe.settings.items()
+            if PATHS[name].beside and set(PATHS[name].features) <= set(features)
         }
 
     def suited(self, tiled: TiledProduct) -> list[TiledProduct]:
@@ -80,7 +90,8 @@ class Cores:
         usual = next(filter(None, own))
         tallest = min(settings.rows for settings in own if settings)
         blocks = next((plan for plan in reversed(plans) if isinstance(plan, StepPlan)), None)
-        smallest = self._recipes[-1]
+        on_unit = bool(tiled.path.beside)
+        smallest = [x for x in self._recipes if on_unit or not x.is_for_unit][-1]
         return [planned(tiled, smallest, x or usual, tallest, blocks) for x in (*own, usual)]
 
     def _plan(self, recipe: Recipe, tiled: TiledProduct) -> Plan | StepPlan | None:

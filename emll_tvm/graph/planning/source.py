@@ -9,6 +9,7 @@ from emll_tvm.compiler.table import c_array, c_string
 from emll_tvm.graph.ir.nodes import Graph, Node
 from emll_tvm.graph.planning.route import Route, RouteStep, Work, most_bytes
 from emll_tvm.graph.planning.weights import WrittenWeights
+from emll_tvm.spec.cores import MATRIX_FEATURE
 from emll_tvm.spec.models import ListedPort
 from emll_tvm.spec.nests import TiledProduct
 from emll_tvm.spec.sizes import Size, Symbol, fold
@@ -39,8 +40,10 @@ class ProgramWriter:
         name = f"emll_{self._name[:8]}_{len(self._kernels)}_{kind_of(work)}"
         schedule = "tiled_product.tiled_product" if is_product else "nests.nests"
         arguments = {"work": work, "symbols": [symbol.name for symbol in self._graph.symbols]}
-        kernel = Kernel(name, schedule, arguments, route.features)
-        return self._kernels.setdefault((work, route.features), kernel)
+        features = tuple(x for x in route.features if x != MATRIX_FEATURE or _is_on_unit(work))
+        return self._kernels.setdefault(
+            (work, features), Kernel(name, schedule, arguments, features)
+        )
 
     def program(self, routes: Sequence[Route], ports: Sequence[ListedPort]) -> ModelKernels:
         """A search calls this again and again. A kernel then keeps its name."""
@@ -83,7 +86,9 @@ class ProgramWriter:
         buffers = self._list("const emll_buffer", [self._buffer(x, route) for x in step.buffers])
         sizes = map(self._size, (step.work[0].units, step.work[0].work))
         guard = c_string(step.guard) if step.guard else 0
-        return _braced([kernels, buffers, len(step.buffers), *sizes, guard])
+        return _braced(
+            [kernels, buffers, len(step.buffers), *sizes, int(_is_on_unit(step.work[0])), guard]
+        )
 
     def _buffer(self, node: Node, route: Route) -> str:
         memory, at = route.place_of(node) or ("WEIGHTS", self._weights.offsets[node])
@@ -119,6 +124,10 @@ class ProgramWriter:
             "return 0;",
             "}",
         ]
+
+
+def _is_on_unit(work: Work) -> bool:
+    return isinstance(work, TiledProduct) and bool(work.path.beside)
 
 
 def kind_of(work: Work) -> str:

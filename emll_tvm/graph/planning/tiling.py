@@ -83,6 +83,8 @@ def planned(
     `tuned` blocks, and strips are no higher than `tallest`, for every core. Only the `settings` are
     each core's own."""
     path = tiled.path
+    if path.beside:
+        return _for_matrix_unit(tiled, recipe, settings, tuned)
     tiled = replace(tiled, strips=strips_of(tiled.row.extent, tallest, path.row_group))
     strips, panels = highest(tiled.strip_count), highest(tiled.panel_count)
     panel_bytes = max(highest(tiled.panel_stride) * size_of(path.product.weights), 1)
@@ -100,6 +102,23 @@ def planned(
     tiled = replace(tiled, block_strips=_even(strips, most), block_panels=block_panels)
     tiled = replace(tiled, shares_panels=shares_panels)
     return _with_lookahead(tiled, replace(settings, rows=tallest), block_panels * panel_bytes)
+
+
+def _for_matrix_unit(
+    tiled: TiledProduct, recipe: Recipe, settings: Settings, tuned: StepPlan | None
+) -> TiledProduct:
+    """Each block of weights has every strip transposed again, so blocks are large."""
+    strips = ceil_div(tiled.row.extent, settings.rows)
+    tile_bytes = 2 * max(highest(tiled.panel_stride), 1) * size_of(tiled.path.product.weights)
+    panels = max((recipe.weights_kib << 10) // tile_bytes, _FEW_PANELS)
+    return replace(
+        tiled,
+        settings=settings,
+        strips=(StripRun(settings.rows, strips, 0, 0),),
+        block_strips=_even(highest(strips), tuned.block_strips if tuned else _FEW_STRIPS),
+        block_panels=_even(highest(tiled.panel_count), tuned.block_panels if tuned else panels),
+        shares_panels=not tiled.batch and highest(strips) <= _FEW_STRIPS,
+    )
 
 
 def _with_lookahead(tiled: TiledProduct, settings: Settings, block_bytes: int) -> TiledProduct:

@@ -215,6 +215,10 @@ class Arithmetic:
         """x * 2^exponent, for an exponent from 0 to bits - 1."""
         return _llvm("sshl.sat", x, exponent)
 
+    def to_bytes(self, x: Expr, low: Expr, high: Expr, addend: Expr) -> Expr:
+        """Clamps an int32, and adds. The sum must fit a byte of either signedness."""
+        return between(saturate(x, "int16"), low, high).astype("int8") + addend.astype("int8")
+
     def _high_multiply(self, x: Expr, multiplier: Expr, rounding: int) -> Expr:
         bits = 8 * np.dtype(type_of(x)).itemsize
         double = f"int{2 * bits}"

@@ -174,9 +174,11 @@ def narrow(x: Expr, at: Surroundings) -> Expr:
     The runtime has subtracted the zero point from the bounds. So adding it cannot overflow, and one
     kernel writes the right bits for a signed and for an unsigned result.
     """
-    dtype = at.result_type
-    x = saturate(x, "int16") if dtype == "int8" else x
-    return clamp(x, at).astype(dtype) + at.constant("zero_point", "int32").astype(dtype)
+    dtype, zero_point = at.result_type, at.constant("zero_point", "int32")
+    if dtype == "int8":
+        low, high = (at.constant(end, "int32") for end in ("low", "high"))
+        return at.ops.to_bytes(x, low, high, zero_point)
+    return clamp(x, at).astype(dtype) + zero_point.astype(dtype)
 
 
 def _multiplier(at: Surroundings) -> Expr:

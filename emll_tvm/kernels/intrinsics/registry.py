@@ -49,7 +49,7 @@ def register(
 
     def describe(*buffers: tirx.Buffer) -> None:
         with T.grid(*map(wide, loops.values())) as counters, T.sblock("tile"):
-            index = {}
+            index, counters = {}, counters if len(loops) > 1 else [counters]
             for (axis, n), counter in zip(loops.items(), counters, strict=True):
                 bind = T.axis.spatial if axis in output.axes else T.axis.reduce
                 # TVM keeps a loop of extent 1, but drops its axis.

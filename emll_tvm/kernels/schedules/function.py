@@ -13,6 +13,7 @@ from tvm.ir import Expr
 from emll_tvm.kernels.compute.arithmetic import Arithmetic, Extent, wide
 from emll_tvm.kernels.intrinsics.armv7.arithmetic import Armv7Arithmetic, Armv7NeonArithmetic
 from emll_tvm.kernels.intrinsics.neon.arithmetic import NeonArithmetic
+from emll_tvm.kernels.intrinsics.sme.arithmetic import StreamingArithmetic
 
 _ANY_LENGTH = 1 << 48
 
@@ -49,7 +50,7 @@ class CFunction:
 
     def __init__(self, name: str, architecture: str, features: Sequence[str]) -> None:
         self.name = name
-        self.architecture = architecture
+        self.architecture, self.is_streaming = architecture, False
         self.arithmetic, self.scalar_arithmetic = _arithmetic(architecture, features)
         self._parameters: list[tirx.Var] = []
         self._integers: list[tirx.Var] = []
@@ -59,6 +60,10 @@ class CFunction:
         # Statements are made last, since the caller schedules each part after it is added.
         self._body: list[Callable[[], tirx.Stmt]] = []
         self._serial = 0
+
+    def stream(self) -> None:
+        """The whole function will run in streaming mode, where the matrix unit is."""
+        self.is_streaming, self.arithmetic = True, StreamingArithmetic()
 
     def pointer(self, name: str, dtype: str) -> Pointer:
         self._parameters.append(_pointer_variable(name, dtype))
@@ -154,14 +159,19 @@ class CFunction:
         """An input of the next part that may be read at any offset, even one that was loaded."""
         return self.tensor((_ANY_LENGTH,), Strided(pointer, (1,)))
 
-    def part(self, *results: tuple[te.Tensor, Strided | Addressed]) -> s_tir.Schedule:
-        """Stores each result in its view. The caller schedules them through the returned object."""
+    def part(
+        self, *results: tuple[te.Tensor, Strided | Addressed], continues: bool = False
+    ) -> s_tir.Schedule:
+        """Stores each result in its view. The caller schedules them through the returned object.
+
+        A sum that `continues` adds to what its view holds. The caller has to split off its zeroing.
+        """
         tensors, views = zip(*self._inputs, *results, strict=True)
         function = te.create_prim_func([*tensors, *self._integers])
         body = tvm_ffi.structural_map(function.body, (tvm.ir.TensorRegion, _all_if_flat))
         schedule = s_tir.Schedule(function.with_body(body))
         settled = [_settled(view, len(x.shape)) for x, view in zip(tensors, views, strict=True)]
-        self._body.append(lambda: self._bind(schedule.mod["main"], settled))
+        self._body.append(lambda: self._bind(schedule.mod["main"], settled, continues))
         self._inputs = []
         return schedule
 
@@ -172,8 +182,12 @@ class CFunction:
         function = tirx.PrimFunc(self._parameters, _sequence([*self._prologue, *parts]))
         return function.with_attr(attributes | {"tirx.noalias": True})
 
-    def _bind(self, part: tirx.PrimFunc, views: Sequence[Strided | Addressed]) -> tirx.Stmt:
+    def _bind(
+        self, part: tirx.PrimFunc, views: Sequence[Strided | Addressed], continues: bool
+    ) -> tirx.Stmt:
         buffers, declarations, body = {}, [], part.body
+        if continues:
+            body = tvm_ffi.structural_map(body, (s_tir.SBlockRealize, _unless_zeroing))
         for parameter, view in zip(part.params, views, strict=False):
             if isinstance(view, Addressed):
                 body = _readdressed(body, parameter, view)
@@ -187,6 +201,10 @@ class CFunction:
 
         body = tvm_ffi.structural_map(body, (tvm.ir.Var, bound))
         return _sequence([*declarations, body])
+
+
+def _unless_zeroing(realized: s_tir.SBlockRealize) -> tirx.Stmt:
+    return tirx.Evaluate(0) if realized.block.name_hint.endswith("_init") else realized
 
 
 def _all_if_flat(region: tvm.ir.TensorRegion) -> tvm.ir.TensorRegion:

@@ -51,27 +51,43 @@ def gemm(
 
     `known` has the arguments that are the same in every call, as those of one layer are.
     """
-    call, product, columns = Call(f, known), path.product, path.columns
+    call = Call(f, known)
     reading = READINGS[path.reader](call, path, rows)
-    rows, strips, panels = reading.extents["row"], call.argument("strips"), call.argument("panels")
-    start = None
-    if not product.dynamic:  # whose sums start from 0
-        d, d_stride = call.matrix("d", product.sums)
-        start = Strided(d, (rows * d_stride, d_stride, call.argument("d_step") * columns, 1))
-    c, c_stride = call.matrix("c", product.result if epilogue.steps else product.sums)
-
-    def finish(total: Expr, *index: Expr) -> Expr:
-        at = _InTile(call, f.arithmetic, c.dtype, (strips, rows, panels, columns), index)
-        return epilogues.apply(epilogue.steps, total, at)
-
-    result = Strided(c, (rows * c_stride, c_stride, columns, 1))
-    tiles = Tiles(
-        strips, panels, start, finish, result, call.lookahead, columns, True, panels_first
-    )
+    rows, strips = reading.extents["row"], call.argument("strips")
+    tiles = tiles_of_call(call, path, epilogue, rows, strips=strips)
+    tiles = tiles._replace(ahead=call.lookahead, panels_first=panels_first)
     schedule = multiply_tiles(f, path, settings, reading, tiles)
     if rows <= 2 and path.architecture == "arm64" and path.reader.packed and not path.edge_of:
         # The weights of so few rows stream through the caches, and push the bias out of them.
         prefetch(schedule, schedule.get_loops("result")[1], CACHE_LINE)
+
+
+def tiles_of_call(
+    call: Call,
+    path: KernelPath,
+    epilogue: Epilogue,
+    rows: Extent,
+    first_row: Extent = 0,
+    first_panel: Extent = 0,
+    strips: Extent = 1,
+) -> Tiles:
+    """Those from a row and a panel on, in strips of `rows`."""
+    product, columns, panels = path.product, path.columns, call.argument("panels")
+    start = None
+    if not product.dynamic:  # whose sums start from 0
+        (d, d_stride), step = call.matrix("d", product.sums), call.argument("d_step") * columns
+        d += first_row * d_stride + first_panel * step
+        start = Strided(d, (rows * d_stride, d_stride, step, 1))
+    c, c_stride = call.matrix("c", product.result if epilogue.steps else product.sums)
+
+    def finish(total: Expr, strip: Expr, row: Expr, panel: Expr, column: Expr) -> Expr:
+        index = strip, row + first_row, panel + first_panel, column
+        at = _InTile(call, call.f.arithmetic, c.dtype, (strips, rows, panels, columns), index)
+        return epilogues.apply(epilogue.steps, total, at)
+
+    c += first_row * c_stride + first_panel * columns
+    result = Strided(c, (rows * c_stride, c_stride, columns, 1))
+    return Tiles(strips, panels, start, finish, result, None, columns)
 
 
 def multiply_tiles(

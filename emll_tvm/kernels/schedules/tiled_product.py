@@ -3,7 +3,7 @@
 The tiles are those of `gemm.py`. Here their extents are constants, and their epilogue is a formula.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -15,6 +15,7 @@ from emll_tvm.kernels.compute.scale_blocks import STORED_SCALES
 from emll_tvm.kernels.schedules.dynamic import FloatRows, quantize_blocks
 from emll_tvm.kernels.schedules.function import Addressed, CFunction, Pointer, Strided
 from emll_tvm.kernels.schedules.gemm import Tiles, multiply_tiles
+from emll_tvm.kernels.schedules.matrix_unit import Columns, MatrixProduct, strips
 from emll_tvm.kernels.schedules.readers import READINGS, Reading, depthwise, row_pointers
 from emll_tvm.kernels.schedules.step import StepCall
 from emll_tvm.spec import paths
@@ -45,7 +46,7 @@ class _KnownOperands:
 
 def tiled_product(f: CFunction, work: TiledProduct, symbols: Sequence[str]) -> None:
     call = StepCall(f, symbols)
-    walk = _BlockWalk(call, work)
+    walk = (_MatrixWalk if work.path.beside else _BlockWalk)(call, work)
     first, end, panels = call.first, call.end, call.size(work.panel_count)
     if work.shares_panels:
         first, end = first // wide(panels), (end + panels - 1) // wide(panels)
@@ -80,10 +81,7 @@ class _BlockWalk:
                 self._copy_strip(run.height, row, copy)
         whole = work.column.extent // self._path.columns
         rest = work.column.extent % self._path.columns
-        blocks = (wide(end_panel) - first_panel + work.block_panels - 1) // work.block_panels
-        with f.loop("block", 0, blocks) as block:
-            first = block * work.block_panels + first_panel
-            end = te.min(first + work.block_panels, wide(end_panel))
+        with self._blocks(first_panel, end_panel) as (first, end):
             self._look_ahead(first)
             last = wide(self._call.size(whole))
             for run in work.strips:
@@ -94,6 +92,14 @@ class _BlockWalk:
                     if isinstance(rest, int) and rest:
                         with f.loop("edge", last, end):
                             self._tile(run.height, row, copy, last, rest)
+
+    @contextmanager
+    def _blocks(self, first_panel: Extent, end_panel: Extent) -> Iterator[tuple[Expr, Expr]]:
+        """The first panel of each block of weights, and its end."""
+        size = self._work.block_panels
+        with self._f.loop("block", 0, (wide(end_panel) - first_panel + size - 1) // size) as block:
+            first = block * size + first_panel
+            yield first, te.min(first + size, wide(end_panel))
 
     @contextmanager
     def _strips(self, run: StripRun, first_strip: Expr) -> Iterator[tuple[Expr, Pointer]]:
@@ -199,17 +205,24 @@ class _BlockWalk:
 
     def _tile(self, rows: int, row: Expr, copy: Pointer, panel: Expr, columns: int) -> None:
         """`columns` of it are stored."""
-        call, work, formula = self._call, self._work, self._work.epilogue
-        path, settings = self._path.narrowed(columns), work.settings
+        path = self._path.narrowed(columns)
         if path.reader == paths.DEPTHWISE:  # which may not read beyond the last channel
             path = replace(path, columns=columns)
         if path.columns < self._path.columns:
             path = replace(path, edge_of=self._path.columns)
-        first_column = panel * self._path.columns
+        tiles, reading = (
+            self._tiles_at(row, panel, columns),
+            self._reading(path, rows, row, copy, panel),
+        )
+        multiply_tiles(self._f, path, self._work.settings, reading, tiles)
+
+    def _tiles_at(self, row: Expr, panel: Expr, columns: int) -> Tiles:
+        call, work, formula, path = self._call, self._work, self._work.epilogue, self._path
+        first_column = panel * path.columns
         start = None
         if not path.product.blocks:
             first = self._pointer(work.per_column[0], path.product.sums) + first_column
-            start = Strided(first, (0, 0, 0, 1))
+            start = Strided(first, (0, 0, path.columns, 1))
 
         def index_of(_strip: Expr, down: Expr, _panel: Expr, across: Expr) -> dict[str, Expr]:
             return {"row": row + down, "column": first_column + across}
@@ -220,8 +233,39 @@ class _BlockWalk:
 
         target = call.buffer(0, formula.lines[-1].dtype)
         result = Addressed(target, lambda *index: call.size(formula.at, index_of(*index)))
-        reading = self._reading(path, rows, row, copy, panel)
         # Unrolled, a long epilogue would spill anyway, and take several times the code.
         is_long = any(line.operation in COSTLY for line in formula.lines)
-        tiles = Tiles(1, 1, start, finish, result, self._ahead.variable, columns, not is_long)
-        multiply_tiles(self._f, path, settings, reading, tiles)
+        return Tiles(1, 1, start, finish, result, self._ahead.variable, columns, not is_long)
+
+
+class _MatrixWalk(_BlockWalk):
+    """Its panels are as wide as the path's tiles, and so are two of those in memory."""
+
+    def block_of_rows(self, first_strip: Expr, first_panel: Extent, end_panel: Extent) -> None:
+        call, work, f, path = self._call, self._work, self._f, self._path
+        f.stream()
+
+        def a_row(row: Expr, taps: Mapping[str, Expr]) -> Pointer:
+            at = call.size(substitute(work.a.at, {work.step: 0}), {"row": row, **taps})
+            return call.buffer(work.a.buffer, path.a_type) + at
+
+        product = MatrixProduct(
+            f,
+            path,
+            work.settings,
+            call.size(work.step.extent),
+            {tap.name: call.size(tap.extent) for tap in work.taps},
+            a_row,
+            self._pointer(work.b, path.product.weights),
+            call.size(work.panel_stride),
+            call.scratch,
+            self._tiles_at,
+        )
+        whole, rest = work.column.extent // path.columns, work.column.extent % path.columns
+        rows, last = call.size(work.row.extent), wide(call.size(whole))
+        with self._blocks(first_panel, end_panel) as (first, end):
+            runs = [Columns(first, te.min(end, last), path.columns, 4 * end)] * (whole != 0)
+            if isinstance(rest, int) and rest:
+                runs.append(Columns(last, end, rest, ceil_div(rest, path.layout.columns)))
+            for strip in strips(f, rows, first_strip, first_strip + work.block_strips):
+                product.multiply_strip(*strip, runs)

@@ -17,10 +17,11 @@ struct emll_context {
   uint32_t features;
   bool mixed_cores;
   int cpu_count, planning_recipe;
+  int matrix_units; /* that its threads can use */
   uint8_t recipe_of_cpu[EMLL_MAX_CPUS];
   /* All of a product's variants share one path, and so one layout. NULL if it has no path. */
-  const emll_variant *variants[EMLL_MAX_RECIPES + 1][EMLL_PRODUCTS][2]; /* [..][..][direct] */
-  const emll_tuned_plan *tuned;                                         /* those in force */
+  const emll_variant *variants[EMLL_MAX_RECIPES + 1][EMLL_PRODUCTS][EMLL_KINDS_OF_PATH];
+  const emll_tuned_plan *tuned; /* those in force */
   int32_t tuned_count;
   uint64_t tuned_shapes;     /* the `shape_bit` of each, so that most calls need not search them */
   _Atomic(bool) meta_is_off; /* these two are emll_meta_settings */
@@ -51,14 +52,14 @@ emll_status emll_require_cpu(const emll_context *context, const char *name);
 /* Blocks follow the first CPU in use: on a phone the smallest, whose blocks fit every cache. */
 static inline const emll_variant *planning_variant(const emll_context *context,
                                                    emll_product product) {
-  return context->variants[context->planning_recipe][product][false];
+  return context->variants[context->planning_recipe][product][EMLL_BY_PANELS];
 }
 
-/* Direct kernels add in another order. So whether they run follows the device's last CPU, on a
+/* Other kinds of path add in another order. So whether they run follows the device's last CPU, on a
  * phone the largest, whichever are in use. */
-static inline const emll_variant *direct_variant(const emll_context *context,
-                                                 emll_product product) {
-  return context->variants[context->recipe_of_cpu[context->cpu_count - 1]][product][true];
+static inline const emll_variant *other_variant(const emll_context *context, emll_product product,
+                                                int kind) {
+  return context->variants[context->recipe_of_cpu[context->cpu_count - 1]][product][kind];
 }
 
 /* Stands for the recipe of whichever core a thread is on when the recipe is needed. */

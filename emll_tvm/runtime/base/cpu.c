@@ -23,9 +23,12 @@ emll_design emll_design_of(uint32_t part) {
 
 #if defined(__aarch64__) || defined(__arm__)
 #include <sys/auxv.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 /* From Linux's asm/hwcap.h, which older toolchains have without these bits. */
 enum { CAP_ASIMDHP = 1 << 10, CAP_CPUID = 1 << 11, CAP_ASIMDDP = 1 << 20, CAP2_I8MM = 1 << 13 };
+enum { CAP2_SME2_BIT = 37, GET_STREAMING_LENGTH = 64 }; /* the second is an option of prctl */
 enum { AUXV_HWCAP2 = 26, ARMV7_CAP_NEON = 1 << 12, ARMV7_CAP_VFPV4 = 1 << 16 };
 
 /* On these two chips the dot product sometimes traps. UMS312 is the T310's other name. */
@@ -77,6 +80,9 @@ static void detect(emll_cpu *cpu) {
   if (capabilities & CAP_ASIMDHP) cpu->features |= EMLL_FEATURE_FP16;
   if (capabilities & CAP_ASIMDDP) cpu->features |= EMLL_FEATURE_DOTPROD;
   if (getauxval(AUXV_HWCAP2) & CAP2_I8MM) cpu->features |= EMLL_FEATURE_I8MM;
+  if (EMLL_MATRIX_UNIT && getauxval(AUXV_HWCAP2) >> CAP2_SME2_BIT & 1 &&
+      (syscall(SYS_prctl, GET_STREAMING_LENGTH, 0, 0, 0, 0) & 0xffff) == EMLL_MATRIX_VECTOR)
+    cpu->features |= EMLL_FEATURE_SME2;
   read_cpuinfo(cpu);
   /* The ID register traps unless the kernel says that it emulates it. */
   if (cpu->count == 1 && !cpu->parts[0] && capabilities & CAP_CPUID) {

@@ -15,7 +15,7 @@ emll_status emll_parse_features(const char *source, const char *names, uint32_t 
            (strlen(feature_names[bit]) != length || strncasecmp(feature_names[bit], names, length)))
       bit++;
     if (bit == FEATURES) {
-      char known[64];
+      char known[128];
       emll_name_features(UINT32_MAX, known, sizeof known);
       return emll_fail(EMLL_INVALID_ARGUMENT, "%s names the unknown feature '%.*s'; there are %s",
                        source, (int)length, names, known);

@@ -3,6 +3,7 @@
  *
  *   kernel                  computes                        of the arguments, it reads
  *   GEMM tiles              c = epilogue(d + a * b)         strips, panels, steps, pace
+ *   the same on the matrix unit, with scratch at `next`     rows, columns, panels, steps
  *   output stage            c = epilogue(a), with old c d   rows, columns
  *   pack, transpose, copy   c = a, in another layout        rows, columns
  *   sum rows or columns     c = initial + sums of a         rows, columns, initial

@@ -47,9 +47,15 @@ typedef struct {
   emll_map_kernel *kernel;
 } emll_map;
 
+/* A product may have a path of each kind. */
+enum { EMLL_BY_PANELS, EMLL_DIRECT, EMLL_ON_MATRIX_UNIT, EMLL_KINDS_OF_PATH };
+
 /* An instruction, and the layouts that it fixes. */
-typedef struct {
+typedef struct emll_path {
   const char *name;
+  int32_t kind;
+  /* Itself, except on the matrix unit: then the NEON path, two of whose panels a tile reads. */
+  const struct emll_path *layout;
   emll_product product;
   uint32_t features;
   int32_t columns, depth, row_group;
@@ -64,13 +70,16 @@ typedef struct {
   emll_kernel *quantize_weights, *import_weights; /* of dynamic products */
 } emll_path;
 
+#define on_matrix_unit(path) (EMLL_MATRIX_UNIT && (path)->kind == EMLL_ON_MATRIX_UNIT)
+
 /* One recipe's kernels for a path. All variants of a path have the same epilogues. */
 typedef struct {
   const emll_path *path;
   const char *settings, *in_place_settings; /* as the names of the kernels end */
   int32_t recipe;                           /* an index into the table's recipes */
   int32_t rows;                             /* of the tallest tile of a whole panel */
-  int32_t up_to; /* of a direct path: the rows at which, with a long K, packing is as fast */
+  int32_t up_to;      /* of a direct path: the rows at which, with a long K, packing is as fast */
+  int32_t least_work; /* on the matrix unit: the multiplies that repay changing the mode */
   int32_t steps_per_prefetch, steps_per_edge_prefetch; /* 0 if the kernels do not look ahead */
   int32_t tile_bytes, weights_bytes;
   emll_tiles tiles[EMLL_EPILOGUES]; /* NULL where only an output stage applies that epilogue */
@@ -92,7 +101,8 @@ typedef struct {
 typedef struct {
   const char *name;
   const uint32_t *parts; /* implementer << 12 | part number, of each core; ends with 0 */
-  uint32_t features, in_order;
+  uint32_t features;
+  uint8_t in_order, is_for_unit; /* the second serves no core, but the matrix unit beside them */
 } emll_recipe;
 
 typedef struct {

@@ -67,7 +67,8 @@ static emll_status check_whole(const char *path) {
     return emll_fail(EMLL_BAD_PACK, "%s is for %s, not %s: use the pack for this device", path,
                      machine_name(header.e_machine), machine_name(OUR_MACHINE));
   /* The table of sections comes last in the file, unless a tool has stripped it. */
-  if (has_header && (last.sh_type || (!header.e_shnum && header.e_phnum))) return EMLL_OK;
+  if (has_header && ((end <= size && last.sh_type) || (!header.e_shnum && header.e_phnum)))
+    return EMLL_OK;
   if (has_header && end <= size)
     return emll_fail(EMLL_BAD_PACK, "%s ends in zeros: copy the pack again", path);
   return emll_fail(EMLL_BAD_PACK, "%s is cut short, at %ld bytes: copy the pack again", path, size);

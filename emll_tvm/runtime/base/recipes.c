@@ -17,7 +17,7 @@ int emll_recipe_of_part(const emll_table *table, uint32_t part, uint32_t feature
   for (int n = 0; n < table->recipe_count; n++) {
     const emll_recipe *recipe = &table->recipes[n];
     bool is_listed = lists(recipe, part);
-    if (recipe->features & ~features || !(design || is_listed)) continue;
+    if (recipe->is_for_unit || recipe->features & ~features || !(design || is_listed)) continue;
     int fit = 2 * is_listed + (recipe->in_order == (design == EMLL_LITTLE_CORE));
     if (fit >= best_fit) best = n, best_fit = fit;
   }

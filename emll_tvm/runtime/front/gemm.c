@@ -60,6 +60,7 @@ emll_status emll_plan_gemm(emll_context *context, const emll_gemm_desc *gemm,
   emll_strips strips = strips_of(variant, plan.rows);
   int rows = (int)smaller((strips.groups + (strips.tall > 0)) * path->row_group, plan.rows);
   if (problem.b_in_place) rows = (int)ceil_div(plan.rows, ceil_div(plan.rows, EMLL_IN_PLACE_ROWS));
+  if (on_matrix_unit(path)) rows = variant->rows;
   snprintf(report.kernel, sizeof report.kernel, "emll_gemm_%s%s_%dx%d_%s_%s", path->name,
            problem.b_in_place ? "_in_place" : "", rows, path->columns,
            name_of_epilogue(problem.tile_epilogue),

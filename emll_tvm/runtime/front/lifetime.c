@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/context.h"
+#include "base/matrix_units.h"
 #include "base/quota.h"
 #include "base/recipes.h"
 #include "base/status.h"
@@ -32,15 +33,17 @@ static emll_status choose_recipes(emll_context *context, const emll_cpu *cpu, co
 
 static void choose_variants(emll_context *context) {
   const emll_table *table = context->kernels.table;
-  const emll_path *best[EMLL_PRODUCTS][2] = {0};
+  const emll_path *best[EMLL_PRODUCTS][EMLL_KINDS_OF_PATH] = {0};
   for (const emll_path *path = table->paths; path < table->paths + table->path_count; path++)
-    if (!(path->features & ~context->features)) best[path->product][path->direct] = path;
+    if (!(path->features & ~context->features) &&
+        (!on_matrix_unit(path) || path->layout == best[path->product][EMLL_BY_PANELS]))
+      best[path->product][path->kind] = path;
   for (int n = 0; n < table->variant_count; n++) {
     const emll_variant *variant = &table->variants[n];
     const emll_path *path = variant->path;
-    if (path != best[path->product][path->direct]) continue;
+    if (path != best[path->product][path->kind]) continue;
     for (int recipe = 0; recipe <= EMLL_UNKNOWN_CORE; recipe++) {
-      const emll_variant **chosen = &context->variants[recipe][path->product][path->direct];
+      const emll_variant **chosen = &context->variants[recipe][path->product][path->kind];
       /* A recipe that lacks the path borrows it. An in-order one does so from its own kind. */
       bool suits_better = *chosen && (*chosen)->recipe != recipe && recipe < table->recipe_count &&
                           table->recipes[recipe].in_order &&
@@ -57,6 +60,8 @@ static void choose_cpus(emll_context *context, const emll_cpu *cpu, const emll_o
   workers->threads = options->threads;
   if (!options->threads)
     workers->threads = (int)larger(smaller(emll_count_cpus(&workers->cpus), emll_cpu_quota()), 1);
+  if (EMLL_MATRIX_UNIT && context->features & EMLL_FEATURE_SME2)
+    context->matrix_units = emll_count_matrix_units(cpu, &workers->cpus);
   int first = 0;
   while (workers->confined && first + 1 < cpu->count && !has_cpu(&workers->cpus, first)) first++;
   context->planning_recipe = context->recipe_of_cpu[first];

@@ -107,7 +107,8 @@ static void fetch_b(walker *walk, int64_t k, int64_t depth) {
   block *w = &walk->block;
   const emll_matrix *b = &w->p->b;
   const emll_weights *weights = w->p->weights;
-  int64_t width = w->path->columns, size = size_of(b->type);
+  const emll_path *layout = EMLL_MATRIX_UNIT ? w->path->layout : w->path;
+  int64_t width = layout->columns, size = size_of(b->type);
   if (weights) {
     int64_t offset = in_units(w->column, width) * weights->panel_stride + k * width;
     w->b = (region){weights->sections[EMLL_PANELS] + offset * size, weights->panel_stride};
@@ -121,7 +122,7 @@ static void fetch_b(walker *walk, int64_t k, int64_t depth) {
   if (!replace(&walk->packed_b, source.data, depth, w->columns)) return;
   /* Packing leaves the rest of the last panel as it was. Stale bytes there may be subnormal floats,
    * which are slow on the CPUs that have no edge tiles. */
-  if (!w->path->edge_columns && is_float(b->type) && w->columns & (width - 1)) {
+  if (!layout->edge_columns && is_float(b->type) && w->columns & (width - 1)) {
     char *last = w->b.data + in_units(w->columns, width) * w->b.stride * size;
     fill_bytes(w->recorder, last, 0, w->b.stride * size);
   }
@@ -196,7 +197,7 @@ static void start_sums(walker *walk) {
   if (p->subtracts_zero_points) subtract_zero_points(walk);
   if (p->bias && bias_size != size_of(p->sum_type)) { /* It is widened as a row of a would be. */
     region widened = {(char *)w->scratch->column_start};
-    move(w->recorder, w->path->pack_rows[p->c.type], w->start, widened, 1, w->columns);
+    move(w->recorder, w->path->layout->pack_rows[p->c.type], w->start, widened, 1, w->columns);
     start_from(w, widened.data, 0);
   }
 }

@@ -121,7 +121,7 @@ static __attribute__((noinline)) void widen(const emll_gemm_desc *gemm, emll_pro
 }
 
 static void widen_if_needed(const emll_gemm_desc *gemm, int64_t largest_sum, emll_problem *p) {
-  if (!requantizes(p) || gemm->flags & (EMLL_WRAP_AROUND | EMLL_WRAP_AS_VIEW)) return;
+  if (p->c.type == EMLL_S32 || gemm->flags & (EMLL_WRAP_AROUND | EMLL_WRAP_AS_VIEW)) return;
   if (p->a.type == EMLL_S16) largest_sum = p->k * -INT16_MIN * -INT8_MIN;
   int64_t bias = p->bias      ? emll_largest_magnitude(gemm->bias, p->n, 0, NULL)
                  : p->weights ? p->weights->largest_bias
@@ -140,7 +140,8 @@ static emll_status read_float_epilogue(const emll_gemm_desc *gemm, emll_problem 
   return EMLL_OK;
 }
 
-static emll_status read_integer_epilogue(const emll_gemm_desc *gemm, emll_problem *p) {
+static emll_status read_integer_epilogue(const emll_context *context, const emll_gemm_desc *gemm,
+                                         emll_problem *p) {
   emll_epilogue_data *data = &p->data;
   EMLL_REQUIRE(!activation_of(gemm), "c is %s, and only a float result takes an activation",
                name_of(p->c.type));
@@ -158,6 +159,7 @@ static emll_status read_integer_epilogue(const emll_gemm_desc *gemm, emll_proble
   }
   EMLL_REQUIRE(!p->scales, "a requantized product takes no alpha and no beta");
   int width = (int)larger(p->variant->path->columns, EMLL_SHORT_VECTOR);
+  if (EMLL_MATRIX_UNIT && context->matrix_units) width *= 2; /* whose tiles are two panels wide */
   return emll_read_requantization(&gemm->requantization, p->c.type, p->n, width, &p->factor, data,
                                   &p->epilogue);
 }
@@ -250,9 +252,13 @@ __attribute__((flatten)) emll_status emll_read_problem(const emll_context *conte
   int64_t largest_sum = 0;
   if (is_byte(p->a.type) && !(gemm->flags & EMLL_WRAP_AROUND))
     EMLL_TRY(check_sums_fit(p, &largest_sum));
-  EMLL_TRY(is_float(p->c.type) ? read_float_epilogue(gemm, p) : read_integer_epilogue(gemm, p));
   p->is_wide = false, p->table = context->kernels.table;
-  widen_if_needed(gemm, largest_sum, p);
+  if (is_float(p->c.type)) {
+    EMLL_TRY(read_float_epilogue(gemm, p));
+  } else {
+    EMLL_TRY(read_integer_epilogue(context, gemm, p));
+    widen_if_needed(gemm, largest_sum, p);
+  }
   if (gemm->alpha == 0) p->k = 0; /* as in BLAS, a and b are then not read */
   p->thread_limit = emll_thread_limit(&context->workers, gemm->execution);
   prefer_orders(p);

@@ -5,6 +5,7 @@
  * from block to block in the order of K, so only the depth of a direct path can change a result.
  */
 #include "plan.h"
+
 #include "wide.h"
 
 enum {
@@ -66,7 +67,7 @@ static inline bool must_pack_a(const emll_problem *p) {
     return true;
   if (p->k & (path->depth - 1) && !can_overread_a(p)) return true;
   if (p->tuned) return p->tuned->pack_a;
-  return a_collides(p);
+  return !on_matrix_unit(path) && a_collides(p);
 }
 
 /* With few rows, fetching the weights from memory takes about as long as using them. Then they are
@@ -117,13 +118,22 @@ static int64_t plan_columns(const emll_problem *p, int64_t depth, bool pack_a) {
     budget = variant->tile_bytes * (p->weights ? 8 : 3) / 4;
   if (p->weights && p->m == 1) budget = INT64_MAX; /* nothing is used twice */
   /* Blocks of K follow each other in memory only within one panel. */
-  if (p->weights && depth < p->k && !pack_a && p->m <= 3 * variant->rows) budget = 0;
+  bool copies_a = pack_a || on_matrix_unit(variant->path);
+  if (p->weights && depth < p->k && !copies_a && p->m <= 3 * variant->rows) budget = 0;
   if (p->b_in_place) /* so that the sums stay in L1 */
     budget = variant->tile_bytes / 2 / (p->m * size_of(p->sum_type)) * column_bytes;
   if (p->tuned) budget = round_up(p->tuned->columns, unit) * column_bytes;
-  if (!p->weights) budget = smaller(budget, EMLL_ROOM(packed_b));
+  if (!p->weights) budget = smaller(budget, room_for_b(p));
   if (all <= EMLL_BLOCK_SIDE && all * column_bytes <= budget) return all;
   return even_blocks(p->n, smaller(budget / column_bytes, EMLL_BLOCK_SIDE), unit);
+}
+
+/* Equal blocks of at most `rows`, which waste no part of an instruction if they can help it. */
+static int64_t even_rows(const emll_problem *p, int64_t rows) {
+  const emll_path *path = p->variant->path;
+  bool in_strips = on_matrix_unit(path) && rows >= EMLL_MATRIX_ROWS;
+  return smaller(even_blocks(p->m, rows, in_strips ? EMLL_MATRIX_ROWS : path->row_group),
+                 round_up(p->m, path->row_group));
 }
 
 static int64_t rows_that_fit(int64_t rows, int64_t room, int64_t row_bytes) {
@@ -163,11 +173,12 @@ static int64_t plan_rows(const emll_problem *p, const emll_plan *plan) {
                    : p->n & (path->columns - 1)    ? path->columns
                                                    : 0;
   rows = rows_that_fit(rows, EMLL_ROOM(staged_c), staged * size_of(p->c.type)) - spare;
-  if ((plan->pack_a || (reads_a_twice && p->n > path->columns)) && !p->tuned && !spare) {
+  bool needs_l1 = plan->pack_a || (reads_a_twice && p->n > path->columns);
+  if (needs_l1 && !p->tuned && !spare && !on_matrix_unit(path)) {
     int64_t in_l1 = rows_in_l1(p, plan);
     if (in_l1 < rows) return in_l1;
   }
-  return rows == all ? p->m : even_blocks(p->m, rows, path->row_group);
+  return rows == all ? p->m : even_rows(p, rows);
 }
 
 /* Columns are split first, since threads then share no weights to pack. */
@@ -180,7 +191,7 @@ static void split_among_threads(const emll_problem *p, emll_plan *plan) {
   plan->columns = smaller(plan->columns, even_blocks(p->n, larger(p->n / across, narrowest), unit));
   across = ceil_div(p->n, plan->columns);
   int64_t rows = larger(p->m / ceil_div(wanted, across), 4 * variant->rows);
-  plan->rows = smaller(plan->rows, even_blocks(p->m, rows, variant->path->row_group));
+  plan->rows = smaller(plan->rows, even_rows(p, rows));
   plan->threads = (int)smaller(plan->threads, p->batch * across * ceil_div(p->m, plan->rows));
 }
 

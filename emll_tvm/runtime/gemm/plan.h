@@ -12,5 +12,5 @@ static inline const emll_variant *variant_for(const emll_context *context, int r
   const emll_path *path = problem->variant->path;
   recipe = recipe_for(context, recipe);
   if (problem->tuned && problem->tuned->recipe == recipe) return problem->variant;
-  return context->variants[recipe][path->product][path->direct];
+  return context->variants[recipe][path->product][path->kind];
 }

@@ -49,6 +49,16 @@ static inline int64_t l1_way_bytes(const emll_variant *variant) {
  * start of a page, as the scratch does, so its copy of a starts half a page further on. */
 static inline int64_t packed_a_offset(const emll_path *path) { return path->direct * 2048; }
 
+/* The matrix unit keeps a transposed strip of a in packed_b, after any weights that are there. */
+static inline int64_t room_for_b(const emll_problem *p) {
+  return EMLL_ROOM(packed_b) >> on_matrix_unit(p->variant->path);
+}
+
+static inline char *matrix_strip(const emll_problem *p, emll_gemm_scratch *scratch) {
+  return scratch->packed_b + (p->weights ? 0 : room_for_b(p));
+}
+_Static_assert(EMLL_MATRIX_ROWS *EMLL_LONGEST_MATRIX_K <= EMLL_ROOM(packed_b), "no room");
+
 /* Elements from one group of packed rows to the next. An odd number of cache lines keeps the rows
  * of a tile in different sets of the cache. */
 static inline int64_t packed_a_stride(const emll_path *path, int64_t depth) {

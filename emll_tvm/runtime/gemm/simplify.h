@@ -78,11 +78,29 @@ INLINE void follow_route(emll_problem *p, const emll_variant *direct, emll_route
                   p->m <= in_place_strips * EMLL_IN_PLACE_ROWS && p->n >= p->variant->path->columns;
 }
 
+/* NEON keeps what would not repay a change of mode, or would leave most of the unit idle. */
+static const emll_variant *matrix_variant(const emll_context *context, const emll_problem *p) {
+  if (!EMLL_MATRIX_UNIT || !context->matrix_units) return NULL;
+  const emll_variant *unit = other_variant(context, p->variant->path->product, EMLL_ON_MATRIX_UNIT);
+  bool suits = unit && p->m >= EMLL_FEWEST_MATRIX_ROWS && p->n >= EMLL_FEWEST_MATRIX_COLUMNS &&
+               p->k && (double)p->m * (double)(p->n * p->k) >= unit->least_work &&
+               (!p->product->dynamic || p->k <= EMLL_LONGEST_MATRIX_K);
+  return suits ? unit : NULL;
+}
+
 INLINE void choose_kernels(const emll_context *context, int recipe, emll_problem *p) {
-  const emll_variant *direct = direct_variant(context, p->variant->path->product);
+  const emll_variant *direct = other_variant(context, p->variant->path->product, EMLL_DIRECT);
+  const emll_variant *unit = matrix_variant(context, p);
+  if (unit) p->variant = unit;
   p->tuned = context->tuned_shapes & shape_bit(p->m, p->n, p->k) && !p->is_wide
                  ? emll_find_tuned_plan(context, recipe, p)
                  : NULL;
+  if (unit) {
+    follow_route(p, NULL, (emll_route){false, false});
+    /* Threads that share a unit would only take turns on it. */
+    if (!p->tuned) p->thread_limit = (int)smaller(p->thread_limit, context->matrix_units);
+    return;
+  }
   emll_route route = route_of(p, direct);
   /* Panels add in the same order either way. */
   if (p->tuned && !p->weights && !is_narrow(p, direct) && can_transpose(p) && !route.direct &&

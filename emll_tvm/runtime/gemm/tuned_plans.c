@@ -15,8 +15,8 @@ static const emll_tuned_plan *first_with_weights(const emll_context *context, in
 /* The pack may run with other features than it was tuned with, and so on other paths. */
 static bool has_path(const emll_context *context, const emll_problem *p, const emll_path *path) {
   const emll_variant *usual =
-      path->direct ? direct_variant(context, p->variant->path->product) : p->variant;
-  return usual && usual->path == path;
+      path->direct ? other_variant(context, path->product, EMLL_DIRECT) : p->variant;
+  return usual && usual->path == path && path->product == p->variant->path->product;
 }
 
 /* b's zero points give each row a start of its own, and a's may add a row to a packed a. */

@@ -27,6 +27,7 @@ typedef struct {
   const emll_buffer *buffers;
   int32_t buffer_count;
   emll_size units, cycles;
+  bool on_matrix_unit;
   const char *guard; /* if set, the step writes one byte, and the run fails unless that is 0 */
 } emll_model_step;
 

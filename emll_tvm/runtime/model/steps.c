@@ -51,6 +51,8 @@ static cut cut_of(const emll_model_run *run, const emll_model_step *step, int64_
   int64_t worthwhile = run->model->program->size(step->cycles, run->symbols) / CYCLES_IN_SHARE;
   int32_t most = (int32_t)larger(smaller(smaller(worthwhile, units), INT32_MAX), 1);
   int32_t lanes = (int32_t)smaller(most, run->threads);
+  /* Threads that share a unit would only take turns on it. */
+  if (step->on_matrix_unit) lanes = (int32_t)smaller(lanes, run->model->context->matrix_units);
   return (cut){lanes, lanes > 1 ? (int32_t)smaller(most / lanes, SHARES_IN_LANE) : 1};
 }
 

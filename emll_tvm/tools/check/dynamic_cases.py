@@ -10,9 +10,11 @@ from emll_tvm.api.dynamic import MatMulNBits
 from emll_tvm.api.pack import Pack
 from emll_tvm.reference.dynamic import linear
 from emll_tvm.spec.manifest import ListedVariant, Manifest
+from emll_tvm.spec.paths import PATHS
 from emll_tvm.spec.products import F32_S4, PRODUCTS, ScaleBlocks
 from emll_tvm.spec.types import Array
 from emll_tvm.tools.check.case import first_mismatch, random_array
+from emll_tvm.tools.check.gemm_cases import MATRIX_DEPTHS, MATRIX_HEIGHTS
 
 
 @dataclass
@@ -42,13 +44,16 @@ def dynamic_case(weights: str, m: int, n: int, k: int) -> DynamicCase:
 
 def dynamic_cases(variant: ListedVariant, manifest: Manifest) -> Iterator[DynamicCase]:
     blocks = PRODUCTS[variant.product].blocks
-    for m in (*range(1, variant.rows + 1), 19):
-        for k in (3, 221):
+    heights, depths = (*range(1, variant.rows + 1), 19), (3, 221)
+    if PATHS[variant.path].beside:
+        heights, depths = MATRIX_HEIGHTS, MATRIX_DEPTHS
+    for m in heights:
+        for k in depths:
             case = dynamic_case(variant.layer_type.weights, m, 2 * variant.columns + 3, k)
             case = _in_form(case, blocks) if blocks else case
             yield case
         shares_stages = blocks and variant.product != F32_S4.name
-        for name in manifest.fused if m <= variant.rows or shares_stages else manifest.activations:
+        for name in manifest.fused if m != heights[-1] or shares_stages else manifest.activations:
             yield replace(case, activation=name)
 
 

@@ -12,6 +12,7 @@ from emll_tvm.api.requantize import Requantize
 from emll_tvm.reference.gemm import gemm, output_stage
 from emll_tvm.spec.limits import IN_PLACE_ROWS
 from emll_tvm.spec.manifest import ListedVariant, Manifest
+from emll_tvm.spec.paths import PATHS
 from emll_tvm.spec.types import Array
 from emll_tvm.tools.check.case import COLUMNS, Case, first_mismatch, random_array
 
@@ -19,6 +20,8 @@ from emll_tvm.tools.check.case import COLUMNS, Case, first_mismatch, random_arra
 DEPTHS = (3, 221)
 LONG_DEPTH = 1101  # its panel is larger than L1
 DIRECT_DEPTHS = (3, 733)  # with a shorter K, the runtime would pack b for the tallest tiles
+# With a tile of each form, and enough multiplies for the matrix unit, whatever its threshold.
+MATRIX_HEIGHTS, MATRIX_DEPTHS = (41, 55), (387, 512)
 _LAYER_OPTIONS = {"a_zero_point": "x_zero_point", "b_zero_point": "weight_zero_point"}
 
 
@@ -70,6 +73,8 @@ def gemm_cases(variant: ListedVariant, manifest: Manifest) -> Iterator[GemmCase]
         shapes += [(39, n), (39, variant.columns * 7 // 4 - 1)]
         shapes += [(m, variant.columns * 3 // 2) for m in (2, 17)]
     depths = DIRECT_DEPTHS if variant.direct else DEPTHS
+    if PATHS[variant.path].beside:
+        shapes, depths = [(m, n) for m in MATRIX_HEIGHTS], MATRIX_DEPTHS
     for k in depths:
         for m, columns in shapes:
             yield case("sums", m, k, n=columns, packed=not variant.direct, **plain)
@@ -84,6 +89,8 @@ def gemm_cases(variant: ListedVariant, manifest: Manifest) -> Iterator[GemmCase]
 
     m, k = variant.rows + 1 if variant.direct else 4 * variant.rows + 1, DEPTHS[-1]
     yield case("packed weights", m, k, "F", packed=True)
+    if PATHS[variant.path].beside:
+        yield from (case("unpacked weights", m, k, order) for order in "CF")
     for result in ["int32"] if integer else dict.fromkeys([dtype, sums]):
         out = np.asfortranarray(random_array(rng, result, m, n))
         yield case("alpha and beta", m, k, "F", alpha=3, beta=-2, bias=bias.astype(result), out=out)
@@ -103,6 +110,9 @@ def gemm_cases(variant: ListedVariant, manifest: Manifest) -> Iterator[GemmCase]
             yield case("zero points", 3, 2 * k, order, **options)
     for how in every_stage(scales):
         yield case(f"{how.rounding} rounding to {how.dtype}", m, k, requantize=how)
+    for how in every_stage(scales / 2**14):
+        if how.rounding != "floor":  # which wraps around by its definition
+            yield case("totals beyond int32", 2, 40, requantize=how, bias=bias | 0x7FFF0000)
 
 
 def stage_cases() -> Iterator[Case]:

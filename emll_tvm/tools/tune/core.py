@@ -13,7 +13,7 @@ from emll_tvm.spec.records import Draft, Record, Testbed
 from emll_tvm.spec.settings import Settings
 from emll_tvm.spec.workloads import Workload
 from emll_tvm.tools.tune.changes import changes_between
-from emll_tvm.tools.tune.drafts import DraftSpace, Stage, stages_for, with_draft
+from emll_tvm.tools.tune.drafts import DraftSpace, Stage, with_draft
 from emll_tvm.tools.tune.layer import FINALISTS, PLANS_IN_A_ROUND, REPEATS
 from emll_tvm.tools.tune.search import propose
 from emll_tvm.tools.tune.trial_packs import TrialPacks
@@ -34,6 +34,7 @@ class CoreTuner:
     """Every time is taken beside that of `generic`, which is all that it knows of the core."""
 
     generic: Recipe
+    stages: Sequence[Stage]
     core: Testbed
     packs: TrialPacks
     log: Log
@@ -47,7 +48,7 @@ class CoreTuner:
     def tune(self, trials: int) -> Iterator[StageResult]:
         """Leaves the result in `recipe`."""
         found: list[Settings] = []
-        for stage in stages_for(self.generic):
+        for stage in self.stages:
             space = DraftSpace(stage, self.recipe, found[:2])
             best, gain = self._search(stage, space, max(round(trials * stage.effort), 1))
             self.recipe = with_draft(self.recipe, best)
@@ -57,7 +58,7 @@ class CoreTuner:
     def gain_over(self, rival: Recipe) -> float:
         """Of the result, on the layers of all the stages."""
         gains = []
-        for stage in stages_for(self.generic):
+        for stage in self.stages:
             drafts = [DraftSpace(stage, each, ()).start for each in (self.recipe, rival)]
             self._run(stage, drafts, self._repeats)
             ours, theirs = map(self._speedups(stage).__getitem__, drafts)

@@ -1,6 +1,6 @@
 """The searches that make up a recipe: what each one varies, and the layers that it is timed on."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple
@@ -29,6 +29,9 @@ _EFFORTS = {"f32": 1, "s8": 0.5, "f16": 0.375, "f32_s4": 0.25, "f16_f32": 0.25, 
 _LOADS = (("whole", "whole"), ("half", "whole"), ("half", "split"), ("split", "split"))
 _BUDGETS = {"tile_kib": (16, 28, 56, 112, 160), "weights_kib": (128, 192, 256, 384, 512)}
 _UP_TO = (4, 12, 32, 256)
+# For the matrix unit: thresholds, and a layer just above each.
+_LEAST_WORK = tuple(1 << n for n in range(12, 21, 2))
+_SMALL_SHAPES = ((8, 32, 24), (16, 32, 48), (32, 48, 64), (32, 96, 128), (64, 128, 192))
 
 
 class Stage(NamedTuple):
@@ -53,6 +56,15 @@ def stages_for(generic: Recipe) -> list[Stage]:
     return [*panels, blocks, *directs]
 
 
+def unit_stages(unit: Recipe) -> list[Stage]:
+    """They find the size from which a product repays changing the mode."""
+    paths = [PATHS[name] for name in unit.settings if PATHS[name].product.name not in FOLLOWERS]
+    return [
+        Stage(p.name, p, [Workload(TYPICAL_TYPES[p.product.name], *x) for x in _SMALL_SHAPES], 0.25)
+        for p in paths
+    ]
+
+
 def _layers(kind: str, path: KernelPath, shapes: Sequence[tuple[int, int, int]]) -> list[Workload]:
     """With narrower weights the first two get more columns, so that they overflow L2 as well."""
     factor = 4 // size_of(path.product.weights)
@@ -64,9 +76,9 @@ def _layers(kind: str, path: KernelPath, shapes: Sequence[tuple[int, int, int]])
 
 def with_draft(recipe: Recipe, draft: Draft) -> Recipe:
     settings = recipe.settings | dict(draft.settings)
-    paths = {(PATHS[name].product.name, PATHS[name].direct): name for name in settings}
-    for (name, direct), follower in paths.items():
-        settings[follower] = settings[paths.get((FOLLOWERS.get(name, name), direct), follower)]
+    paths = {(PATHS[name].product.name, PATHS[name].reader): name for name in settings}
+    for (name, reader), follower in paths.items():
+        settings[follower] = settings[paths.get((FOLLOWERS.get(name, name), reader), follower)]
     budgets = {name: getattr(draft, name) for name in _BUDGETS}
     return replace(recipe, settings=settings, **budgets)
 
@@ -84,11 +96,11 @@ class DraftSpace(SearchSpace[Draft]):
             if not PATHS[name].direct or PATHS[name] == stage.path
         )
         self.start = Draft(tuple(held), recipe.tile_kib, recipe.weights_kib)
-        self.knobs: Mapping[str, Sequence[Any]] = _BUDGETS
+        self.knobs: dict[str, Sequence[Any]] = dict(_BUDGETS)
         if path := stage.path:
-            self.knobs = kernel_knobs(path, new_orders=True) | (
-                {"up_to": _UP_TO} if path.direct else {}
-            )
+            self.knobs = kernel_knobs(path, new_orders=True)
+            self.knobs |= {"up_to": _UP_TO} if path.direct else {}
+            self.knobs |= {"least_work": _LEAST_WORK} if path.beside else {}
 
     def __contains__(self, draft: Draft) -> bool:
         """Whether it differs from the start only in what this stage searches."""

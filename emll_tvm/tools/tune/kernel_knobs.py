@@ -17,11 +17,14 @@ _KNOBS: dict[str, Sequence[Any]] = {
     "prefetch": (0, 64, 128, 256, 512, 1024, 4096),
     "lookahead": (0, 1, 2, 4),
 }
+_THRESHOLDS = ("up_to", "least_work")
 _NAMES = {"arm64": tuple(_KNOBS), "armv7": ("rows", "unroll", "prefetch")}
 
 
 def kernel_knobs(path: KernelPath, *, new_orders: bool = False) -> dict[str, Sequence[Any]]:
     """With `new_orders`, each rule of an order is a knob too."""
+    if path.beside:
+        return {"unroll": (1, 2, 4, 8)}
     names = _NAMES.get(path.architecture, ()) if path.multiply else ()
     knobs = {name: _KNOBS[name] for name in names or ("rows", "unroll")}
     return knobs | CHOICES if new_orders and "order" in knobs else knobs
@@ -37,7 +40,9 @@ def knob_values(settings: Settings) -> dict[str, Any]:
 
 def with_knobs(settings: Settings, path: KernelPath, values: dict[str, Any]) -> Settings | None:
     """Takes those of the values that are a kernel's. None if no kernel can be generated."""
-    settings = replace(settings, **{n: x for n, x in values.items() if n in (*_KNOBS, "up_to")})
+    settings = replace(
+        settings, **{n: x for n, x in values.items() if n in (*_KNOBS, *_THRESHOLDS)}
+    )
     rules = {name: x for name, x in values.items() if name in CHOICES}
     if rules and settings.order != PLAIN and "order" not in values:
         settings = replace(settings, order=order_named(settings.order)._replace(**rules).name)

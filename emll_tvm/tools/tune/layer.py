@@ -134,9 +134,9 @@ def space_around(usual: Struct, workload: Workload, core: Testbed, catalogue: Ca
     layer_type, path = workload.layer_type, PATHS[usual.path.decode()]
     paths = [path]
     # Floats keep their path, since another would add them in another order.
-    if layer_type.sums == "int32" and not layer_type.packed:
-        same = [p for p in catalogue.paths if p.product == path.product and p.direct != path.direct]
-        paths += same[-1:]
+    if layer_type.sums == "int32" and not (layer_type.packed or path.beside):
+        same = [p for p in catalogue.paths if p.product == path.product and not p.beside]
+        paths += [p for p in same if p.direct != path.direct][-1:]
     settings = {p.name: catalogue.variant_for(core.recipe, p.name).settings for p in paths}
     blocks = (usual.block_rows, usual.block_columns, usual.block_depth)
     rest = (bool(usual.packs_a), usual.threads, bool(usual.transposed))

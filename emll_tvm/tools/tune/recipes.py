@@ -21,6 +21,7 @@ from emll_tvm.spec.workloads import Workload
 from emll_tvm.tools.bench.job import Job
 from emll_tvm.tools.bench.stopwatch import require_clock
 from emll_tvm.tools.tune.core import MEASURED_MARGIN, CoreTuner, StageResult
+from emll_tvm.tools.tune.drafts import Stage, stages_for, unit_stages
 from emll_tvm.tools.tune.trial_packs import TrialPacks
 from emll_tvm.tools.tune.trials import Trials
 from emll_tvm.tools.tune.tuner import Tuner, chosen_kinds, named_core
@@ -55,9 +56,55 @@ def tune_recipes(tuner: Tuner, folder: Path, cluster: str) -> Iterator[StageResu
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise ValueError(f"cannot make the folder {folder}: {error.strerror}") from None
-    with Log(tuner.log) as log, TrialPacks([generic], device.os) as packs:
-        for cpus in kinds:
-            yield from _tune_core(tuner, device, cpus, generic, packs, log, folder)
+    with Log(tuner.log) as log:
+        with TrialPacks([generic], device.os) as packs:
+            for cpus in kinds:
+                yield from _tune_core(tuner, device, cpus, generic, packs, log, folder)
+        for unit in (
+            shipped_recipes()[x] for x in tuner.units_of(device) if x in shipped_recipes()
+        ):
+            with TrialPacks([unit, generic], device.os) as packs:
+                yield from _tune_unit(tuner, kinds[0], unit, packs, log, folder)
+
+
+def _tune_unit(
+    tuner: Tuner, cpus: Cluster, unit: Recipe, packs: TrialPacks, log: Log, folder: Path
+) -> Iterator[StageResult | WrittenRecipe]:
+    """Against the NEON of these cores. The result has our recipe's name, and so replaces it."""
+    search = _search(tuner, unit.name, cpus, unit, unit_stages(unit), packs, log)
+    yield from search.tune(tuner.trials)
+    gain = search.gain_over(unit)
+    _write(file := folder / f"{unit.name}.toml", _text(search, search.recipe, gain, unit))
+    yield WrittenRecipe(file, unit.name, unit.name, gain)
+
+
+def _search(
+    tuner: Tuner,
+    name: str,
+    cpus: Cluster,
+    start: Recipe,
+    stages: list[Stage],
+    packs: TrialPacks,
+    log: Log,
+) -> CoreTuner:
+    core = Testbed(start.name, cpus.part, cpus.max_khz, is_modelled(tuner.place))
+
+    @cache
+    def trials_of(layer: Workload) -> Trials:
+        return Trials(
+            Job(layer), tuner.place, cpus if cpus.cpus else None, core, tuner.watcher.warn
+        )
+
+    def progress(stage: str, done: int, wanted: int, gain: float) -> None:
+        tuner.watcher.progress(f"{stage} on {name}", done, wanted, gain)
+
+    return CoreTuner(start, stages, core, packs, log, trials_of, progress)
+
+
+def _text(search: CoreTuner, recipe: Recipe, gain: float, rival: Recipe) -> str:
+    how = "modelled" if search.core.modelled else "measured"
+    remark = f"Found by emll-tvm tune. On the layers of its search, it has {gain:.3f}x"
+    return recipe_text(recipe, [remark, f"the {how} speed of the recipe {rival.name}."])
 
 
 def _tune_core(
@@ -70,18 +117,7 @@ def _tune_core(
     folder: Path,
 ) -> Iterator[StageResult | WrittenRecipe]:
     name = _core_name(cpus.part) if cpus.part else generic.name
-    core = Testbed(generic.name, cpus.part, cpus.max_khz, is_modelled(tuner.place))
-
-    @cache
-    def trials_of(layer: Workload) -> Trials:
-        return Trials(
-            Job(layer), tuner.place, cpus if cpus.cpus else None, core, tuner.watcher.warn
-        )
-
-    def progress(stage: str, done: int, wanted: int, gain: float) -> None:
-        tuner.watcher.progress(f"{stage} on {name}", done, wanted, gain)
-
-    search = CoreTuner(generic, core, packs, log, trials_of, progress)
+    search = _search(tuner, name, cpus, generic, stages_for(generic), packs, log)
     for result in search.tune(tuner.trials):
         yield result._replace(title=f"{result.title} on {name}")
     rival = recipe_for(device, cpus)
@@ -90,9 +126,7 @@ def _tune_core(
     cores = {name: [cpus.part]} if cpus.part else {}
     is_little = cpus.part in little_parts()
     recipe = replace(search.recipe, cores=cores, little=(name,) if is_little else ())
-    how = "modelled" if core.modelled else "measured"
-    remark = f"Found by emll-tvm tune. On the layers of its search, it has {gain:.3f}x"
-    text = recipe_text(recipe, [remark, f"the {how} speed of the recipe {rival.name}."])
+    text = _text(search, recipe, gain, rival)
     _write(file := folder / f"{'tuned-' * bool(cores)}{name}.toml", text)
     yield WrittenRecipe(file, name, rival.name, gain)
 

@@ -36,6 +36,8 @@ class Space(SearchSpace[Plan]):
             "narrow": either if 0 < 4 * paths[0].edge_columns == paths[0].columns else (),
             "transposed": either if self._may_transpose else (),
         }
+        if paths[0].beside:  # which has no special kernels
+            values |= dict.fromkeys(("fixed", "panels_first", "transposed"), ())
         first = _knob_values(start)
         self.knobs = {name: sorted({*choices, first[name]}) for name, choices in values.items()}
 

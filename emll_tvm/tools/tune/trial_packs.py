@@ -34,7 +34,7 @@ class TrialPacks(ExitStack):
         self._gpu = gpu
         self._folder = self.enter_context(DraftFolder())
         self._compiler = self.enter_context(KernelCompiler(self._target, self._folder))
-        self._linker = Linker(self._target, None, self._folder, gpu=gpu)
+        self._linker = Linker(self._target, None, self._folder, gpu=gpu, recipes=recipes)
         self.pack = self._folder / "pack"
         self.pack.mkdir()
 
@@ -76,6 +76,7 @@ class TrialPacks(ExitStack):
         for number, draft in enumerate(drafts):
             own = replace(generic, name=f"draft {number}", settings=dict(draft.settings))
             recipes.append(replace(own, tile_kib=draft.tile_kib, weights_kib=draft.weights_kib))
+        recipes += self._recipes[1:]
         products = {layer.layer_type.product for layer in layers}
         others = [name for name, path in PATHS.items() if path.product.name not in products]
         catalogue = Catalogue(recipes, [PRODUCTS[x].operator for x in products], left_out=others)

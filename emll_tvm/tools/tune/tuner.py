@@ -8,7 +8,7 @@ from itertools import count, product, takewhile
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from emll_tvm.compiler.devices import recipe_for, recipes_for
+from emll_tvm.compiler.devices import recipe_for, recipes_for, unit_recipes
 from emll_tvm.errors import UnsupportedError
 from emll_tvm.places.description import Cluster, Description
 from emll_tvm.places.names import describe, is_modelled
@@ -59,7 +59,7 @@ class Tuner:
         device = describe(self.place)
         kinds = self._kinds_of_core(device)
         names = chosen_kinds(device, list(kinds), cluster)
-        recipes = recipes_for(list(kinds), self.own_recipes)
+        recipes = recipes_for([*kinds, *self.units_of(device)], self.own_recipes)
         with Log(self.log) as log, TrialPacks(recipes, device.os) as packs:
             for name, run in product(names, _runs_of_rows(workloads)):
                 cpus = max(kinds[name], key=lambda c: min(len(c.cpus), run[0].threads))
@@ -95,7 +95,7 @@ class Tuner:
         device = describe(self.place)
         kinds = self._kinds_of_core(device)
         names = chosen_kinds(device, list(kinds), cluster)
-        recipes = recipes_for(list(kinds), self.own_recipes)
+        recipes = recipes_for([*kinds, *self.units_of(device)], self.own_recipes)
         with TrialPacks(recipes, device.os) as packs:
             for name in names:
                 cpus = kinds[name][0]
@@ -126,7 +126,15 @@ class Tuner:
                 yield from self._tune(gpu, cluster, packs, log, layer, self.trials)
 
     def recipe_names(self) -> list[str]:
-        return [*self._kinds_of_core(describe(self.place))]
+        device = describe(self.place)
+        return [*self._kinds_of_core(device), *self.units_of(device)]
+
+    def units_of(self, device: Description) -> list[str]:
+        """The recipes of its matrix unit."""
+        if device.clusters or not self.core:
+            return unit_recipes(device, self.own_recipes)
+        named = recipes_for([self.core.lower()], self.own_recipes)
+        return [recipe.name for recipe in named if recipe.is_for_unit]
 
     @cached_property
     def _earlier(self) -> defaultdict[tuple[Workload, str, str], list[AnyPlan]]:
@@ -181,6 +189,7 @@ def named_core(
             raise ValueError(f"{device.name} says what cores it has: leave --device out")
         return None
     recipes = recipes_for([core := core.lower()], given) if core else []
+    recipes = [recipe for recipe in recipes if not recipe.is_for_unit]
     if len(recipes) != 1:
         raise ValueError(
             f"{device.name} cannot say what cores it has: name one, as in --device cortex-a55"

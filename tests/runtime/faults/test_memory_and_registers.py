@@ -48,7 +48,7 @@ def test_no_kernel_strays_loses_a_register_or_uses_what_it_did_not_write(agent):
         with agent.load_variant(variant) as pack:
             assert failures(pack, cases) == [], subject
     assert elementwise_failures(agent, agent.load) == []
-    assert set(agent.manifest.kernels) - agent.take_reached() == set()
+    assert agent.runnable_kernels - agent.take_reached() == set()
 
 
 def cut_down(case, m, n, k):

@@ -1,4 +1,4 @@
-/* job KIND M N K: runs a job twice, the second time between two marks for plugin.c. */
+/* job KIND M N K: runs a job twice, the second time between two marks for a plugin. */
 #include "job.h"
 
 #include <stdlib.h>
@@ -15,6 +15,7 @@ int main(int argc, char **argv) {
   job.c = array((size_t)job.m * job.n);
   job.bias = strchr(job.kind, 'p') ? array(job.n) : NULL;
   job.a_zero_point = job.kind[0] == 'q' ? 3 : 0;
+  job.w_scales = array(job.n);
   if (!prepare(&job)) return EXIT_FAILURE;
   run(&job);
   getppid();

@@ -1,0 +1,82 @@
+"""The SME2 instruction for methods of `compute.arithmetic.Arithmetic`. Each takes two vectors."""
+
+from typing import NamedTuple
+
+import tvm
+import tvm_ffi
+from tvm import tirx
+from tvm.ir import Expr, register_op_attr
+
+from emll_tvm.kernels.compute.arithmetic import Arithmetic, between, saturating_add, type_of
+from emll_tvm.kernels.intrinsics.sme.streaming import imported, inlined
+from emll_tvm.kernels.intrinsics.sme.vectors import ELEMENTS, Lines
+
+
+class _Instruction(NamedTuple):
+    intrinsic: str
+    result: str
+
+
+_PREFIX = "emll.sme."
+_INSTRUCTIONS = {
+    "frintn": _Instruction("frintn.x2", "float32"),
+    "frinta": _Instruction("frinta.x2", "float32"),
+    "fcvtzs": _Instruction("fcvtzs.x2", "int32"),
+    "sqdmulh": _Instruction("sqdmulh.vgx2", "int32"),
+    "srshl": _Instruction("srshl.x2", "int32"),
+    "sqcvt": _Instruction("sqcvt.x2", "int16"),
+}
+for _name in _INSTRUCTIONS:
+    register_op_attr(_PREFIX + _name, "TCallEffectKind", 1)  # pure
+    register_op_attr(_PREFIX + _name, "TScriptPrinterName", _name)
+    register_op_attr(_PREFIX + _name, "TVectorizable", True)
+
+
+class StreamingArithmetic(Arithmetic):
+    """For vectorized loops of 32-bit values, with up to 32 lanes."""
+
+    def round_to_even(self, x: Expr) -> Expr:
+        return _instruction("fcvtzs", _instruction("frintn", x))
+
+    round_small = round_to_even
+
+    def round_away(self, x: Expr) -> Expr:
+        return _instruction("fcvtzs", _instruction("frinta", x))
+
+    def doubling_high_multiply(self, x: Expr, multiplier: Expr) -> Expr:
+        return _instruction("sqdmulh", x, multiplier)
+
+    def rounding_shift(self, x: Expr, exponent: Expr) -> Expr:
+        return _instruction("srshl", x, exponent)
+
+    def to_bytes(self, x: Expr, low: Expr, high: Expr, addend: Expr) -> Expr:
+        """The sum never saturates. But LLVM leaves it in 16 bits, for the store to narrow."""
+        clamped = between(_instruction("sqcvt", x), low, high)
+        return saturating_add(clamped, addend.astype("int16")).astype("int8")
+
+
+def _instruction(name: str, *operands: Expr) -> Expr:
+    return tirx.call_intrin(_INSTRUCTIONS[name].result, _PREFIX + name, *operands)
+
+
+def spell_instructions(function: tirx.PrimFunc) -> tirx.PrimFunc:
+    """Once loops are vectorized, each instruction becomes a function of vectors of that length."""
+    sources = {}
+
+    def spell(call: tvm.ir.Call) -> Expr:
+        if not call.op.name.startswith(_PREFIX):
+            return call
+        intrinsic, result = _INSTRUCTIONS[call.op.name.removeprefix(_PREFIX)]
+        lanes, lines = tvm.DataType(type_of(call)).lanes, Lines()
+        element = ELEMENTS[str(tvm.DataType(type_of(call.args[0])).with_lanes(1))]
+        parameters = [f"<{lanes} x {element}> %x{n}" for n in range(len(call.args))]
+        operands = [half for x in parameters for half in lines.registers(x, lanes, element)]
+        found = lines.call(f"sve.{intrinsic}", operands, ELEMENTS[result], 1 + (result != "int16"))
+        lines.append(f"ret {lines.vector(found, lanes, ELEMENTS[result])}")
+        name, sources[name] = inlined(f"<{lanes} x {ELEMENTS[result]}>", parameters, lines)
+        return tirx.call_pure_extern(type_of(call), name, *call.args)
+
+    body = tvm_ffi.structural_map(function.body, (tvm.ir.Call, spell))
+    for source in sources.values():
+        body = imported(source, body)
+    return function.with_body(body)
