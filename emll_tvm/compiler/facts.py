@@ -13,12 +13,16 @@ from emll_tvm.spec.recipes import Recipe, known_parts, little_parts
 from emll_tvm.spec.types import MODEL_TYPES, SHORT_NAMES, c_type, size_of
 
 
-def write_facts(folder: Path, recipes: Sequence[Recipe] = ()) -> None:
-    """Lists of entries are macros. The runtime declares and explains the arrays that they fill."""
+def write_facts(folder: Path, recipes: Sequence[Recipe] = (), integers: bool = True) -> None:
+    """Lists of entries are macros. The runtime declares and explains the arrays that they fill.
+
+    Without `integers`, it leaves out what only integer results need.
+    """
     numbers = {name: value for name, value in vars(limits).items() if name.isupper()}
     numbers |= {"TYPES": len(SHORT_NAMES) + 1, "PRODUCTS": len(PRODUCTS)}
     numbers |= {"ACTIVATIONS": len(ACTIVATIONS) + 1, "ROUNDINGS": len(ROUNDED)}
     numbers |= {f"FEATURE_{name.upper()}": 1 << bit for bit, name in enumerate(FEATURES)}
+    numbers["INTEGER_RESULTS"] = int(integers)
     numbers["MATRIX_UNIT"] = int(any(MATRIX_FEATURE in recipe.features for recipe in recipes))
     numbers |= {f"PRODUCT_{name.upper()}": number for number, name in enumerate(PRODUCTS)}
     lists = {

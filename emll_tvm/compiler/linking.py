@@ -9,6 +9,7 @@ from pathlib import Path
 from emll_tvm.compiler import bionic
 from emll_tvm.compiler.agent_table import dispatch_source
 from emll_tvm.compiler.facts import write_facts
+from emll_tvm.compiler.operators import FLOAT_GEMMS
 from emll_tvm.compiler.targets import Target
 from emll_tvm.compiler.toolchain import checked_compiler
 from emll_tvm.compiler.views import refusals_source, unused_views
@@ -23,6 +24,7 @@ C_FLAGS = (
     *("-std=c11", "-D_GNU_SOURCE", "-O2", "-g0"),
     *("-fPIC", "-fvisibility=hidden", "-ffunction-sections"),
     "-ffp-contract=off",  # scales must come out the same on every CPU
+    *("-fomit-frame-pointer", "-fno-asynchronous-unwind-tables", "-funwind-tables"),
     "-fno-builtin-bcmp",  # Android has none
     "-Werror=incompatible-pointer-types",  # such as a kernel in a slot for another kind
     f"-I{RUNTIME}",
@@ -33,9 +35,10 @@ NO_UNWIND_TABLES = ("-fno-unwind-tables", "-fno-asynchronous-unwind-tables")
 COLD_SOURCES = ["front/*weights*.c", "lifetime.c", "cpu.c", "loader_*.c", "open.c", "ports.c"]
 COLD_SOURCES += ["quota.c", "recipes.c", "features.c", "replacing.c", "matrix_units.c"]
 COLD_SOURCES += ["affinity.c", "mapping.c", "status.c", "scratch.c", "script.c", "wide.c"]
-TRIMMED_FLAGS = (*NO_UNWIND_TABLES, "-fdata-sections", "-fomit-frame-pointer")
-HOT_SOURCES = ["blocks.c", "calls.c", "descriptor.c", "tiles.c", "front/gemm.c", "prepared.c"]
-HOT_SOURCES += ["map.c", "workers.c", "steps.c"]
+COLD_SOURCES += ["views/acl*.c", "views/meta.c", "views/onnx*.c", "front/requantize.c"]
+HOT_SOURCES = ["blocks.c", "calls.c", "descriptor.c", "plan.c", "tiles.c", "front/gemm.c"]
+HOT_SOURCES += ["prepared.c", "steps.c", "workers.c"]
+TRIMMED_FLAGS = (*NO_UNWIND_TABLES, "-fdata-sections")
 # Android 15 has pages of 16 KiB.
 LINKER_OPTIONS = ("--gc-sections", "-z", "max-page-size=16384", "-z", "noexecstack")
 LINK_FLAGS = (",".join(("-Wl", *LINKER_OPTIONS)),)
@@ -63,7 +66,8 @@ class Linker:
         self.target, self._folder, self._trimmed_to = target, folder, trimmed_to
         self._gpu, self._uses_zig = gpu, cc is None
         self._c_flags: Command = (*C_FLAGS, *target.c_flags, f"-DEMLL_OPENCL={gpu:d}", "-I", folder)
-        write_facts(folder, recipes)
+        integers = is_model or trimmed_to is None or not FLOAT_GEMMS.issuperset(trimmed_to)
+        write_facts(folder, recipes, integers)
         self._compiled: set[Path] = set()
         if cc is None:
             self._cc = [zig(), "cc", "-target", target.library_triple, *target.zig_flags]
@@ -156,7 +160,7 @@ class Linker:
     def _size_flags(self, source: Path) -> Sequence[str]:
         small = "-Oz" if self._uses_zig else "-Os"  # which is all that an older gcc knows
         if self._trimmed_to is None:
-            return (small,) if any(map(source.match, COLD_SOURCES)) else ()
+            return (small, *NO_UNWIND_TABLES) if any(map(source.match, COLD_SOURCES)) else ()
         flags = (*TRIMMED_FLAGS, *(self.target.small_zig_flags if self._uses_zig else ()))
         return flags if any(map(source.match, HOT_SOURCES)) else (*flags, small)
 

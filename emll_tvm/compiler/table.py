@@ -84,7 +84,8 @@ class _KernelLists:
         self.lines: list[str] = []
 
     def nested(self, entries: Mapping[tuple[str, ...], str], *lengths: str) -> dict[str, str]:
-        """Gives the array for each first index. The later indices have these lengths."""
+        """Gives the array for each first index. The later indices have these lengths, or with an
+        empty one, end at their last entry."""
         for depth, length in enumerate(reversed(lengths), start=1):
             rows = defaultdict[tuple[str, ...], list[str]](list)
             for (*outer, index), name in entries.items():
@@ -133,7 +134,7 @@ def _variant(variant: Variant, catalogue: Catalogue, lists: _KernelLists) -> str
     }
     return _struct(
         {},
-        **lists.nested(tiles, "EMLL_TILE_FORMS", "EMLL_MAX_ROWS"),
+        **lists.nested(tiles, "EMLL_TILE_FORMS", ""),
         path=f"&paths[{list(catalogue.paths).index(variant.path)}]",
         settings=c_string(variant.settings.name + variant.suffix),
         in_place_settings=c_string(variant.usual_settings.in_place(variant.path).name),

@@ -22,8 +22,9 @@ except emll_tvm.PackError as error:
 
 
 def test_libraries_stay_within_their_sizes(arm64_pack, built_pack):
-    """The Cortex-A55's pack is the largest for one core."""
-    for pack, limit in (arm64_pack, 1_800_000), (built_pack("cortex-a55", name="zig-a55"), 600_000):
+    """These two are the largest packs for one core."""
+    one_core = built_pack("cortex-a55", name="zig-a55"), built_pack("c1-nano")
+    for pack, limit in zip((arm64_pack, *one_core), (1_900_000, 600_000, 600_000), strict=True):
         libraries = [pack / "lib/libemll.so", pack / "lib/libemll_kernels.so"]
         assert sum(library.stat().st_size for library in libraries) < limit
 

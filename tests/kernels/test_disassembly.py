@@ -5,6 +5,7 @@ from functools import cache
 
 import pytest
 from support.elf import Binary, inner_loops
+from support.hostile import is_streaming
 
 from emll_tvm.compiler.catalogue import Catalogue
 from emll_tvm.compiler.devices import recipes_for
@@ -36,7 +37,8 @@ def kernels_of(built_pack):
     @cache
     def disassembled(device):
         agent = Binary(built_pack(device) / "bin/emll-agent")
-        return {name: agent.instructions(name) for name in CATALOGUES[device].kernels}
+        names = (name for name in CATALOGUES[device].kernels if not is_streaming(name))
+        return {name: agent.instructions(name) for name in names}  # capstone knows no SME2
 
     return disassembled
 

@@ -14,6 +14,7 @@ GEMMS = {
     for operator in (product.operator for product in PRODUCTS.values())
 }
 OPERATORS = (*GEMMS, "quantize", "dequantize", "requantize", "bias", "sum", "clamp", "add_mul_add")
+FLOAT_GEMMS = {product.operator for product in PRODUCTS.values() if "float" in product.result}
 
 
 def chosen_operators(names: Sequence[str] | None) -> list[str]:

@@ -46,6 +46,9 @@ void emll_restrict_plans(emll_context *context, int32_t plan);
 /* Fails, naming the operator, if `build --ops` left it out. */
 emll_status emll_require_operator(const emll_context *context, const char *name);
 
+/* A trimmed pack of float layers has no code for them, even if it is given other kernels. */
+#define emll_refuse_integers() emll_fail(EMLL_UNSUPPORTED, "this pack's runtime gives only floats")
+
 /* Fails if the context runs on a GPU, where nothing falls back to the CPU. */
 emll_status emll_require_cpu(const emll_context *context, const char *name);
 

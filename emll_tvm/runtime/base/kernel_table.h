@@ -30,7 +30,8 @@ typedef enum {
   EMLL_TILE_FORMS
 } emll_tile_form;
 
-/* The kernels with one epilogue, by form and then by rows - 1. Either level may hold NULL. */
+/* The kernels with one epilogue, by form and then by rows - 1. Either level may hold NULL, and
+ * the second ends with the tallest. */
 typedef emll_kernel *const *const *emll_tiles;
 
 typedef void emll_map_kernel(int64_t rows, int64_t columns, const void *constants, void *data0,

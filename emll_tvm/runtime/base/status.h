@@ -9,7 +9,13 @@
 __attribute__((format(printf, 2, 3), cold)) emll_status emll_fail(emll_status status,
                                                                   const char *format, ...);
 
+#ifdef __OPTIMIZE_SIZE__
+#define INLINE static inline
+#define FLATTENED
+#else
 #define INLINE static inline __attribute__((always_inline))
+#define FLATTENED __attribute__((flatten))
+#endif
 
 /* For functions that run once, where size matters more than speed. */
 #if __has_attribute(minsize)

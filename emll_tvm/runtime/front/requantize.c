@@ -27,6 +27,7 @@ emll_status emll_run_output_stage(emll_context *context, const emll_requantize_d
   EMLL_REQUIRE(context, "context is NULL");
   EMLL_TRY(emll_check_struct("stage", stage, sizeof *stage));
   EMLL_TRY(emll_require_operator(context, "requantize"));
+  if (!EMLL_INTEGER_RESULTS) return emll_refuse_integers();
   EMLL_TRY(emll_require_cpu(context, "separate output stage"));
   int64_t rows = stage->rows, columns = stage->columns;
   EMLL_TRY(emll_check_extent("rows", rows));

@@ -190,11 +190,11 @@ static void start_sums(walker *walk) {
   const emll_problem *p = w->p;
   int64_t bias_size = size_of(is_float(p->c.type) ? p->c.type : EMLL_S32);
   if (p->bias) start_from(w, p->bias + w->column * bias_size, 0);
-  else if (p->weights && p->weights->has_start && !p->is_wide)
+  else if (p->weights && p->weights->has_start && !is_wide(p))
     start_from(w, p->weights->sections[EMLL_START] + w->column * size_of(p->sum_type), 0);
   else if (p->row_bias) start_from_row_bias(w);
   else w->start = (region){(char *)emll_zeros, 0}, w->start_step = 0;
-  if (p->subtracts_zero_points) subtract_zero_points(walk);
+  if (EMLL_INTEGER_RESULTS && p->subtracts_zero_points) subtract_zero_points(walk);
   if (p->bias && bias_size != size_of(p->sum_type)) { /* It is widened as a row of a would be. */
     region widened = {(char *)w->scratch->column_start};
     move(w->recorder, w->path->layout->pack_rows[p->c.type], w->start, widened, 1, w->columns);
@@ -255,8 +255,8 @@ static inline void multiply_last(const block *w, region c, bool padded) {
 
 static void apply_stage(const block *w, region c) {
   const emll_problem *p = w->p;
-  if (p->is_wide) add_to_totals(w);
-  region sums = p->is_wide ? totals_of(w) : sums_of(w),
+  if (is_wide(p)) add_to_totals(w);
+  region sums = is_wide(p) ? totals_of(w) : sums_of(w),
          old = p->reads_c ? c : (region){(char *)emll_zeros, 0};
   emll_arguments with;
   with.a_stride = sums.stride, with.c_stride = c.stride, with.d_stride = old.stride;
@@ -287,7 +287,7 @@ static void finish(walker *walk) {
     multiply_last(w, rows, by_columns);
   } else {
     multiply_last(w, sums_of(w), true);
-    if (p->adds_zero_row) subtract_zero_row(walk);
+    if (EMLL_INTEGER_RESULTS && p->adds_zero_row) subtract_zero_row(walk);
     if (by_columns && p->reads_c) move(w->recorder, transpose, c, rows, w->columns, w->rows);
     apply_stage(w, rows);
   }
@@ -299,14 +299,14 @@ static void run_block(walker *walk) {
   const emll_problem *p = w->p;
   w->rows = smaller(w->plan->rows, p->m - w->row) + p->adds_zero_row;
   w->columns = smaller(w->plan->columns, p->n - w->column);
-  if (p->is_wide) start_totals(walk);
+  if (is_wide(p)) start_totals(walk);
   if (p->product->dynamic) quantize_a(walk);
   else start_sums(walk);
   for (int64_t k = 0, depth; k < p->k; k += depth) {
     if (k) { /* The block of K before this one leaves its sums as the start. */
       region sums = sums_of(w);
       emll_multiply_block(w, EMLL_KEEP_SUMS, sums, true);
-      if (p->is_wide && p->a.type == EMLL_S16) add_to_totals(w);
+      if (is_wide(p) && p->a.type == EMLL_S16) add_to_totals(w);
       else start_from(w, sums.data, sums.stride);
     }
     depth = smaller(w->plan->depth, p->k - k);

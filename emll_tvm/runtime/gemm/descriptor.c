@@ -225,9 +225,9 @@ static bool results_are_apart(const emll_problem *p) {
          (step >= length && stride >= (p->batch - 1) * step + length);
 }
 
-__attribute__((flatten)) emll_status emll_read_problem(const emll_context *context,
-                                                       const emll_gemm_desc *restrict gemm,
-                                                       int recipe, emll_problem *restrict p) {
+FLATTENED emll_status emll_read_problem(const emll_context *context,
+                                        const emll_gemm_desc *restrict gemm, int recipe,
+                                        emll_problem *restrict p) {
   EMLL_REQUIRE(context, "context is NULL");
   EMLL_TRY(check_descriptor(gemm));
   if (gemm->execution) EMLL_TRY(emll_check_execution(gemm->execution));
@@ -250,10 +250,11 @@ __attribute__((flatten)) emll_status emll_read_problem(const emll_context *conte
   p->data.multipliers = p->data.shifts = emll_zeros, p->data.channel_step = 0;
   EMLL_TRY(p->product->dynamic ? check_dynamic(gemm, p) : check_types(gemm, p));
   int64_t largest_sum = 0;
-  if (is_byte(p->a.type) && !(gemm->flags & EMLL_WRAP_AROUND))
+  if (!EMLL_INTEGER_RESULTS && !is_float(p->c.type)) return emll_refuse_integers();
+  if (EMLL_INTEGER_RESULTS && is_byte(p->a.type) && !(gemm->flags & EMLL_WRAP_AROUND))
     EMLL_TRY(check_sums_fit(p, &largest_sum));
   p->is_wide = false, p->table = context->kernels.table;
-  if (is_float(p->c.type)) {
+  if (!EMLL_INTEGER_RESULTS || is_float(p->c.type)) {
     EMLL_TRY(read_float_epilogue(gemm, p));
   } else {
     EMLL_TRY(read_integer_epilogue(context, gemm, p));
@@ -266,14 +267,15 @@ __attribute__((flatten)) emll_status emll_read_problem(const emll_context *conte
   p->transposed = false;
   if (on_gpu(context)) return EMLL_OK;
   choose_kernels(context, recipe, p);
-  p->adds_zero_row = p->sum_type == EMLL_S32 && !p->is_wide && suits_zero_row(p);
-  if (p->is_wide) {
+  bool sums_integers = EMLL_INTEGER_RESULTS && p->sum_type == EMLL_S32;
+  p->adds_zero_row = sums_integers && !p->is_wide && suits_zero_row(p);
+  if (is_wide(p)) {
     p->tile_epilogue = EMLL_KEEP_SUMS, p->tile_data = &p->data;
     p->data.bias = p->bias, p->bias = NULL;
   } else {
     place_epilogue(context, gemm, p);
   }
   p->subtracts_zero_points = false;
-  if (p->sum_type == EMLL_S32 && p->k) set_zero_points(p);
+  if (sums_integers && p->k) set_zero_points(p);
   return EMLL_OK;
 }

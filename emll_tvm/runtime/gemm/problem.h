@@ -55,6 +55,8 @@ typedef struct {
 
 static inline bool is_empty(const emll_problem *p) { return !p->m || !p->n || !p->batch; }
 
+static inline bool is_wide(const emll_problem *p) { return EMLL_INTEGER_RESULTS && p->is_wide; }
+
 static inline bool requantizes(const emll_problem *p) {
   return !is_float(p->c.type) && p->c.type != EMLL_S32;
 }

@@ -45,6 +45,7 @@ def tune_recipes(tuner: Tuner, folder: Path, cluster: str) -> Iterator[StageResu
     serves only to label the result, and to compare it with the recipe that we ship."""
     require_clock(tuner.place)
     device = describe(tuner.place)
+    units = [shipped_recipes()[x] for x in tuner.units_of(device) if x in shipped_recipes()]
     if named := named_core(device, tuner.core):
         recipe, cpus = named
         device = replace(device, architecture=recipe.architecture, features=recipe.features)
@@ -60,9 +61,7 @@ def tune_recipes(tuner: Tuner, folder: Path, cluster: str) -> Iterator[StageResu
         with TrialPacks([generic], device.os) as packs:
             for cpus in kinds:
                 yield from _tune_core(tuner, device, cpus, generic, packs, log, folder)
-        for unit in (
-            shipped_recipes()[x] for x in tuner.units_of(device) if x in shipped_recipes()
-        ):
+        for unit in units:
             with TrialPacks([unit, generic], device.os) as packs:
                 yield from _tune_unit(tuner, kinds[0], unit, packs, log, folder)
 

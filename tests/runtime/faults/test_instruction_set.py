@@ -54,7 +54,10 @@ def test_only_kernels_that_name_a_feature_use_its_instructions(built_pack, tmp_p
     _, *parts = re.split(r"^\w+ <(\S+)>:$", listing, flags=re.MULTILINE)
     functions = dict(zip(parts[::2], parts[1::2], strict=True))
     for name, kernel in kernels.items():
-        by_features[kernel.features].update(UNLABELLED.findall(functions[name]))
+        if "sme2" not in kernel.features:  # which objdump shows as .inst
+            assert device != "arm64" or "\t.inst" not in functions[name], name
+            by_features[kernel.features].update(UNLABELLED.findall(functions[name]))
+    assert device != "arm64" or "\t.inst" not in runtime
     assert len(by_features[None]) > 1000 and len(by_features[()]) > 1000
     for features, instructions in by_features.items():
         assert refusals(device, features, instructions) == [], features
