@@ -1,6 +1,7 @@
 """The one way to work on files that must not be left behind, and to replace a user's with them."""
 
 import ctypes
+import errno
 import os
 import shutil
 import stat
@@ -63,25 +64,45 @@ def replacing(path: Path) -> Iterator[Path]:
     """Where to write a file or a folder, which takes the place of `path` once it is whole.
 
     It keeps the old one's mode, and goes where a symbolic link leads. Whoever has the old one
-    mapped keeps its contents. A pipe or a device is simply written to.
+    mapped keeps its contents. A pipe, a device or a stream of ours is simply written to. What
+    cannot be renamed over, such as a mount point, is overwritten once the draft is whole.
     """
-    if path.exists() and not (path.is_file() or path.is_dir()):
+    is_stream = Path(os.path.realpath(path.parent)) in (
+        Path("/dev"),
+        Path(f"/proc/{os.getpid()}/fd"),
+    )
+    if is_stream or (path.exists() and not (path.is_file() or path.is_dir())):
         yield path
         return
     target = Path(os.path.realpath(path))
-    # Beside the target, so that the draft arrives by a rename.
-    with tidy_endings(), DraftFolder(target.parent) as folder:
+    is_stuck = target.exists() and not os.access(target.parent, os.W_OK)
+    with tidy_endings(), DraftFolder(None if is_stuck else target.parent) as folder:
         yield (draft := folder / "draft")
         with suppress(FileNotFoundError, PermissionError):
             old = target.stat()
             draft.chmod(stat.S_IMODE(old.st_mode))
             os.chown(draft, old.st_uid, old.st_gid)
-        if draft.is_dir():
-            _swap_folders(draft, target)
-        else:
-            with suppress(PermissionError), draft.open("rb") as file:
-                os.fsync(file.fileno())
-            draft.replace(target)
+        try:
+            (_swap_folders if draft.is_dir() else _swap_files)(draft, target)
+        except OSError as error:
+            if not (is_stuck or error.errno == errno.EBUSY):
+                raise
+            _overwrite(draft, target)
+
+
+def _swap_files(draft: Path, target: Path) -> None:
+    with suppress(PermissionError), draft.open("rb") as file:
+        os.fsync(file.fileno())
+    draft.replace(target)
+
+
+def _overwrite(draft: Path, target: Path) -> None:
+    if not draft.is_dir():
+        shutil.copyfile(draft, target)
+        return
+    for old in target.iterdir():
+        (shutil.rmtree if old.is_dir() and not old.is_symlink() else os.unlink)(old)
+    shutil.copytree(draft, target, symlinks=True, dirs_exist_ok=True)
 
 
 def _swap_folders(draft: Path, target: Path) -> None:

@@ -30,11 +30,13 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # every CPU already has a jo
 from stress_cases import mismatch, models  # noqa: E402
 
 import emll_tvm  # noqa: E402
+from emll_tvm.places.qemu import qemu_with_sme2  # noqa: E402
 
 # Each core, and the device whose pack runs on it.
 CORES = {
     "host": "host",
     **dict.fromkeys(("cortex-a35", "cortex-a53", "cortex-a55", "cortex-a76", "max"), "arm64"),
+    **({"c1-ultra": "arm64"} if qemu_with_sme2() else {}),
     "cortex-a7": "armv7",
 }
 THREADS = (1, 2, 3, 4, 8)

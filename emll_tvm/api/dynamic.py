@@ -99,7 +99,9 @@ def _imported(given: MatMulNBits) -> tuple[Struct, dict[str, Array]]:
             raise ValueError(f"{name} has the shape {array.shape}; it must be {n, columns} or flat")
         return array
 
-    scales = checks.as_array("scales", given.scales, (F32, F16)).astype(F32, copy=False)
+    scales = checks.as_array("scales", checks.widened(given.scales), (F32, F16)).astype(
+        F32, copy=False
+    )
     arrays = {"values": b, "scales": matrix("scales", scales, blocks)}
     if given.zero_points is not None:
         zero_points = checks.as_array("zero_points", given.zero_points, [U8])

@@ -73,10 +73,13 @@ class GemmCall:
         dtype: DTypeLike | None = None,
         wrap_around: bool = False,
         names: tuple[str, str] = ("a", "b"),  # as the caller knows the operands
+        a_dtype: DTypeLike | None = None,  # that a list of Python's numbers gets
         copied: bool = False,  # whether the arrays here are copies, which no `out` can overlap
     ) -> None:
         self._session, self._b, self._names = session, b, names
         self._integer = b.sum_type == S32
+        usual = b.dtype if b.dtype in b.a_types else b.a_types[0]
+        self._list_dtype = usual if a_dtype is None else np.dtype(a_dtype)
         self._template = gemm = GemmDesc(n=b.n, k=b.k, batch=1, packed_b=b.handle)
         gemm.sum_type = TYPES[b.sum_type]
         self._parameters: dict[str, Array] = {}  # by the pointers that lead to them
@@ -151,7 +154,9 @@ class GemmCall:
             return
         zero_points = self._zero_points(name, value)
         self._check_range(name, zero_points, self._b.dtype)
-        if zero_points.ndim == 0 or zero_points.shape == (1,):
+        if zero_points.ndim == 2 and len(zero_points) == 1:  # as one that broadcasts over b
+            zero_points = zero_points[0]
+        if zero_points.size == 1:
             self._template.b_layout.zero_point = zero_points.item()
         else:
             zero_points = checks.vector(name, zero_points, S32, self._b.n)
@@ -202,8 +207,9 @@ class GemmCall:
         With packed weights, `run_dense` makes the call if a and the result are dense.
         """
         if isinstance(a, list | tuple):
-            usual = self._b.dtype if self._b.dtype in self._b.a_types else self._b.a_types[0]
-            a = checks.parameter(self._names[0], a, usual)
+            array = checks.any_array(self._names[0], a)  # which keeps the type of numpy's rows
+            is_typed = array.dtype in self._b.a_types
+            a = array if is_typed else checks.parameter(self._names[0], a, self._list_dtype)
         a = checks.as_array(self._names[0], a, self._b.a_types)
         out = self._output(out, self._result_shape(a, b), a, b)
         if a_zero_point is not None and type(a_zero_point) is not int and np.size(a_zero_point) > 1:
@@ -235,7 +241,8 @@ class GemmCall:
         self._check_range(name, zero_points, a.dtype)
         if zero_points.ndim > 1 and zero_points.shape[-1] == 1:
             zero_points = zero_points[..., 0]
-        if a.ndim < 2 or zero_points.shape not in (a.shape[-2:-1], a.shape[:-1]):
+        pairs = zip(zero_points.shape[::-1], a.shape[-2::-1], strict=False)
+        if zero_points.ndim >= a.ndim or any(own not in (1, n) for own, n in pairs):
             raise ValueError(
                 f"{name} has the shape {np.shape(given)}; it must be one number, or one for each "
                 f"row of {self._names[0]}, which has the shape {a.shape}"

@@ -186,6 +186,7 @@ class Pack:
             clamp=clamp,
             dtype=dtype,
             names=("x", "weight"),
+            a_dtype=x_dtype,
             copied=True,
         )
         return Linear(packed, product)

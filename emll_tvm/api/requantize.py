@@ -51,7 +51,7 @@ class Requantize:
         desc.requantization.rounding = ROUNDINGS[self.rounding]
         arrays = {}
         for name, values in self._factors.items():
-            if values.ndim == 0:
+            if values.shape in ((), (1,)):  # ONNX gives one scale in either shape
                 setattr(desc.requantization, name, values.item())
                 continue
             label = "requantize.scale" if self.scale is not None else f"requantize.{name}"

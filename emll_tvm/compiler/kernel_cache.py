@@ -5,6 +5,7 @@ import io
 import os
 import pickle
 import shutil
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -24,9 +25,10 @@ def fetch(kernel: Kernel, target: Target, file: Path) -> bool:
 
 def keep(kernel: Kernel, target: Target, file: Path) -> None:
     if entry := _entry(kernel, target):
-        entry.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(entry) as draft:
-            shutil.copyfile(file, draft)
+        with suppress(OSError):  # a build needs no cache
+            entry.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(entry) as draft:
+                shutil.copyfile(file, draft)
 
 
 def _entry(kernel: Kernel, target: Target) -> Path | None:

@@ -36,6 +36,7 @@ COLD_SOURCES = ["front/*weights*.c", "lifetime.c", "cpu.c", "loader_*.c", "open.
 COLD_SOURCES += ["quota.c", "recipes.c", "features.c", "replacing.c", "matrix_units.c"]
 COLD_SOURCES += ["affinity.c", "mapping.c", "status.c", "scratch.c", "script.c", "wide.c"]
 COLD_SOURCES += ["views/acl*.c", "views/meta.c", "views/onnx*.c", "front/requantize.c"]
+COLD_SOURCES += ["weight_cache.c", "context.c", "model/run.c"]
 HOT_SOURCES = ["blocks.c", "calls.c", "descriptor.c", "plan.c", "tiles.c", "front/gemm.c"]
 HOT_SOURCES += ["prepared.c", "steps.c", "workers.c"]
 TRIMMED_FLAGS = (*NO_UNWIND_TABLES, "-fdata-sections")

@@ -51,8 +51,15 @@ def _whole_records(line: str) -> Iterator[object]:
                 raise ValueError("is not a tuning record in UTF-8: save the log as that") from None
             if not _RECORD_START.startswith(text[: len(_RECORD_START)]):
                 raise ValueError("is not a tuning record") from None
-            if text and text.count("{") <= text.count("}"):  # so it was not cut short
+            if not _is_cut_short(error):
                 raise ValueError(f"is damaged: {getattr(error, 'msg', error)}") from None
+
+
+def _is_cut_short(error: Exception) -> bool:
+    """Whether the text is right as far as it goes. It may end within a string or a number."""
+    return isinstance(error, json.JSONDecodeError) and bool(
+        error.msg.startswith("Unterminated") or re.fullmatch(r"[\w.+\\-]*", error.doc[error.pos :])
+    )
 
 
 class Log(ExitStack):
@@ -86,6 +93,9 @@ class Log(ExitStack):
                 raise self._unwritable(error) from None
             self.records.append(record)
             self._by_workload[record.workload].append(record)
+
+    def records_of(self, workload: Workload) -> list[Record]:
+        return self._by_workload[workload]
 
     def history(self, workload: Workload, core: Testbed, layer: str = "") -> list[Record]:
         return [r for r in self._by_workload[workload] if (r.core, r.layer) == (core, layer)]

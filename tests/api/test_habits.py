@@ -14,7 +14,7 @@ RNG = np.random.default_rng(0)
 A, B = RNG.integers(0, 256, (2, 5, 9), "u1"), RNG.integers(0, 256, (9, 4), "u1")
 
 
-@pytest.mark.parametrize("shape", [(1,), (5,), (5, 1), (2, 5, 1)])
+@pytest.mark.parametrize("shape", [(1,), (5,), (5, 1), (1, 5, 1), (2, 5, 1)])
 def test_zero_points_as_onnx_shapes_them(host, shape):
     """microsoft/onnxruntime#27897"""
     zero_points = RNG.integers(0, 256, shape, "u1")
@@ -24,6 +24,17 @@ def test_zero_points_as_onnx_shapes_them(host, shape):
     assert_array_equal(host.gemm(A, B, **options), expected)
     assert_array_equal(host.gemm(A, host.pack_weights(B), **options), expected)
     assert_array_equal(host.linear(B.T, weight_zero_point=7)(A, x_zero_point=zero_points), expected)
+
+
+def test_a_scale_and_a_zero_point_that_broadcast(host):
+    options = {"b_zero_point": [[1, 2]], "requantize": emll_tvm.Requantize(np.float32([0.5]))}
+    assert host.gemm(np.int8([[2]]), np.int8([[5, 8]]), **options).tolist() == [[4, 6]]
+
+
+def test_a_list_has_the_type_that_its_rows_or_the_layer_name(host):
+    weight, stage = np.ones((1, 2), "i1"), emll_tvm.Requantize(1.0)
+    assert host.linear(weight, x_dtype="u1", requantize=stage)([200, 1]) == np.uint8(201)
+    assert host.gemm([np.uint8([100, 100])], weight.T, requantize=stage) == np.uint8(200)
 
 
 def test_zero_points_of_another_length_are_refused(host):

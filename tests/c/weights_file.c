@@ -93,6 +93,9 @@ static void on_disk(emll_save_desc save) {
   EXPECT(!lstat("link", &found) && S_ISLNK(found.st_mode) && !unlink("link"));
   EXPECT(!stat("model", &found) && (found.st_mode & 0777) == 0600);
 
+  EXPECT(!symlink("new", "link") && emll_save_weights_file(&save) == EMLL_OK);
+  EXPECT(!stat("new", &found) && found.st_size > HEADER && !unlink("new") && !unlink("link"));
+
   save.path = "missing/model";
   FAILS(emll_save_weights_file(&save), EMLL_BAD_FILE, "folder missing");
   save.path = ".";

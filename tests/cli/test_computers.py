@@ -1,5 +1,6 @@
 """Folders with odd names, full disks, signals, and systems that are not Linux."""
 
+import errno
 import os
 import resource
 import shutil
@@ -7,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -16,7 +18,7 @@ from support.command import output_of
 from support.servers import wait_until
 from support.tuning import write_workloads
 
-from emll_tvm import BuildError, Error, PackError, build, load
+from emll_tvm import BuildError, Error, PackError, build, drafts, load
 
 COMMAND = [sys.executable, "-m", "emll_tvm"]
 ODD = "my%20project, J $LIB ${ORIGIN}"
@@ -118,3 +120,24 @@ def test_a_compiler_that_fails_on_a_full_disk_is_not_blamed(tmp_path, monkeypatc
     monkeypatch.setattr(shutil, "disk_usage", lambda _: full)
     options = ("--ops", "clamp", "--cc", f"sh {tmp_path}/cc.sh", "--out", tmp_path / "pack")
     assert "No space left on device" in output_of("build", "--device", "host", *options, status=1)
+
+
+@pytest.mark.parametrize("is_folder", [False, True])
+def test_a_mount_point_is_overwritten(tmp_path, monkeypatch, is_folder):
+    def busy(*_):
+        raise OSError(errno.EBUSY, "Device or resource busy")
+
+    def write(target, name, text):
+        (target.mkdir() or target / name if is_folder else target).write_text(text)
+
+    monkeypatch.setattr(drafts, "_swap_folders" if is_folder else "_swap_files", busy)
+    write(tmp_path / "mounted", "old", "earlier")
+    with drafts.replacing(tmp_path / "mounted") as draft:
+        write(draft, "new", "later")
+    assert [each.read_text() for each in tmp_path.rglob("*") if each.is_file()] == ["later"]
+
+
+def test_a_stream_of_ours_is_written_to_and_never_replaced():
+    for name in ("/dev/stdout", "/dev/fd/1"):
+        with drafts.replacing(Path(name)) as draft:
+            assert draft == Path(name)

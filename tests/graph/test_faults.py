@@ -5,10 +5,11 @@ import onnx
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support.compiled import run_compiled
-from support.evaluated import run_onnxruntime
+from support.evaluated import run_graph, run_onnxruntime
 from support.onnx_text import parsed
 
 import emll_tvm
+from emll_tvm.graph.importer.conversion import import_model
 
 F32, LOWEST = np.float32, np.finfo("float32").min
 SQUARE = np.arange(9, dtype=F32).reshape(1, 1, 3, 3)
@@ -205,3 +206,18 @@ def test_large_biases_and_weights_give_what_real_numbers_give(tmp_path):
     (pack / "model.weights").write_bytes(weights[: len(weights) // 2].ljust(len(weights), b"\0"))
     with pytest.raises((emll_tvm.PackError, ValueError), match="weights end in zeros"):
         emll_tvm.load_model(pack)
+
+
+@pytest.mark.parametrize("operator", ["QLinearMatMul", "QLinearConv"])
+def test_a_requantized_sum_beyond_int32(operator, tmp_path):
+    """40,000 * 255 * 255 / 2^24 is 155."""
+    x, w, y = (1, 40_000), (40_000, 1), (1, 1)
+    if operator == "QLinearConv":
+        x, w, y = (1, 40_000, 1), (1, 40_000, 1), (1, 1, 1)
+    text = f"""(uint8{[*x]} x) => (uint8{[*y]} y) {{
+        y = {operator}(x, one, zero, w, one, zero, large, zero)
+    }}"""
+    model = parsed(text, w=np.full(w, 255, "u1"), one=1.0, zero=np.uint8(0), large=2.0**24)
+    onnx.save(model, file := tmp_path / "long.onnx")
+    [found] = run_graph(import_model(file, {}), {"x": np.full(x, 255, "u1")})
+    assert found.ravel().tolist() == [155]

@@ -353,11 +353,14 @@ def test_a_folder_from_hugging_face(tmp_path):
     assert listed(tmp_path)[0] == [f"f32p,1,{N},{K}"]
 
 
-@pytest.mark.parametrize("is_tied", [True, False])
-def test_a_head_that_shares_the_table_of_tokens(tmp_path, is_tied):
+@pytest.mark.parametrize(
+    ("kind", "ties", "is_tied"),
+    [("LlamaForCausalLM", True, 1), ("LlamaForCausalLM", False, 0), ("XLMRobertaModel", True, 0)],
+)
+def test_a_head_that_shares_the_table_of_tokens(tmp_path, kind, ties, is_tied):
     tensors = {"model.embed_tokens.weight": np.zeros((99, K), "f4"), "a.weight": kn().T.copy()}
     save_file(tensors, tmp_path / "model.safetensors")
-    config = {"architectures": ["LlamaForCausalLM"], "tie_word_embeddings": is_tied}
+    config = {"architectures": [kind], "tie_word_embeddings": ties}
     (tmp_path / "config.json").write_text(json.dumps(config))
     assert set(listed(tmp_path)[0]) == {f"f32p,1,{N},{K}", *[f"f32p,1,99,{K}"] * is_tied}
 

@@ -61,10 +61,11 @@ def test_a_log_from_windows(tmp_path):
     [
         (LINE.replace("}\n", "},\n"), "is damaged"),
         (LINE.replace("}\n", ",}\n"), "is damaged"),
+        (LINE.replace('"core"', '{"core"'), "is damaged"),
         (LINE.replace("chosen", "Chosen"), "outcome is 'Chosen'"),
         (LINE.replace('"m":23', '"m":"23"'), r"workload\.m is '23'"),
     ],
-    ids=["a comma after", "a comma within", "a capital", "a quoted number"],
+    ids=["a comma after", "a comma within", "a stray brace", "a capital", "a quoted number"],
 )
 def test_a_whole_line_is_never_dropped(tmp_path, line, cause):
     (tmp_path / "log").write_text(LINE + line + LINE)

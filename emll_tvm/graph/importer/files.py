@@ -28,7 +28,9 @@ _WIDENED = {"bfloat16": "float32", "int4": "int8", "uint4": "uint8"}
 def read_model(file: Path) -> ModelProto:
     """Its external data is not opened."""
     if not file.is_file():
-        raise ValueError("it is a folder" if file.is_dir() else "there is no such file")
+        raise ValueError(
+            "it is a folder: name a file in it" if file.is_dir() else "there is no such file"
+        )
     if file.stat().st_size > MAX_FILE_BYTES:
         raise ValueError("it has over 2 GiB, which no ONNX file can")
     try:

@@ -37,6 +37,16 @@ def quantized_on(x: Node, *axes: int) -> Encoded | None:
     return found if all(each.shape[n] == 1 for each in found[1:] for n in others) else None
 
 
+def may_wrap(weights: Encoded, *summed: int) -> bool:
+    """Whether sums over these axes could pass int32. Such a product has to run in floats."""
+    if 255 * 255 * highest(product(weights.values.shape[axis] for axis in summed)) < 2**31:
+        return False
+    if not (weights.values.is_constant and weights.zero_point.is_constant):
+        return True
+    steps = np.abs(value_of(weights.values).astype(np.int16) - value_of(weights.zero_point))
+    return bool(255 * steps.sum(summed, np.int64).max(initial=0) >= 2**31)
+
+
 def scaled(sums: Node, scale: Node, bias: Node | None) -> Node:
     """sums * scale + bias. A bias that was quantized to this scale joins the integer sums."""
     found = as_quantized(bias) if bias else None

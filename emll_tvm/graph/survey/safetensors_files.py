@@ -24,7 +24,7 @@ _TABLE = re.compile(
 )
 _TOKENS = re.compile(r"embed_tokens|wte|shared|(word|tok|token)_embeddings?|embed_in")
 _HEAD = re.compile(r"(^|\.)(lm_head|embed_out|predictions|predictions\.decoder)\.(weight|bias)$")
-_WITH_HEAD = re.compile("LM|Generation")  # in the name of an architecture
+_WITH_HEAD = re.compile("LMHead|CausalLM|MaskedLM|Generation")  # in the name of an architecture
 _NOT_A_WEIGHT = re.compile(r"(.*_)?(bias|biases|scales?|zeros?|qzeros|mask|ids)(_inv|_table)?")
 
 

@@ -21,9 +21,9 @@ enum { STATUS_CALL = SYS_fstatat64, MODE_WORD = 4 };
 enum { ATTEMPTS = 100 }; /* another thread, or a process that died, may hold a draft's name */
 
 /* 0 if there is no such file. */
-static uint32_t mode_of(const char *path) {
+static uint32_t mode_of(const char *path, int flags) {
   _Alignas(8) uint32_t status[36] = {0};
-  syscall(STATUS_CALL, AT_FDCWD, path, status, 0);
+  syscall(STATUS_CALL, AT_FDCWD, path, status, flags);
   return status[MODE_WORD];
 }
 
@@ -39,7 +39,7 @@ static const char *draft_name(job *it, int attempt) {
 }
 
 static bool fill(const job *it, FILE *file) {
-  uint32_t mode = mode_of(it->target);
+  uint32_t mode = mode_of(it->target, 0);
   if (mode) fchmod(fileno(file), mode & 07777);
   it->write(file, it->what);
   return !(fflush(file) || ferror(file) || fsync(fileno(file)));
@@ -65,8 +65,11 @@ static bool write_nameless(job *it) {
 emll_status emll_replace_file(const char *path, void write(FILE *, const void *),
                               const void *what) {
   job it = {.write = write, .what = what};
+  /* realpath follows a link only to a file that exists. */
+  FILE *first = mode_of(path, 0) || !mode_of(path, AT_SYMLINK_NOFOLLOW) ? NULL : fopen(path, "abe");
+  if (first) fclose(first);
   if (!realpath(path, it.target)) snprintf(it.target, PATH_MAX, "%s", path);
-  uint32_t mode = mode_of(it.target);
+  uint32_t mode = mode_of(it.target, 0);
   if (mode && !S_ISREG(mode))
     return emll_fail(EMLL_BAD_FILE, "cannot write %s: is it a folder or a device?", path);
   bool whole = write_nameless(&it);

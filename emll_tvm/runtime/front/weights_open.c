@@ -88,8 +88,8 @@ static emll_status repack(entry *e, const emll_path *path, bool is_old_int4) {
 /* emll_gemm checks these values, as it does any caller's. */
 EMLL_SMALL static void describe(emll_layer *layer, const emll_record *r) {
   emll_weights *weights = &layer->weights;
-  emll_path path = {"of a file", (emll_product)r->product, 0, (int32_t)r->columns,
-                    (int32_t)r->depth};
+  emll_path path = {.name = "of a file", .product = (emll_product)r->product};
+  path.columns = (int32_t)r->columns, path.depth = (int32_t)r->depth;
   *weights = emll_describe_weights(&path, r->k, r->n, r->has_start);
   weights->a_zero_point = r->packed_zero_point, weights->is_shrunk = r->is_shrunk;
 

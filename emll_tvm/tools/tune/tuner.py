@@ -1,6 +1,5 @@
 """Tunes a list of layers or a model on each kind of core that a place has, or on its GPU."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -15,7 +14,7 @@ from emll_tvm.places.names import describe, is_modelled
 from emll_tvm.spec.limits import MAX_THREADS
 from emll_tvm.spec.logs import Log, choices_in, shipped_logs
 from emll_tvm.spec.recipes import Recipe
-from emll_tvm.spec.records import AnyPlan, Plan, Testbed
+from emll_tvm.spec.records import AnyPlan, Plan, Record, Testbed
 from emll_tvm.spec.workloads import Workload, without_threads
 from emll_tvm.tools.bench.job import Job
 from emll_tvm.tools.bench.stopwatch import (
@@ -137,13 +136,17 @@ class Tuner:
         return [recipe.name for recipe in named if recipe.is_for_unit]
 
     @cached_property
-    def _earlier(self) -> defaultdict[tuple[Workload, str, str], list[AnyPlan]]:
-        """The plans that were chosen before, by layer, recipe and GPU."""
-        plans = defaultdict(list)
-        for record, _ in choices_in([*shipped_logs(), self.log]):
-            if record.plan and not record.layer:
-                plans[record.workload, record.core.recipe, record.core.gpu].append(record.plan)
-        return plans
+    def _shipped(self) -> list[Record]:
+        return [record for record, _ in choices_in(shipped_logs())]
+
+    def _earlier(self, layer: Workload, core: Testbed, log: Log) -> list[AnyPlan]:
+        """The plans that were chosen before, for this layer and this kind of core."""
+        return [
+            each.plan
+            for each in (*self._shipped, *log.records_of(layer))
+            if each.plan and each.outcome == "chosen" and not each.layer
+            if (each.workload, each.core.recipe, each.core.gpu) == (layer, core.recipe, core.gpu)
+        ]
 
     def _tune(
         self,
@@ -156,8 +159,8 @@ class Tuner:
         borrowed: Sequence[Plan] = (),
     ) -> Iterator[LayerResult]:
         """Gives the layer's choice, unless it is skipped."""
-        title, key = f"{layer} on {core.gpu or core.recipe}", (layer, core.recipe, core.gpu)
-        rivals = [*self._earlier[key], *borrowed]
+        title = f"{layer} on {core.gpu or core.recipe}"
+        rivals = [*self._earlier(layer, core, log), *borrowed]
 
         def trials() -> Trials:
             return Trials(Job(layer), self.place, cpus, core, self.watcher.warn)

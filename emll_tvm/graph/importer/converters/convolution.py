@@ -8,6 +8,7 @@ from emll_tvm.graph.importer.operands import (
     ZeroPoints,
     eight_bit,
     float_operands,
+    may_wrap,
     on_axis,
     quantized_on,
     scaled,
@@ -76,7 +77,7 @@ def _with_bias(
     """`axis` is that of w's outputs. A transposed convolution has one group's outputs there."""
     bias = bias and along(bias, 1, x.rank)
     a, b = quantized_on(x), quantized_on(w, axis)
-    if a and b:
+    if a and b and not may_wrap(b, *(n for n in range(w.rank) if n != axis)):
         exact = sums(a.values, b.values, (a.zero_point, b.zero_point))
         scale = reshape(ops.multiply(a.scale, b.scale), (b.scale.size,))
         if scale.size not in (1, exact.shape[1]):

@@ -10,6 +10,7 @@ import numpy as np
 from emll_tvm.graph.importer.operands import (
     eight_bit,
     float_operands,
+    may_wrap,
     nibbles,
     quantized_on,
     scaled,
@@ -52,7 +53,7 @@ def _integers(a: Node, a_zero: Node, b: Node, b_zero: Node) -> Node:
 
 def _product(a: Node, b: Node, bias: Node | None = None) -> Node:
     rows, columns = quantized_on(a, *range(a.rank - 1)), quantized_on(b, *range(b.rank - 2), -1)
-    if rows and columns:
+    if rows and columns and not may_wrap(columns, -2):
         sums = _integers(rows.values, rows.zero_point, columns.values, columns.zero_point)
         if rows.scale.size == 1:
             return scaled(sums, ops.multiply(rows.scale, columns.scale), bias)
