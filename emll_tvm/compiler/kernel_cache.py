@@ -36,7 +36,7 @@ def _entry(kernel: Kernel, target: Target) -> Path | None:
         return None
     pickler = pickle.Pickler(description := io.BytesIO())
     pickler.fast = True  # or the bytes would depend on which equal objects are the same one
-    pickler.dump((_sources_digest(), kernel, target.llvm_triple, target.baseline, target.float_abi))
+    pickler.dump((_sources_digest(), kernel, target))
     key = hashlib.sha256(description.getvalue()).hexdigest()
     return Path(folder, key[:2], f"{key}.o")
 

@@ -61,3 +61,28 @@ def test_lower_precision(sme2_cpu, tmp_path, weights, kind):
     with emll_tvm.load_model(pack, on=f"qemu:{sme2_cpu}") as loaded:
         tolerance = 0.003 if weights == "fp16" else 0.04
         assert_allclose(loaded.run(feed)["y"], run_onnxruntime(model, feed)[0], atol=tolerance)
+
+
+def test_few_rows_of_a_range_stay_on_neon(sme2_cpu, tmp_path, monkeypatch):
+    """The weights are float16, and the result is cast to integers, which saturates."""
+    text = """(float[n, 121] x) => (float[n, 70] y, int32[n, 70] whole, int64[n, 70] long) {
+        wide = Cast<to = 1>(w)  y = MatMul(x, wide)
+        s = MatMul(x, first)  whole = Cast<to = 6>(s)  t = MatMul(x, second)  long = Cast<to = 7>(t)
+    }"""
+    w, first = floats(121, 70).astype("f2"), floats(121, 70) * np.float32(1e10)
+    model = parsed(text, w=w, first=first, second=first * np.float32(1e9))
+    pack, kinds = compiled(model, tmp_path, shapes={"x": "1..40x121"})
+    assert kinds == ["f16_f32_fmopa", "f32_fmopa", "f32_fmopa"]
+    monkeypatch.setenv("QEMU_LOG", "in_asm")
+    monkeypatch.setenv("QEMU_LOG_FILENAME", str(log := tmp_path / "qemu.log"))
+    with emll_tvm.load_model(pack, on=f"qemu:{sme2_cpu}") as unit:
+        monkeypatch.delenv("QEMU_LOG")
+        monkeypatch.delenv("QEMU_LOG_FILENAME")
+        with emll_tvm.load_model(pack, on="qemu:cortex-x2") as neon:
+            for n in (3, 4, 37):
+                found = unit.run(feed := {"x": floats(n, 121)})
+                assert ("fmopa_streaming" in log.read_text()) == (n > 3)
+                assert_allclose(found["y"], feed["x"] @ w, atol=1e-5)
+                assert {-(2**31), 2**31 - 1} < set(found["whole"].flat)
+                for name, expected in neon.run(feed).items():
+                    assert_array_equal(found[name], expected)

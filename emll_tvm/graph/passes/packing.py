@@ -44,11 +44,13 @@ def _matrix_path(node: Node, op: Contract, paths: Mapping[KernelPath, int]) -> K
     b, lead = node.inputs[1], node.rank - 1
     m = highest(product(node.shape[axis] for axis in range(lead) if b.shape[axis] == 1))
     n, k = highest(node.shape[-1]), highest(product(b.shape[lead:-1]))
-    kind = {"float32": "f32", "float16": "f16_f32", "int32": "s8"}.get(node.dtype)
-    if m < FEWEST_MATRIX_ROWS or n < FEWEST_MATRIX_COLUMNS or _has_half_weights(node):
+    kind = {"float32": "f32", "float16": "f16_f32", "int32": "s8"}.get(node.dtype, "")
+    if m < FEWEST_MATRIX_ROWS or n < FEWEST_MATRIX_COLUMNS:
         return None
-    suited = (path for path, work in paths.items() if m * n * k >= work)
-    return next((path for path in suited if path.product.name == kind), None)
+    suited = {path.product.name: path for path, work in paths.items() if m * n * k >= work}
+    if _has_half_weights(node) and "f16_f32" in suited:  # which its loop widens, as NEON's does
+        return replace(suited["f16_f32"], a_type="float32")
+    return suited.get(kind)
 
 
 def _has_half_weights(node: Node) -> bool:

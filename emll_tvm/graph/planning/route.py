@@ -9,10 +9,10 @@ from emll_tvm.graph.ir.nodes import Contract, Graph, Known, ModelInput, Node, in
 from emll_tvm.graph.planning.arena import Lifetime, lay_out, most_alive
 from emll_tvm.graph.planning.formulas import nest_of
 from emll_tvm.graph.planning.fusion import Group, fuse, is_leaf
-from emll_tvm.graph.planning.tiling import tiled_product
+from emll_tvm.graph.planning.tiling import tiled_product, too_few_rows
 from emll_tvm.spec.limits import CACHE_LINE
-from emll_tvm.spec.nests import Nest, Nests, TiledProduct
-from emll_tvm.spec.sizes import highest
+from emll_tvm.spec.nests import Nests, TiledProduct
+from emll_tvm.spec.sizes import Size, highest
 from emll_tvm.spec.types import size_of
 
 Work = Nests | TiledProduct
@@ -24,6 +24,12 @@ class RouteStep:
     buffers: list[Node]
     work: Sequence[Work]  # for each recipe
     guard: str | None
+    on_neon: Sequence[Work] = ()  # takes the place of the matrix unit's work if `too_few_rows`
+    too_few_rows: Size = 0
+
+    @property
+    def all_work(self) -> list[Work]:
+        return [*self.work, *self.on_neon]
 
 
 @dataclass
@@ -38,7 +44,7 @@ class Route:
 
     @property
     def scratch_bytes(self) -> int:
-        return max((work.scratch_bytes for step in self.steps for work in step.work), default=0)
+        return max((work.scratch_bytes for step in self.steps for work in step.all_work), default=0)
 
     def place_of(self, node: Node) -> tuple[str, int] | None:
         """Which memory holds a buffer, and its number or offset there. None for the weights."""
@@ -71,12 +77,14 @@ def plan_route(
     steps = []
     for batch in _with_borders_together(groups):
         buffers = [batch[0].home]
+        steps.append(step := RouteStep(batch, buffers, (), guards.get(buffers[0])))
         if batch[0].product:
-            work: Sequence[Work] = for_recipes(tiled_product(batch[0], stored, buffers))
+            step.work = suited = for_recipes(tiled := tiled_product(batch[0], stored, buffers))
+            step.too_few_rows = too_few_rows(suited[0])
+            if step.too_few_rows != 0:
+                step.on_neon = for_recipes(replace(tiled, path=tiled.path.layout))
         else:
-            nests: list[Nest] = [nest_of(group, stored, buffers) for group in batch]
-            work = [Nests(tuple(nests))]
-        steps.append(RouteStep(batch, buffers, work, guards.get(buffers[0])))
+            step.work = [Nests(tuple(nest_of(group, stored, buffers) for group in batch))]
     lifetimes: dict[Node, Lifetime] = {}
     for number, step in enumerate(steps):
         for node in (x for x in step.buffers if not is_leaf(x) and x not in outputs):

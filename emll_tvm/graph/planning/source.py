@@ -1,6 +1,7 @@
 """Writes the C source of a model's emll_program, whose types are in runtime/model/program.h."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from emll_tvm.compiler.catalogue import ModelKernels
 from emll_tvm.compiler.facts import c_features
@@ -70,7 +71,7 @@ class ProgramWriter:
             *arrays,
         ]
         lines += [*self._size_function(), f"static const emll_program program = {_braced(fields)};"]
-        used = (self.kernel_for(x, r) for r in routes for step in r.steps for x in step.work)
+        used = (self.kernel_for(x, r) for r in routes for step in r.steps for x in step.all_work)
         kernels = {kernel.name: kernel for kernel in used}
         return ModelKernels(self._name, kernels, "\n".join(lines))
 
@@ -86,9 +87,12 @@ class ProgramWriter:
         buffers = self._list("const emll_buffer", [self._buffer(x, route) for x in step.buffers])
         sizes = map(self._size, (step.work[0].units, step.work[0].work))
         guard = c_string(step.guard) if step.guard else 0
-        return _braced(
-            [kernels, buffers, len(step.buffers), *sizes, int(_is_on_unit(step.work[0])), guard]
-        )
+        unit, instead = int(_is_on_unit(step.work[0])), "0"
+        if step.on_neon:
+            other = replace(step, work=step.on_neon, on_neon=(), too_few_rows=0)
+            instead = self._list("const emll_model_step", [self._step(other, route)])
+        choice = unit, self._size(step.too_few_rows), instead
+        return _braced([kernels, buffers, len(step.buffers), *sizes, *choice, guard])
 
     def _buffer(self, node: Node, route: Route) -> str:
         memory, at = route.place_of(node) or ("WEIGHTS", self._weights.offsets[node])

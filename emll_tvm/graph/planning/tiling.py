@@ -10,7 +10,7 @@ from emll_tvm.graph.ir import views
 from emll_tvm.graph.ir.nodes import Contract, Node
 from emll_tvm.graph.planning.formulas import FormulaWriter, index_of
 from emll_tvm.graph.planning.fusion import Group
-from emll_tvm.spec.limits import CACHE_LINE
+from emll_tvm.spec.limits import CACHE_LINE, FEWEST_MATRIX_ROWS
 from emll_tvm.spec.nests import StripRun, TiledProduct
 from emll_tvm.spec.recipes import Recipe
 from emll_tvm.spec.records import StepPlan
@@ -119,6 +119,16 @@ def _for_matrix_unit(
         block_panels=_even(highest(tiled.panel_count), tuned.block_panels if tuned else panels),
         shares_panels=not tiled.batch and highest(strips) <= _FEW_STRIPS,
     )
+
+
+def too_few_rows(tiled: TiledProduct) -> Size:
+    """Not 0 when a range leaves too few for the matrix unit, and NEON can read the same a."""
+    path, rows = tiled.path, tiled.row.extent
+    if not path.beside or path.a_type != path.beside.a_type or isinstance(rows, int):
+        return 0
+    in_row = highest(tiled.column.extent * tiled.run * product(tap.extent for tap in tiled.taps))
+    fewest = max(-(-tiled.settings.least_work // in_row), FEWEST_MATRIX_ROWS)
+    return larger(fewest - rows, 0) if lowest(rows) < fewest else 0
 
 
 def _with_lookahead(tiled: TiledProduct, settings: Settings, block_bytes: int) -> TiledProduct:

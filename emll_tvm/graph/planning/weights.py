@@ -58,7 +58,7 @@ def _described(route: Route, offsets: Mapping[Node, int]) -> str:
     graph = route.graph
     ports = [*(port.node for port in graph.inputs.values()), *graph.outputs.values()]
     steps = [
-        (step.work, step.guard, [route.place_of(x) or offsets[x] for x in step.buffers])
+        (step.all_work, step.guard, [route.place_of(x) or offsets[x] for x in step.buffers])
         for step in route.steps
     ]
     return repr((route.features, [x.shape for x in ports], graph.conditions, steps))

@@ -164,8 +164,8 @@ class MatrixProduct:
         schedule.reorder(*taps, row, panel, column)
         schedule.decompose_reduction("sums", [*taps, row][0])
         output, read = Tile(sum_type, RESULT_AXES), [Tile(x.dtype, axes) for x, axes in operands]
-        panel_bytes = self._run * (LANES * size_of(self.path.product.weights))
-        loop = partial(k_loop.multiply_tile, self.path, self.settings.unroll, live, panel_bytes)
+        group_bytes = self._run * (LANES * size_of(self.path.a_type))
+        loop = partial(k_loop.multiply_tile, self.path, self.settings.unroll, live, group_bytes)
         name = register("emll_k_loop", in_tile, output, read, term, loop)
         schedule.tensorize(row, name, preserve_unit_iters=False)
 

@@ -98,7 +98,8 @@ INLINE void choose_kernels(const emll_context *context, int recipe, emll_problem
   if (unit) {
     follow_route(p, NULL, (emll_route){false, false});
     /* Threads that share a unit would only take turns on it. */
-    if (!p->tuned) p->thread_limit = (int)smaller(p->thread_limit, context->matrix_units);
+    if (!p->tuned || p->tuned->thread_limit != p->thread_limit)
+      p->thread_limit = (int)smaller(p->thread_limit, context->matrix_units);
     return;
   }
   emll_route route = route_of(p, direct);

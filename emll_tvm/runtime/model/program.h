@@ -22,12 +22,14 @@ typedef struct {
   uint64_t at; /* an offset, or the number of a port */
 } emll_buffer;
 
-typedef struct {
+typedef struct emll_model_step {
   emll_step_kernel *const *kernels; /* by recipe, and then for an unknown core */
   const emll_buffer *buffers;
   int32_t buffer_count;
   emll_size units, cycles;
   bool on_matrix_unit;
+  emll_size too_few_rows;
+  const struct emll_model_step *on_neon; /* if set, it runs instead unless that size is 0 */
   const char *guard; /* if set, the step writes one byte, and the run fails unless that is 0 */
 } emll_model_step;
 

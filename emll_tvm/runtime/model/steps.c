@@ -92,6 +92,8 @@ static void work(void *argument, void *unused) {
   char *scratch = run->workspace + scratch_offset(route, own);
   for (int32_t number = 0; number < route->step_count; number++) {
     const emll_model_step *step = &route->steps[number];
+    if (step->on_neon && run->model->program->size(step->too_few_rows, run->symbols))
+      step = step->on_neon;
     int64_t units = run->model->program->size(step->units, run->symbols);
     cut by = cut_of(run, step, units);
     int32_t shares = by.lanes * by.each;

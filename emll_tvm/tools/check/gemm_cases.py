@@ -112,7 +112,7 @@ def gemm_cases(variant: ListedVariant, manifest: Manifest) -> Iterator[GemmCase]
         yield case(f"{how.rounding} rounding to {how.dtype}", m, k, requantize=how)
     for how in every_stage(scales / 2**14):
         if how.rounding != "floor":  # which wraps around by its definition
-            yield case("totals beyond int32", 2, 40, requantize=how, bias=bias | 0x7FFF0000)
+            yield case("totals beyond int32", m, k, requantize=how, bias=bias | 0x7FFF0000)
 
 
 def stage_cases() -> Iterator[Case]:

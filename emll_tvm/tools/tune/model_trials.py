@@ -58,7 +58,8 @@ class ModelTrials:
         listed, routes, self._writer = plan_model(
             *model, Cores(recipes, []), self._catalogue, packs.pack, lambda *_: None
         )
-        self._route, self._listed = routes[-1], replace(listed, routes=listed.routes[-1:])
+        used = 0 if recipes[-1].is_for_unit else -1
+        self._route, self._listed = routes[used], replace(listed, routes=[listed.routes[used]])
         self._inputs = sample_inputs(listed.inputs, listed.samples[-1])
         (recipe,) = (each for each in recipes if each.name == core.recipe)
         self._keys = [*map(_key_of, self._route.steps)]
@@ -81,7 +82,7 @@ class ModelTrials:
         """Gives the times, or else the outcome of a failed trial."""
         steps = self._steps(plans)
         if not self._packs.compile(
-            self._writer.kernel_for(work, self._route) for step in steps for work in step.work
+            self._writer.kernel_for(work, self._route) for step in steps for work in step.all_work
         ):
             return "uncompilable"
         try:

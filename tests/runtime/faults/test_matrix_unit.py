@@ -1,6 +1,7 @@
 """Products on SME2: when they run there, what they give, and what they leave as it was."""
 
 import re
+import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -140,3 +141,9 @@ def test_an_old_qemu_gets_advice(arm64_pack, monkeypatch):
     monkeypatch.setattr(qemu, "_version", lambda _: (10, 0))
     with pytest.raises(PlaceError, match=r"needs qemu 10\.1 or later.*conda-forge"):
         load(arm64_pack, on="qemu:c1-ultra")
+
+
+def test_no_call_in_streaming_mode_can_go_through_the_dynamic_linker(arm64_pack):
+    listing = subprocess.check_output(["readelf", "-sW", arm64_pack / "lib/libemll.a"], text=True)
+    bodies = [line for line in listing.splitlines() if line.endswith("_streaming")]
+    assert bodies and all(" HIDDEN " in line for line in bodies)

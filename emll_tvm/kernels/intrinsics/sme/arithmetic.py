@@ -64,19 +64,51 @@ def spell_instructions(function: tirx.PrimFunc) -> tirx.PrimFunc:
     sources = {}
 
     def spell(call: tvm.ir.Call) -> Expr:
-        if not call.op.name.startswith(_PREFIX):
+        if call.op.name.startswith(_PREFIX):
+            operands, (name, source) = call.args, _spelled(call)
+        elif (sign := _sign_of_conversion(call)) and tvm.DataType(type_of(call)).lanes > 1:
+            operands, (name, source) = call.args[1:], _saturating_conversion(call, sign)
+        else:
             return call
-        intrinsic, result = _INSTRUCTIONS[call.op.name.removeprefix(_PREFIX)]
-        lanes, lines = tvm.DataType(type_of(call)).lanes, Lines()
-        element = ELEMENTS[str(tvm.DataType(type_of(call.args[0])).with_lanes(1))]
-        parameters = [f"<{lanes} x {element}> %x{n}" for n in range(len(call.args))]
-        operands = [half for x in parameters for half in lines.registers(x, lanes, element)]
-        found = lines.call(f"sve.{intrinsic}", operands, ELEMENTS[result], 1 + (result != "int16"))
-        lines.append(f"ret {lines.vector(found, lanes, ELEMENTS[result])}")
-        name, sources[name] = inlined(f"<{lanes} x {ELEMENTS[result]}>", parameters, lines)
-        return tirx.call_pure_extern(type_of(call), name, *call.args)
+        sources[name] = source
+        return tirx.call_pure_extern(type_of(call), name, *operands)
 
     body = tvm_ffi.structural_map(function.body, (tvm.ir.Call, spell))
     for source in sources.values():
         body = imported(source, body)
     return function.with_body(body)
+
+
+def _spelled(call: tvm.ir.Call) -> tuple[str, str]:
+    intrinsic, result = _INSTRUCTIONS[call.op.name.removeprefix(_PREFIX)]
+    lanes, lines = tvm.DataType(type_of(call)).lanes, Lines()
+    element = ELEMENTS[str(tvm.DataType(type_of(call.args[0])).with_lanes(1))]
+    parameters = [f"<{lanes} x {element}> %x{n}" for n in range(len(call.args))]
+    operands = [half for x in parameters for half in lines.registers(x, lanes, element)]
+    found = lines.call(f"sve.{intrinsic}", operands, ELEMENTS[result], 1 + (result != "int16"))
+    lines.append(f"ret {lines.vector(found, lanes, ELEMENTS[result])}")
+    return inlined(f"<{lanes} x {ELEMENTS[result]}>", parameters, lines)
+
+
+def _sign_of_conversion(call: tvm.ir.Call) -> str:
+    """s or u, if the call converts floats to integers and saturates."""
+    if call.op.name != "tirx.call_llvm_pure_intrin":
+        return ""
+    name = tvm.target.codegen.llvm_get_intrinsic_name(call.args[0].value)
+    return {"llvm.fptosi.sat": "s", "llvm.fptoui.sat": "u"}.get(name, "")
+
+
+def _saturating_conversion(call: tvm.ir.Call, sign: str) -> tuple[str, str]:
+    """LLVM 22 crashes on its own, for vectors in streaming mode."""
+    result, source = (tvm.DataType(type_of(x)) for x in (call, call.args[1]))
+    real = {32: "float", 64: "double"}[source.bits]
+    floats, whole, flags = (f"<{result.lanes} x {x}>" for x in (real, f"i{result.bits}", "i1"))
+    end = 1 << result.bits - (sign == "s")
+    lowest, lines = -end if sign == "s" else 0, Lines()
+    value = lines.value(whole, f"fpto{sign}i {floats} %x to {whole}")
+    for test, bound, found in (("oge", end, end - 1), ("ole", lowest, lowest), ("uno", 0, 0)):
+        holds = lines.value(flags, f"fcmp {test} {floats} %x, splat ({real} {bound}.0)")
+        value = lines.value(
+            whole, f"select {holds}, {whole} splat (i{result.bits} {found}), {value}"
+        )
+    return inlined(whole, [f"{floats} %x"], [*lines, f"ret {value}"])

@@ -78,12 +78,12 @@ def multiply_tile(
     path: KernelPath,
     unroll: int,
     tile: LiveTile,
-    panel_bytes: Extent,
+    group_bytes: Extent,
     _: tirx.Buffer,
     a: tirx.Buffer,
     b: tirx.Buffer,
 ) -> None:
-    """A word takes as many bytes in a as in b, so one offset serves all the operands."""
+    """One offset serves all the operands. `group_bytes` is where it ends."""
     loop, pass_bytes = _Loop(path, tile.form), unroll * _BYTES
     lines = ["ptrue p0.b", "ptrue pn8.b", "mov x9, #0"]
     lines += [f"subs x10, {{bytes}}, #{pass_bytes}", "b.lt 2f", "1:"]
@@ -91,19 +91,20 @@ def multiply_tile(
         lines += [*loop.loads("pn8"), f"add x9, x9, #{_BYTES}"]
         lines += [line for word in range(_WORDS) for line in loop.multiplies(word)]
     lines += ["cmp x9, x10", "b.le 1b"]
-    lines += ["2: subs x10, {bytes}, x9", "b.le 3f", "whilelt pn9.b, x9, {bytes}, vlx4"]
+    lines += ["2: subs x10, {bytes}, x9", "b.le 3f", *loop.last_predicate("pn9")]
     lines += loop.loads("pn9")
     for word in range(_WORDS):
         lines += [f"cmp x10, #{loop.bytes_before(word)}", "b.le 3f"] if word else []
         lines += loop.multiplies(word)
     lines += [f"add x9, x9, #{_BYTES}", "b 2b", "3:"]
     groups = {f"a{n}": _pointer(a, a.ty.strides[0] * wide(n)) for n in range(tile.form.groups)}
-    emit_assembly(lines, **groups, **tile.each_panel("b", b, 0), bytes=wide(panel_bytes))
+    emit_assembly(lines, **groups, **tile.each_panel("b", b, 0), bytes=wide(group_bytes))
 
 
 class _Loop:
     def __init__(self, path: KernelPath, form: TileForm) -> None:
         self._instruction, self._size = path.instruction, size_of(path.a_type)
+        self._widens = size_of(path.product.weights) < self._size  # from float16
         self._a = _FIRST_REGISTERS[: form.groups]
         self._b = _FIRST_REGISTERS[form.groups :][: form.panels]
 
@@ -113,13 +114,24 @@ class _Loop:
         half = MATRIX_VECTOR // 2 if self._size == 2 else MATRIX_VECTOR
         return word // 2 * 2 * MATRIX_VECTOR + word % 2 * half
 
+    def last_predicate(self, name: str) -> list[str]:
+        """The copy of a is padded, so only b needs one at the end of K."""
+        if self._widens:
+            return ["lsr x11, x10, #1", f"whilelt {name}.b, xzr, x11, vlx2"]
+        return [f"whilelt {name}.b, xzr, x10, vlx4"]
+
     def loads(self, b_predicate: str) -> Iterator[str]:
-        """The copy of a is padded, so only b needs a predicate at the end of K."""
-        for name, registers, predicate in (("a", self._a, "pn8"), ("b", self._b, b_predicate)):
-            for n, z in enumerate(registers):
-                yield f"ld1b {{z{z}.b-z{z + _WORDS - 1}.b}}, {predicate}/z, [{{{name}{n}}}, x9]"
+        for n, z in enumerate(self._a):
+            yield f"ld1b {{z{z}.b-z{z + 3}.b}}, pn8/z, [{{a{n}}}, x9]"
+        yield from ["lsr x11, x9, #1"] * self._widens
+        for n, z in enumerate(self._b):
+            last, offset = (z + 1, "x11") if self._widens else (z + 3, "x9")
+            yield f"ld1b {{z{z}.b-z{last}.b}}, {b_predicate}/z, [{{b{n}}}, {offset}]"
+            yield from [f"uunpk {{z{z}.s-z{z + 3}.s}}, {{z{z}.h-z{z + 1}.h}}"] * self._widens
 
     def multiplies(self, word: int) -> Iterator[str]:
+        for z in self._b if self._widens else ():
+            yield f"fcvt z{z + word}.s, p0/m, z{z + word}.h"
         if self._size < 4 and word % 2 == 0:
             name, unit = ("zip", "h") if self._size == 2 else ("uzp", "s")
             for low, high in ((f"z{z + word}.{unit}", f"z{z + word + 1}.{unit}") for z in self._b):

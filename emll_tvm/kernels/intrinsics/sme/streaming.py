@@ -57,6 +57,8 @@ def with_entry(module: tvm.runtime.Module, name: str) -> tvm.runtime.Module:
     floats into one register."""
     scale, source = MATRIX_VECTOR // 16, module.inspect_source("ll")
     source = re.sub(r"vscale_range\(.*?\)", f"vscale_range({scale},{scale})", source)
+    # Hidden, or the call could go through the dynamic linker, which uses NEON.
+    source = re.sub(rf"define [\w ]*void (@{name}_streaming)", r"define hidden void \1", source)
     lines = re.sub("//.*", "", _ENTRY.format(body=f"{name}_streaming")).replace("\n", ";")
     source += f'define void @{name}() naked nounwind "target-features"="+sme" {{\n'
     source += f'call void asm "{lines}", ""()\nunreachable\n}}\n'
