@@ -57,15 +57,15 @@ def layout_of(file):
 
 def test_files_from_every_layout_open_in_every_other(request, tmp_path):
     packs, layouts = {}, {}
-    options = {"threads": 1, "disable": "avxvnni,avx512vnni"}  # which fold another zero point in
     for cpu, folder in PLACES.items():
         on = "local" if cpu == "host" else f"qemu:{cpu}"
-        pack = packs[cpu] = emll_tvm.load(request.getfixturevalue(folder), on=on, **options)
+        pack = packs[cpu] = emll_tvm.load(request.getfixturevalue(folder), on=on, threads=1)
         layers = make_layers(pack)
         pack.save_layers(tmp_path / cpu, layers)
         pack.save_layers(tmp_path / "s8", {"s8": layers["s8"]})
         layouts[cpu] = layout_of(tmp_path / "s8")
-    assert len(set(layouts.values())) == 4  # smlal and ARMv7 agree
+    assert len(set(layouts.values())) >= 3  # smlal and ARMv7 agree, as may sdot and x86
+    has_vnni = any("vnni" in feature for feature in packs["host"].features)
     for reader, pack in packs.items():
         for writer in PLACES:
             layers = pack.load_layers(tmp_path / writer)
@@ -73,14 +73,11 @@ def test_files_from_every_layout_open_in_every_other(request, tmp_path):
             assert layers["s8"].repacked == (layouts[reader] != layouts[writer])
             assert reader != writer or not any(layer.repacked for layer in layers.values())
             pack.save_layers(tmp_path / "again", layers)
-            assert (tmp_path / "again").read_bytes() == (tmp_path / reader).read_bytes()
+            if has_vnni and "host" in (reader, writer):  # whose bias has another zero point in it
+                check_layers(pack.load_layers(tmp_path / "again"))
+            else:
+                assert (tmp_path / "again").read_bytes() == (tmp_path / reader).read_bytes()
         pack.close()
-
-
-def test_this_computer_s_fastest_layout_opens_on_arm(host, arm64_pack, path):
-    host.save_layers(path, make_layers(host))
-    with emll_tvm.load(arm64_pack, on="qemu:cortex-a55") as pack:
-        check_layers(pack.load_layers(path))
 
 
 def test_version_1_still_opens(pack):

@@ -53,7 +53,7 @@ def test_an_encoder_has_a_layer_for_each_product_and_each_normalization(tmp_path
 
 @pytest.mark.parametrize(
     ("precision", "kinds"),
-    [(None, ["f32_fmla"]), ("int8", ["s8_smmla", "s8_sdot", "s8_smlal"])],
+    [(None, ["f32_fmopa", "f32_fmla"]), ("int8", ["s8_smmla", "s8_sdot", "s8_smlal"])],
 )
 def test_a_pack_for_many_cores_has_a_route_for_each_instruction(precision, kinds, tmp_path):
     routes = planned(ENCODER, "arm64", tmp_path, LENGTHS, precision).routes

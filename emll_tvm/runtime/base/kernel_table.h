@@ -71,7 +71,8 @@ typedef struct emll_path {
   emll_kernel *quantize_weights, *import_weights; /* of dynamic products */
 } emll_path;
 
-#define on_matrix_unit(path) (EMLL_MATRIX_UNIT && (path)->kind == EMLL_ON_MATRIX_UNIT)
+#define on_matrix_unit(path) \
+  (EMLL_MATRIX_UNIT && __builtin_expect((path)->kind == EMLL_ON_MATRIX_UNIT, 0))
 
 /* One recipe's kernels for a path. All variants of a path have the same epilogues. */
 typedef struct {

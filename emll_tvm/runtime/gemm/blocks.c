@@ -107,13 +107,15 @@ static void fetch_b(walker *walk, int64_t k, int64_t depth) {
   block *w = &walk->block;
   const emll_matrix *b = &w->p->b;
   const emll_weights *weights = w->p->weights;
-  const emll_path *layout = EMLL_MATRIX_UNIT ? w->path->layout : w->path;
-  int64_t width = layout->columns, size = size_of(b->type);
+  int64_t size = size_of(b->type);
   if (weights) {
-    int64_t offset = in_units(w->column, width) * weights->panel_stride + k * width;
+    int64_t offset = k * weights->columns;
+    if (w->column) offset += in_units(w->column, weights->columns) * weights->panel_stride;
     w->b = (region){weights->sections[EMLL_PANELS] + offset * size, weights->panel_stride};
     return;
   }
+  const emll_path *layout = w->path->layout;
+  int64_t width = layout->columns;
   region source = w->b = (region){b_at(walk, k), b->stride};
   /* Tiles read whole steps, so the rows of b after the last one are packed. */
   w->b_in_place = w->p->b_in_place && !(depth & (w->path->depth - 1));
@@ -190,7 +192,7 @@ static void start_sums(walker *walk) {
   const emll_problem *p = w->p;
   int64_t bias_size = size_of(is_float(p->c.type) ? p->c.type : EMLL_S32);
   if (p->bias) start_from(w, p->bias + w->column * bias_size, 0);
-  else if (p->weights && p->weights->has_start && !is_wide(p))
+  else if (p->weights && p->weights->has_start)
     start_from(w, p->weights->sections[EMLL_START] + w->column * size_of(p->sum_type), 0);
   else if (p->row_bias) start_from_row_bias(w);
   else w->start = (region){(char *)emll_zeros, 0}, w->start_step = 0;
@@ -221,6 +223,8 @@ EMLL_SMALL static void start_totals(walker *walk) {
                         column_sums(walk), 1);
   }
   emll_start_wide(w->recorder, w->p->table, bias, totals_of(w), w->rows, w->columns);
+  w->start = (region){(char *)emll_zeros, 0}, w->start_step = 0;
+  if (w->p->subtracts_zero_points) subtract_zero_points(walk);
 }
 
 static void add_to_totals(const block *w) {
@@ -299,8 +303,8 @@ static void run_block(walker *walk) {
   const emll_problem *p = w->p;
   w->rows = smaller(w->plan->rows, p->m - w->row) + p->adds_zero_row;
   w->columns = smaller(w->plan->columns, p->n - w->column);
-  if (is_wide(p)) start_totals(walk);
   if (p->product->dynamic) quantize_a(walk);
+  else if (is_wide(p)) start_totals(walk);
   else start_sums(walk);
   for (int64_t k = 0, depth; k < p->k; k += depth) {
     if (k) { /* The block of K before this one leaves its sums as the start. */

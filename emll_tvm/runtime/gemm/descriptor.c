@@ -269,7 +269,7 @@ FLATTENED emll_status emll_read_problem(const emll_context *context,
   choose_kernels(context, recipe, p);
   bool sums_integers = EMLL_INTEGER_RESULTS && p->sum_type == EMLL_S32;
   p->adds_zero_row = sums_integers && !p->is_wide && suits_zero_row(p);
-  if (is_wide(p)) {
+  if (sums_integers && p->is_wide) {
     p->tile_epilogue = EMLL_KEEP_SUMS, p->tile_data = &p->data;
     p->data.bias = p->bias, p->bias = NULL;
   } else {

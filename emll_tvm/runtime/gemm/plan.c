@@ -49,25 +49,25 @@ static __attribute__((noinline)) int64_t lines_in_set(const emll_variant *varian
 }
 
 /* Whether the lines of a tile would push each other out of L1, unless a is copied elsewhere. */
-static inline bool a_collides(const emll_problem *p) {
+static __attribute__((noinline)) bool a_collides(const emll_problem *p) {
   enum { SHORTEST_RIVAL = 2048 }; /* closer lines fall into enough different sets */
   const emll_path *path = p->variant->path;
   int64_t a = p->a.stride * path->a_size, b = path->direct * p->b.stride * size_of(p->b.type);
-  if ((a | b) < SHORTEST_RIVAL || p->k < SMALL) return false;
+  if ((a | b) < SHORTEST_RIVAL || on_matrix_unit(path)) return false;
   int64_t tallest = p->n < path->columns ? EMLL_MAX_ROWS : p->variant->rows;
   int64_t rows = p->a.order == EMLL_ROW_MAJOR ? smaller(p->m, tallest) : 1;
   int64_t columns = b ? lines_in_set(p->variant, b, path->columns) : 0;
   return lines_in_set(p->variant, a, rows) + columns > EMLL_L1_WAYS;
 }
 
-static inline bool must_pack_a(const emll_problem *p) {
+INLINE bool must_pack_a(const emll_problem *p) {
   const emll_path *path = p->variant->path;
   if (path->row_group > 1 || (is_byte(p->a.type) && p->a.type != path->a_bytes_type) ||
       path->a_size != size_of(p->a.type) || p->adds_zero_row)
     return true;
   if (p->k & (path->depth - 1) && !can_overread_a(p)) return true;
   if (p->tuned) return p->tuned->pack_a;
-  return !on_matrix_unit(path) && a_collides(p);
+  return p->k >= SMALL && a_collides(p);
 }
 
 /* With few rows, fetching the weights from memory takes about as long as using them. Then they are

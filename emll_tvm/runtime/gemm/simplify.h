@@ -80,7 +80,6 @@ INLINE void follow_route(emll_problem *p, const emll_variant *direct, emll_route
 
 /* NEON keeps what would not repay a change of mode, or would leave most of the unit idle. */
 static const emll_variant *matrix_variant(const emll_context *context, const emll_problem *p) {
-  if (!EMLL_MATRIX_UNIT || !context->matrix_units) return NULL;
   const emll_variant *unit = other_variant(context, p->variant->path->product, EMLL_ON_MATRIX_UNIT);
   bool suits = unit && p->m >= EMLL_FEWEST_MATRIX_ROWS && p->n >= EMLL_FEWEST_MATRIX_COLUMNS &&
                p->k && (double)p->m * (double)(p->n * p->k) >= unit->least_work &&
@@ -90,7 +89,8 @@ static const emll_variant *matrix_variant(const emll_context *context, const eml
 
 INLINE void choose_kernels(const emll_context *context, int recipe, emll_problem *p) {
   const emll_variant *direct = other_variant(context, p->variant->path->product, EMLL_DIRECT);
-  const emll_variant *unit = matrix_variant(context, p);
+  bool has_unit = EMLL_MATRIX_UNIT && __builtin_expect(context->matrix_units, 0);
+  const emll_variant *unit = has_unit ? matrix_variant(context, p) : NULL;
   if (unit) p->variant = unit;
   p->tuned = context->tuned_shapes & shape_bit(p->m, p->n, p->k) && !p->is_wide
                  ? emll_find_tuned_plan(context, recipe, p)

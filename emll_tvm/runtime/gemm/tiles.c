@@ -56,7 +56,8 @@ INLINE void run_strips(const block *w, span *s, emll_kernel *kernel, int64_t row
 
 /* One call takes all the rows, so that the mode changes once for a block. */
 static __attribute__((noinline)) void run_on_matrix_unit(const block *w, span *s) {
-  s->with.rows = w->rows;
+  int64_t whole = w->columns & -w->path->columns;
+  s->with.rows = w->rows, s->with.columns = whole && s->b == w->b.data ? whole : w->columns - whole;
   s->next = (uintptr_t)matrix_strip(w->p, w->scratch);
   run_strips(w, s, s->tiles[EMLL_PANEL_TILE][0], 0, 1);
 }
@@ -176,7 +177,6 @@ INLINE void run_last_columns(const block *w, span *s, bool padded, int64_t colum
   region c = {s->c, s->with.c_stride};
   emll_epilogue_data padded_data;
   s->with.panels = units_for(columns, width);
-  if (EMLL_MATRIX_UNIT) s->with.columns = columns;
   if (is_staged) s->c = w->scratch->staged_c, s->with.c_stride = s->with.panels * width;
   if (is_ragged && !w->p->is_padded) pad_arrays(w, s, columns, &padded_data);
   if (is_ragged && w->path->direct && w->steps) {
@@ -231,7 +231,6 @@ void emll_multiply_block(const block *w, emll_epilogue epilogue, region c, bool 
   s.with.a_stride = w->a.stride, s.with.b_stride = w->b.stride, s.with.c_stride = c.stride;
   s.with.d_stride = w->start.stride, s.with.d_step = w->start_step, s.with.first_column = w->column;
   s.with.panels = in_units(whole, width), s.with.steps = w->steps, s.with.pace = 0;
-  if (EMLL_MATRIX_UNIT) s.with.columns = whole;
   s.with.epilogue = p->tile_data, s.tiles = w->variant->tiles[epilogue];
   s.c_size = size_of(epilogue == EMLL_KEEP_SUMS ? p->sum_type : p->c.type);
   s.b = w->b.data, s.c = c.data, s.start = w->start.data, s.next = (uintptr_t)s.b;

@@ -110,7 +110,8 @@ def gemm_cases(variant: ListedVariant, manifest: Manifest) -> Iterator[GemmCase]
             yield case("zero points", 3, 2 * k, order, **options)
     for how in every_stage(scales):
         yield case(f"{how.rounding} rounding to {how.dtype}", m, k, requantize=how)
-    for how in every_stage(scales / 2**14):
+    has_wide_sums = "emll_add_wide" in manifest.kernels  # which the first release lacked
+    for how in every_stage(scales / 2**14) if has_wide_sums else ():
         if how.rounding != "floor":  # which wraps around by its definition
             yield case("totals beyond int32", m, k, requantize=how, bias=bias | 0x7FFF0000)
 

@@ -38,19 +38,26 @@ class Path:
 
     def dot(self, a, b, a_type=None, **options):
         """The distinct results of one row `a`, and columns that are all `b`."""
+        rows = 1
+        if "sme2" in self.variant.features:  # which takes only large products
+            rows = max((1 << 17) // (self.n * max(len(a), 1)) + 1, 4)
         if self.variant.direct and len(a) == 1:  # b would pass for row-major
             a, b = [*a, options.get("a_zero_point", 0)], [*b, 0]
         a, b = (
-            np.array([a], a_type or self.a_type),
+            np.array([a] * rows, a_type or self.a_type),
             np.tile(np.array(b, self.b_type), (self.n, 1)).T,
         )
         if not self.variant.direct:
             b = self.pack.pack_weights(b, sums=self.sums, a_dtype=a.dtype)
+        if "out" in options:
+            options["out"] = np.repeat(options["out"], rows, axis=0) if rows > 1 else options["out"]
         self.agent.take_reached()
         found = self.pack.gemm(a, b, sums=self.sums, **options)
         kernels = [name for name in self.agent.take_reached() if name.startswith("emll_gemm_")]
         assert kernels or not a.size
-        assert not a.size or all(f"_{self.variant.path}_1x" in name for name in kernels), kernels
+        assert not a.size or all(
+            f"_{self.variant.path}_{1 if rows == 1 else 32}x" in name for name in kernels
+        ), kernels
         return set(found.ravel().tolist())
 
 
@@ -65,6 +72,8 @@ def loaded_paths():
 @pytest.fixture
 def path(request, hostile_agent, loaded_paths):
     device, wanted = request.param
+    if wanted.beside:
+        request.getfixturevalue("sme2_cpu")
     if request.param not in loaded_paths:
         agent = hostile_agent(device)
         variant = next(each for each in agent.manifest.variants if each.path == wanted.name)
