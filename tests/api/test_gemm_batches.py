@@ -56,3 +56,9 @@ def test_results_may_interleave_like_the_heads_of_attention(pack):
     values = random_values(rng, "float32", sentences, tokens, heads, width).swapaxes(1, 2)
     out = np.empty((sentences, tokens, heads, width), np.float32).swapaxes(1, 2)
     assert_matches(pack.gemm(weights, values, out=out), reference_gemm(weights, values))
+
+
+def test_a_shared_b_that_is_read_in_place_but_for_its_last_rows_and_columns(pack):
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(-128, 128, (3, 21, 2), "i1").mT, rng.integers(-128, 128, (21, 41), "i1")
+    np.testing.assert_array_equal(pack.gemm(a, b), a.astype("i4") @ b)

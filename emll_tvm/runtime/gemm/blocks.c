@@ -119,6 +119,7 @@ static void fetch_b(walker *walk, int64_t k, int64_t depth) {
   region source = w->b = (region){b_at(walk, k), b->stride};
   /* Tiles read whole steps, so the rows of b after the last one are packed. */
   w->b_in_place = w->p->b_in_place && !(depth & (w->path->depth - 1));
+  if (w->b_in_place) walk->packed_b.source = NULL; /* its last columns will go there */
   if (w->path->direct || w->b_in_place) return;
   w->b = (region){w->scratch->packed_b, w->steps * w->path->depth * width};
   if (!replace(&walk->packed_b, source.data, depth, w->columns)) return;
