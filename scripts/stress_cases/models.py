@@ -13,7 +13,7 @@ from support.random_graphs import (
     random_graph,
 )
 
-PERIOD = 499  # one seed in so many stands for a model, which takes as long as that many calls
+PERIOD = 1999  # one seed in so many stands for a model, which takes as long as hundreds of calls
 
 
 def is_model(seed: int) -> bool:
