@@ -1,6 +1,7 @@
 """The elementary functions against float64, on the host and under qemu for both kinds of Arm."""
 
 import ctypes
+import inspect
 import platform
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 from scipy import special
 from support.elf import Binary
+from tvm import te
 
 from emll_tvm.compiler.kernels import Kernel
 from emll_tvm.compiler.lowering import machine_code
@@ -18,7 +20,7 @@ from emll_tvm.kernels.compute import functions
 from emll_tvm.kernels.compute.arithmetic import let, wide
 from emll_tvm.kernels.compute.functions import ERRORS, LARGEST_ANGLE
 from emll_tvm.kernels.schedules.columns import Span
-from emll_tvm.kernels.schedules.function import CFunction
+from emll_tvm.kernels.schedules.function import CFunction, Strided
 
 HOST = {"x86_64": "x86-64", "aarch64": "arm64"}[platform.machine()]
 QEMU = {"arm64": ["qemu-aarch64", "-cpu", "cortex-a53"], "armv7": ["qemu-arm", "-cpu", "cortex-a9"]}
@@ -188,3 +190,19 @@ def test_functions_keep_their_bounds_and_call_no_library(architecture, tmp_path)
         (exact == np.rint(exact)) & (np.abs(exact) < 2**24) & in_domain("power", architecture, x, y)
     )
     assert (results["power"] == exact)[:, whole].all()
+
+
+@pytest.mark.parametrize("name", functions.ERRORS)
+def test_an_operand_may_be_the_same_in_every_lane(name):
+    """As the row of a Resize is, which comes from `ceil`."""
+    f, function = CFunction("kernel", "x86-64", ()), getattr(functions, name)
+    x = f.tensor((9,), Strided(f.pointer("x", "float32"), (1,)))
+
+    def element(lane):
+        count = len(inspect.signature(function).parameters)
+        return let(let(x(8), lambda same: function(*[same] * count)), lambda y: y + x(lane))
+
+    result = te.compute((8,), element, "result")
+    schedule = f.part((result, Strided(f.pointer("y", "float32"), (1,))))
+    schedule.vectorize(schedule.get_loops("result")[0])
+    assert "<8 x float>" in machine_code(f, Kernel("kernel", "")).inspect_source("ll")

@@ -55,7 +55,8 @@ class Names:
     """Gives values names. An expression is a tree, so it repeats a value that has no name.
 
     TVM lets a name be defined only once, so the result of `around` may stand in only one place.
-    To use that result twice, name it too.
+    To use that result twice, name it too. So also to multiply it: TVM's vectorizer visits a
+    product of scalars twice.
     """
 
     def __init__(self) -> None:

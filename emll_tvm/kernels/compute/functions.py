@@ -218,7 +218,7 @@ def acosh(x: Expr) -> Expr:
 
 def atanh(x: Expr) -> Expr:
     ratio = let(te.abs(x), lambda size: size * real(2) / (real(1) - size))
-    return with_sign_of(x, let(ratio, _log_of_one_plus) * real(0.5))
+    return with_sign_of(x, let(let(ratio, _log_of_one_plus), lambda twice: twice * real(0.5)))
 
 
 def nearest(x: Expr) -> Expr:
@@ -239,7 +239,7 @@ def floor(x: Expr) -> Expr:
 
 
 def ceil(x: Expr) -> Expr:
-    return -let(-x, floor)
+    return let(let(-x, floor), lambda whole: -whole)
 
 
 def _exp(x: Expr, ln2: Sequence[float], doublings: int = 0, factor: float = 1) -> Expr:
