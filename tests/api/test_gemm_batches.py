@@ -62,3 +62,10 @@ def test_a_shared_b_that_is_read_in_place_but_for_its_last_rows_and_columns(pack
     rng = np.random.default_rng(0)
     a, b = rng.integers(-128, 128, (3, 21, 2), "i1").mT, rng.integers(-128, 128, (21, 41), "i1")
     np.testing.assert_array_equal(pack.gemm(a, b), a.astype("i4") @ b)
+
+
+def test_two_columns_with_a_bias_and_one_a_for_the_whole_batch(pack):
+    rng = np.random.default_rng(0)
+    a, b, bias = (rng.integers(-9, 9, x).astype("f4") for x in ((28, 89), (3, 2, 89), 2))
+    found = pack.gemm(a, b.mT, bias=bias, out=np.empty((3, 2, 28), "f4").mT)
+    np.testing.assert_array_equal(found, a @ b.mT + bias)

@@ -111,7 +111,7 @@ INLINE void choose_kernels(const emll_context *context, int recipe, emll_problem
   if ((p->transposed = route.transposed)) {
     transpose(p);
     prefer_orders(p);
-    stack_batch(p);
+    if (!p->row_bias) stack_batch(p); /* which would have too few values for more rows */
   }
   follow_route(p, direct, route);
 }

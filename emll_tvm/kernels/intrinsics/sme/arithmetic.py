@@ -1,4 +1,4 @@
-"""The SME2 instruction for methods of `compute.arithmetic.Arithmetic`. Each takes two vectors."""
+"""The SME2 instruction for methods of `compute.arithmetic.Arithmetic`. Each takes 32 lanes."""
 
 from typing import NamedTuple
 
@@ -7,9 +7,9 @@ import tvm_ffi
 from tvm import tirx
 from tvm.ir import Expr, register_op_attr
 
-from emll_tvm.kernels.compute.arithmetic import Arithmetic, between, saturating_add, type_of
+from emll_tvm.kernels.compute.arithmetic import Arithmetic, between, type_of
 from emll_tvm.kernels.intrinsics.sme.streaming import imported, inlined
-from emll_tvm.kernels.intrinsics.sme.vectors import ELEMENTS, Lines
+from emll_tvm.kernels.intrinsics.sme.vectors import ELEMENTS, Lines, count_for
 
 
 class _Instruction(NamedTuple):
@@ -25,6 +25,7 @@ _INSTRUCTIONS = {
     "sqdmulh": _Instruction("sqdmulh.vgx2", "int32"),
     "srshl": _Instruction("srshl.x2", "int32"),
     "sqcvt": _Instruction("sqcvt.x2", "int16"),
+    "sqadd": _Instruction("sqadd.x", "int16"),
 }
 for _name in _INSTRUCTIONS:
     register_op_attr(_PREFIX + _name, "TCallEffectKind", 1)  # pure
@@ -52,7 +53,7 @@ class StreamingArithmetic(Arithmetic):
     def to_bytes(self, x: Expr, low: Expr, high: Expr, addend: Expr) -> Expr:
         """The sum never saturates. But LLVM leaves it in 16 bits, for the store to narrow."""
         clamped = between(_instruction("sqcvt", x), low, high)
-        return saturating_add(clamped, addend.astype("int16")).astype("int8")
+        return _instruction("sqadd", clamped, addend.astype("int16")).astype("int8")
 
 
 def _instruction(name: str, *operands: Expr) -> Expr:
@@ -85,7 +86,7 @@ def _spelled(call: tvm.ir.Call) -> tuple[str, str]:
     element = ELEMENTS[str(tvm.DataType(type_of(call.args[0])).with_lanes(1))]
     parameters = [f"<{lanes} x {element}> %x{n}" for n in range(len(call.args))]
     operands = [half for x in parameters for half in lines.registers(x, lanes, element)]
-    found = lines.call(f"sve.{intrinsic}", operands, ELEMENTS[result], 1 + (result != "int16"))
+    found = lines.call(f"sve.{intrinsic}", operands, ELEMENTS[result], count_for(ELEMENTS[result]))
     lines.append(f"ret {lines.vector(found, lanes, ELEMENTS[result])}")
     return inlined(f"<{lanes} x {ELEMENTS[result]}>", parameters, lines)
 

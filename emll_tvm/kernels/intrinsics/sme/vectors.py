@@ -14,6 +14,11 @@ def register(element: str) -> str:
     return f"<vscale x {lanes} x {element}>"
 
 
+def count_for(element: str) -> int:
+    """The registers that 32 lanes take."""
+    return 1 if element == "i16" else 2
+
+
 class Lines(list[str]):
     """A function's body. Each value is a type and a name, as an operand is written."""
 
@@ -37,10 +42,11 @@ class Lines(list[str]):
         return self.value(register(element), f"bitcast {value} to {register(element)}")
 
     def registers(self, value: str, lanes: int, element: str) -> list[str]:
-        """Two, from a vector of up to 32 words."""
-        found, one, fixed = [], register(element), f"<{LANES} x {element}>"
-        for first in (0, LANES):
-            order = _order([min(first + n, lanes - 1) for n in range(LANES)])
+        """From a vector of up to 32 lanes: two of words, or one of halfwords."""
+        width = 2 * LANES // count_for(element)
+        found, one, fixed = [], register(element), f"<{width} x {element}>"
+        for first in range(0, 2 * LANES, width):
+            order = _order([min(first + n, lanes - 1) for n in range(width)])
             half = self.value(fixed, f"shufflevector {value}, {value}, {order}")
             text = f"call {one} @llvm.vector.insert({one} poison, {half}, i64 0)"
             found.append(self.value(one, text))
