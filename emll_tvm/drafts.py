@@ -46,6 +46,11 @@ class DraftFolder:
         self.close()
 
 
+def user_cache() -> Path:
+    """Where files last from run to run. The user may delete them at any time."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "emll-tvm").absolute()
+
+
 def _locked(folder: Path, is_own: bool = False) -> BinaryIO:
     import fcntl  # which Windows lacks, and we must get far enough there to say so
 

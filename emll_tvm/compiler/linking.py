@@ -1,5 +1,6 @@
 """Compiles the C runtime, and links it and the kernels into a pack's libraries and its agent."""
 
+import hashlib
 import os
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,6 +14,7 @@ from emll_tvm.compiler.operators import FLOAT_GEMMS
 from emll_tvm.compiler.targets import Target
 from emll_tvm.compiler.toolchain import checked_compiler
 from emll_tvm.compiler.views import refusals_source, unused_views
+from emll_tvm.drafts import replacing, user_cache
 from emll_tvm.processes import Command, run_together, run_zig, zig
 from emll_tvm.spec.headers import RUNTIME
 from emll_tvm.spec.manifest import GPU_AGENT, shared_folder
@@ -37,7 +39,7 @@ COLD_SOURCES += ["quota.c", "recipes.c", "features.c", "replacing.c", "matrix_un
 COLD_SOURCES += ["affinity.c", "mapping.c", "status.c", "scratch.c", "script.c", "wide.c"]
 COLD_SOURCES += ["views/acl*.c", "views/meta.c", "views/onnx*.c", "front/requantize.c"]
 COLD_SOURCES += ["weight_cache.c", "context.c", "model/run.c"]
-HOT_SOURCES = ["blocks.c", "calls.c", "descriptor.c", "plan.c", "tiles.c", "front/gemm.c"]
+HOT_SOURCES = ["blocks.c", "calls.c", "descriptor.c", "tiles.c", "front/gemm.c"]
 HOT_SOURCES += ["prepared.c", "steps.c", "workers.c"]
 TRIMMED_FLAGS = (*NO_UNWIND_TABLES, "-fdata-sections")
 # Android 15 has pages of 16 KiB.
@@ -45,6 +47,18 @@ LINKER_OPTIONS = ("--gc-sections", "-z", "max-page-size=16384", "-z", "noexecsta
 LINK_FLAGS = (",".join(("-Wl", *LINKER_OPTIONS)),)
 # zig's own option would drop the functions' names too.
 NO_DEBUG_SCRIPT = "SECTIONS { /DISCARD/ : { *(.debug*) } } INSERT AFTER .bss;\n"
+
+
+def _by_content(header: Path) -> Path:
+    """A lasting folder with a copy of it. zig's cache knows a header by its path, so it can then
+    reuse the runtime's objects, and never takes another build's header for this one."""
+    text = header.read_bytes()
+    folder = user_cache() / f"headers-{hashlib.sha256(text).hexdigest()[:16]}"
+    if not (folder / header.name).exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        with replacing(folder / header.name) as draft:
+            draft.write_bytes(text)
+    return folder
 
 
 class Linker:
@@ -66,9 +80,11 @@ class Linker:
         self.is_model = is_model
         self.target, self._folder, self._trimmed_to = target, folder, trimmed_to
         self._gpu, self._uses_zig = gpu, cc is None
-        self._c_flags: Command = (*C_FLAGS, *target.c_flags, f"-DEMLL_OPENCL={gpu:d}", "-I", folder)
         integers = is_model or trimmed_to is None or not FLOAT_GEMMS.issuperset(trimmed_to)
         write_facts(folder, recipes, integers)
+        headers = _by_content(folder / "facts.h") if self._uses_zig else folder
+        opencl = f"-DEMLL_OPENCL={gpu:d}"
+        self._c_flags: Command = (*C_FLAGS, *target.c_flags, opencl, "-I", headers)
         self._compiled: set[Path] = set()
         if cc is None:
             self._cc = [zig(), "cc", "-target", target.library_triple, *target.zig_flags]

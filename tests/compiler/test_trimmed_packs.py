@@ -10,6 +10,8 @@ from support.elf import Binary
 import emll_tvm
 from emll_tvm.compiler.catalogue import Catalogue
 from emll_tvm.compiler.devices import recipes_for
+from emll_tvm.compiler.linking import Linker
+from emll_tvm.compiler.targets import target_for
 from emll_tvm.compiler.trimming import trimmed_catalogue
 from emll_tvm.compiler.tuned_plans import winners
 from emll_tvm.compiler.views import VIEWS
@@ -113,3 +115,13 @@ def test_a_type_that_the_core_cannot_compute_is_refused(tmp_path):
     options = ("--device", "cortex-a53", "--workloads", tmp_path / "layers.csv")
     output = output_of("build", *options, "--out", tmp_path / "pack", status=1)
     assert "no kernel for cortex-a53 computes the type f16p; f16f32" in output
+
+
+def test_builds_that_overlap_do_not_get_each_other_s_runtime(tmp_path):
+    """The runtime of a pack with only floats has no code for integers."""
+    objects = []
+    for operator in ("gemm_f32", "gemm_s8"):
+        (folder := tmp_path / operator).mkdir()
+        linker = Linker(target_for("arm64"), None, folder, trimmed_to=[operator])
+        objects += linker._compile([RUNTIME / "gemm/descriptor.c"])
+    assert [b"gives only floats" in each.read_bytes() for each in objects] == [True, False]

@@ -82,7 +82,7 @@ def test_an_opset_that_we_do_not_read(imported, opset):
 
 def test_what_is_no_model(tmp_path):
     file = tmp_path / "model.onnx"
-    assert message_of(import_model, tmp_path, {}) == "it is a folder"
+    assert message_of(import_model, tmp_path, {}) == "it is a folder: name a file in it"
     assert message_of(import_model, file, {}) == "there is no such file"
     for data in (b"", b"version https://git-lfs.github.com/spec/v1\n", bytes(range(256))):
         file.write_bytes(data)

@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from emll_tvm.drafts import DraftFolder, replacing
+from emll_tvm.drafts import DraftFolder, replacing, user_cache
 from emll_tvm.places.cycle_model.cores import CORES, ModelledCore
 from emll_tvm.places.cycle_model.decode import decode
 from emll_tvm.places.qemu import qemu_command
@@ -83,7 +83,7 @@ def built_plugin() -> Path:
     source = Path(__file__).with_name("plugin.c")
     recipe = repr((source.read_bytes(), _PLUGIN_FLAGS, platform.machine())).encode()
     name = f"plugin-{hashlib.sha256(recipe).hexdigest()[:16]}.so"
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "emll-tvm")
+    folder = user_cache()
     with _building:
         if not (folder / name).exists():
             folder.mkdir(parents=True, exist_ok=True)
