@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, fields, replace
 
 from emll_tvm.spec.limits import MATRIX_ROWS, MAX_ROWS
 from emll_tvm.spec.orders import PLAIN, order_named
-from emll_tvm.spec.paths import KernelPath
+from emll_tvm.spec.paths import PANELS, KernelPath
 from emll_tvm.spec.types import size_of
 
 EDGE_TILES = {1: (1, 2, 4, 8), 2: (2, 3, 4, 8)}  # their heights, by their width in vectors
@@ -44,6 +44,12 @@ class Settings:
         return replace(
             plain, unroll=unroll, a_load=a_load, b_load="whole" if path.widen else self.b_load
         )
+
+    def for_one_row(self, path: KernelPath) -> "Settings":
+        """Widening makes one row wait for the core, not for memory, and its passes are short."""
+        twice = replace(self, unroll=2 * self.unroll, lookahead=2 * self.lookahead)
+        is_bound = path.widen and path.reader == PANELS and not path.edge_of
+        return twice if is_bound and self.order != PLAIN else self
 
     def at_edge(self, vectors: int) -> "Settings":
         """An edge tile has few multiplies to hide prefetches behind, and its weights stay in L1."""

@@ -75,6 +75,26 @@ def test_several_blocks_along_every_axis_at_once(host, kind, orders, packed):
     verify_plain_and_staged(host, grown(host, small, "knm", 2))
 
 
+@pytest.mark.parametrize("orders", ["FFC", "CFF", "FCC"])
+def test_lines_that_share_a_set_of_the_cache(pack, orders):
+    """They are copied apart before they are transposed."""
+    stride = 16384
+    for kind in kinds_on(pack, KINDS):
+        m, n, k = 37, 45, 70
+        lengths = (k if orders[0] == "C" else m), (n if orders[1] == "C" else k)
+        gaps = (*(stride - length for length in lengths), 0)
+        verify_plain_and_staged(pack, Problem(kind, m, n, k, orders, gaps=gaps))
+
+
+@pytest.mark.parametrize("k", [255, 256, 257, 700])
+@pytest.mark.parametrize(("dtype", "value"), [("int8", -128), ("uint8", 255)])
+def test_rows_of_the_largest_values_are_summed_exactly(pack, dtype, value, k):
+    """Runs of a row are summed in 16 bits."""
+    a, b = np.full((30, k), value, dtype), np.full((k, 40), value, dtype)
+    found = pack.gemm(a, b, a_zero_point=3, b_zero_point=5)
+    np.testing.assert_array_equal(found, np.full((30, 40), (value - 3) * (value - 5) * k))
+
+
 def test_one_row_through_long_packed_weights(pack):
     """A single strip has blocks of K of its own size."""
     problem = grown(pack, Problem(FLOATS[0], 1, 70, 5, packed=True), "k", 3)

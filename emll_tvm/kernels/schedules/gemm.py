@@ -52,6 +52,7 @@ def gemm(
     `known` has the arguments that are the same in every call, as those of one layer are.
     """
     call = Call(f, known)
+    settings = settings.for_one_row(path) if rows == 1 and not known else settings
     reading = READINGS[path.reader](call, path, rows)
     rows, strips = reading.extents["row"], call.argument("strips")
     tiles = tiles_of_call(call, path, epilogue, rows, strips=strips)

@@ -1,14 +1,18 @@
 """Kernels that sum the rows or the columns of an 8-bit matrix."""
 
+from collections.abc import Callable, Sequence
+
 from tvm import te
 from tvm.ir import Expr
 
+from emll_tvm.kernels.compute.arithmetic import Extent
 from emll_tvm.kernels.compute.sums import column_sums, grouped_column_sums, row_sums
 from emll_tvm.kernels.schedules.call import Call
 from emll_tvm.kernels.schedules.columns import Span, spans
 from emll_tvm.kernels.schedules.function import CFunction, Pointer, Strided
 from emll_tvm.kernels.schedules.prefetch import prefetch
 
+RUN = 256  # the most bytes whose sum fits 16 bits
 GROUP = 16  # rows for each load and store of the sums
 LANES = 64  # a cache line of each row
 PREFETCH = 128  # a core's own prefetcher does not follow that many rows
@@ -17,9 +21,18 @@ PREFETCH = 128  # a core's own prefetcher does not follow that many rows
 def sum_rows(f: CFunction, dtype: str) -> None:
     """Integer sums may be reordered, so LLVM vectorizes this loop itself."""
     source, stride, sums, rows, columns, initial = _parameters(f, dtype)
-    matrix = f.tensor((rows, columns), Strided(source, (stride, 1)))
-    schedule = f.part((row_sums(matrix, initial), Strided(sums, (1,))))
-    schedule.decompose_reduction("sums", schedule.get_loops("sums")[1])
+    runs, totals = columns // RUN, Strided(sums, (1,))
+
+    def add(first: Extent, shape: Sequence[Extent], start: Callable[[Expr], Expr]) -> None:
+        matrix = f.tensor(shape, Strided(source, (stride, RUN, 1), first))
+        schedule = f.part((row_sums(matrix, start), totals))
+        run = schedule.get_loops("sums")[1]
+        schedule.compute_at("halves", run, preserve_unit_loops=True)
+        schedule.decompose_reduction("halves", schedule.get_loops("halves")[-1])
+        schedule.decompose_reduction("sums", run)
+
+    add(0, (rows, runs, RUN), lambda _: initial)
+    add(runs * RUN, (rows, 1, columns % RUN), f.tensor((rows,), totals))
 
 
 def sum_columns(f: CFunction, dtype: str) -> None:

@@ -6,6 +6,7 @@
  */
 #include "blocks.h"
 
+#include "packing.h"
 #include "tiles.h"
 #include "wide.h"
 
@@ -26,10 +27,10 @@ typedef struct {
   block block;
   emll_operands at; /* as the problem names them, so exchanged if it is transposed */
   int64_t batch;
-  held packed_a, packed_b;
+  held packed_a, packed_b, row_sums, column_sums;
 } walker;
 
-/* Notes what is about to be packed, and tells whether it is new. */
+/* Notes what is about to be packed or summed, and tells whether it is new. */
 static bool replace(held *kept, const char *source, int64_t rows, int64_t columns) {
   bool same = kept->source == source && kept->rows == rows && kept->columns == columns;
   *kept = (held){source, rows, columns};
@@ -50,36 +51,14 @@ static region sums_of(const block *w) {
 
 /* ---- The operands, as the tiles read them ---- */
 
-/* Gathers the rows that a column-major a has, or that a row of zero points will follow. */
-static __attribute__((noinline)) void gather_a(const walker *walk, region rows, int64_t depth) {
-  const block *w = &walk->block;
-  const emll_matrix *a = &w->p->a;
-  int64_t count = w->rows - w->p->adds_zero_row;
-  if (a->order == EMLL_ROW_MAJOR) copy_rows(w->recorder, w->a, rows, count, depth, 1);
-  else move(w->recorder, w->p->table->transpose[size_of(a->type)], w->a, rows, depth, count);
-  if (count < w->rows) fill_bytes(w->recorder, rows.data + count * depth, a->zero_point, depth);
-}
-
 static void fetch_a(walker *walk, int64_t k, int64_t depth) {
   block *w = &walk->block;
-  const emll_matrix *a = &w->p->a;
-  w->a = (region){a_at(walk, k), a->stride};
-  if (a->order == EMLL_ROW_MAJOR && !w->plan->pack_a) return;
-  bool changed = replace(&walk->packed_a, w->a.data, w->rows, depth);
-  if (a->order == EMLL_COLUMN_MAJOR || w->p->adds_zero_row) {
-    region rows = {w->scratch->transposed_a, depth};
-    if (changed) gather_a(walk, rows, depth);
-    w->a = rows;
-  }
-  if (w->plan->pack_a) {
-    region packed = {w->scratch->packed_a + packed_a_offset(w->path),
-                     packed_a_stride(w->path, depth)};
-    emll_kernel *pack = w->path->pack_rows[a->type];
-    if (changed && pack) move(w->recorder, pack, w->a, packed, w->rows, depth);
-    /* What follows a copied row meets only the zeros that pad the weights. */
-    if (changed && !pack) copy_rows(w->recorder, w->a, packed, w->rows, depth, size_of(a->type));
-    w->a = packed;
-  }
+  w->a = (region){a_at(walk, k), w->p->a.stride};
+  if (!w->plan->pack_a) return;
+  region packed = {w->scratch->packed_a + packed_a_offset(w->path),
+                   packed_a_stride(w->path, depth)};
+  if (replace(&walk->packed_a, w->a.data, w->rows, depth)) emll_pack_a(w, packed, depth);
+  w->a = packed;
 }
 
 /* The a of a dynamic product. K stays whole, since a row's scale depends on all of it. */
@@ -103,6 +82,17 @@ static __attribute__((noinline)) void quantize_a(walker *walk) {
   }
 }
 
+/* Multiplies the packed block by a row whose bytes are all 1. */
+static __attribute__((noinline)) void add_column_sums(const block *w, bool is_first) {
+  const emll_path *path = w->path;
+  region sums = {(char *)w->scratch->column_sums};
+  block ones = *w;
+  ones.rows = 1, ones.a = (region){w->scratch->staged_c};
+  ones.start = is_first ? (region){(char *)emll_zeros} : sums, ones.start_step = !is_first;
+  fill_bytes(w->recorder, ones.a.data, 1, w->steps * path->depth * path->row_group * path->a_size);
+  emll_multiply_block(&ones, EMLL_KEEP_SUMS, sums, true);
+}
+
 static void fetch_b(walker *walk, int64_t k, int64_t depth) {
   block *w = &walk->block;
   const emll_matrix *b = &w->p->b;
@@ -114,22 +104,16 @@ static void fetch_b(walker *walk, int64_t k, int64_t depth) {
     w->b = (region){weights->sections[EMLL_PANELS] + offset * size, weights->panel_stride};
     return;
   }
-  const emll_path *layout = w->path->layout;
-  int64_t width = layout->columns;
   region source = w->b = (region){b_at(walk, k), b->stride};
   /* Tiles read whole steps, so the rows of b after the last one are packed. */
   w->b_in_place = w->p->b_in_place && !(depth & (w->path->depth - 1));
   if (w->b_in_place) walk->packed_b.source = NULL; /* its last columns will go there */
   if (w->path->direct || w->b_in_place) return;
-  w->b = (region){w->scratch->packed_b, w->steps * w->path->depth * width};
-  if (!replace(&walk->packed_b, source.data, depth, w->columns)) return;
-  /* Packing leaves the rest of the last panel as it was. Stale bytes there may be subnormal floats,
-   * which are slow on the CPUs that have no edge tiles. */
-  if (!layout->edge_columns && is_float(b->type) && w->columns & (width - 1)) {
-    char *last = w->b.data + in_units(w->columns, width) * w->b.stride * size;
-    fill_bytes(w->recorder, last, 0, w->b.stride * size);
-  }
-  move(w->recorder, w->path->pack_weights[b->order], source, w->b, depth, w->columns);
+  w->b = (region){w->scratch->packed_b, w->steps * w->path->depth * w->path->layout->columns};
+  bool is_new = replace(&walk->packed_b, source.data, depth, w->columns);
+  if (is_new) emll_pack_b(w, source, depth);
+  if (EMLL_INTEGER_RESULTS && w->p->sums_packed_b && (is_new || depth < w->p->k))
+    add_column_sums(w, !k);
 }
 
 /* ---- The start of the sums ---- */
@@ -139,8 +123,9 @@ static const int32_t *column_sums(walker *walk) {
   const emll_problem *p = w->p;
   if (p->weights) return (const int32_t *)p->weights->sections[EMLL_COLUMN_SUMS] + w->column;
   emll_matrix columns = transposed(p->b);
-  sum_rows(w->recorder, w->p->table, &columns, b_at(walk, 0), w->columns, p->k, 0,
-           w->scratch->column_sums);
+  if (replace(&walk->column_sums, b_at(walk, 0), p->k, w->columns))
+    sum_rows(w->recorder, w->p->table, &columns, b_at(walk, 0), w->columns, p->k, 0,
+             w->scratch->column_sums);
   return w->scratch->column_sums;
 }
 
@@ -149,34 +134,40 @@ static void start_from(block *w, const void *values, int64_t stride) {
 }
 
 /* Moves the start to `target`, less per_row[i] * per_column[j]. */
-static void subtract_from_start(walker *walk, region target, int64_t rows, const void *per_row,
-                                const int32_t *per_column, int64_t column_step) {
-  block *w = &walk->block;
+static void subtract_from_start(block *w, region target, int64_t rows, region per_row,
+                                region per_column) {
   emll_arguments with;
-  with.a_stride = 1, with.d_stride = w->start.stride;
-  with.b_stride = column_step, with.c_stride = target.stride, with.d_step = w->start_step;
+  with.a_stride = per_row.stride, with.d_stride = w->start.stride;
+  with.b_stride = per_column.stride, with.c_stride = target.stride, with.d_step = w->start_step;
   with.rows = rows, with.columns = w->columns;
-  call(w->recorder, w->p->table->subtract_outer_product, &with, per_row, per_column, target.data,
-       w->start.data, NULL);
+  call(w->recorder, w->p->table->subtract_outer_product, &with, per_row.data, per_column.data,
+       target.data, w->start.data, NULL);
   start_from(w, target.data, target.stride);
+}
+
+/* A start that all rows share stays one row. */
+static __attribute__((noinline)) void subtract_column_sums(block *w, const int32_t *sums) {
+  region target = w->start.stride ? w->start : (region){(char *)w->scratch->column_start};
+  subtract_from_start(w, target, target.stride ? w->rows : 1, (region){(char *)&w->p->a_zero_point},
+                      (region){(char *)sums, 1});
 }
 
 /* Folds the zero points' terms into the start; see subtract_outer_product. */
 static __attribute__((noinline)) void subtract_zero_points(walker *walk) {
   block *w = &walk->block;
   const emll_problem *p = w->p;
-  if (p->a_zero_point)
-    subtract_from_start(walk, (region){(char *)w->scratch->column_start}, 1, &p->a_zero_point,
-                        column_sums(walk), 1);
+  if (p->a_zero_point && !p->sums_packed_b) subtract_column_sums(w, column_sums(walk));
   if (!has_b_zero_point(p)) return;
   int32_t *row_sums = w->scratch->row_sums;
   int64_t rows = w->rows - p->adds_zero_row;
-  sum_rows(w->recorder, w->p->table, &p->a, a_at(walk, 0), rows, p->k, -p->k * p->a.zero_point,
-           row_sums);
+  if (replace(&walk->row_sums, a_at(walk, 0), rows, p->k))
+    sum_rows(w->recorder, w->p->table, &p->a, a_at(walk, 0), rows, p->k, -p->k * p->a.zero_point,
+             row_sums);
   if (p->adds_zero_row) fill_bytes(w->recorder, (char *)&row_sums[rows], 0, sizeof *row_sums);
   const int32_t *zero_points =
       p->b_zero_points ? p->b_zero_points + w->column : p->same_b_zero_point;
-  subtract_from_start(walk, sums_of(w), w->rows, row_sums, zero_points, p->b_zero_points != NULL);
+  subtract_from_start(w, sums_of(w), w->rows, (region){(char *)row_sums, 1},
+                      (region){(char *)zero_points, p->b_zero_points != NULL});
 }
 
 /* Each row starts from as many copies of its bias as a tile is wide. */
@@ -220,8 +211,9 @@ EMLL_SMALL static void start_totals(walker *walk) {
   if (weights && weights->has_start) {
     bias = w->scratch->column_sums;
     start_from(w, (const int32_t *)weights->sections[EMLL_START] + w->column, 0);
-    subtract_from_start(walk, (region){(char *)bias}, 1, &weights->negated_zero_point,
-                        column_sums(walk), 1);
+    subtract_from_start(w, (region){(char *)bias}, 1,
+                        (region){(char *)&weights->negated_zero_point},
+                        (region){(char *)column_sums(walk), 1});
   }
   emll_start_wide(w->recorder, w->p->table, bias, totals_of(w), w->rows, w->columns);
   w->start = (region){(char *)emll_zeros, 0}, w->start_step = 0;
@@ -270,14 +262,12 @@ static void apply_stage(const block *w, region c) {
   call(w->recorder, p->stage, &with, sums.data, NULL, c.data, old.data, NULL);
 }
 
-static __attribute__((noinline)) void subtract_zero_row(walker *walk) {
+static __attribute__((noinline)) void subtract_zero_row(block *w) {
   static const int32_t once = 1;
-  block *w = &walk->block;
   region sums = sums_of(w);
-  emll_arguments with = {.b_stride = 1, .c_stride = sums.stride, .d_stride = sums.stride};
-  with.d_step = 1, with.rows = --w->rows, with.columns = w->columns;
-  call(w->recorder, w->p->table->subtract_outer_product, &with, &once,
-       (int32_t *)sums.data + w->rows * sums.stride, sums.data, sums.data, NULL);
+  start_from(w, sums.data, sums.stride);
+  region last = {sums.data + --w->rows * sums.stride * (int64_t)sizeof(int32_t), 1};
+  subtract_from_start(w, sums, w->rows, (region){(char *)&once}, last);
 }
 
 /* Multiplies the last block of K, and writes the result. */
@@ -292,7 +282,7 @@ static void finish(walker *walk) {
     multiply_last(w, rows, by_columns);
   } else {
     multiply_last(w, sums_of(w), true);
-    if (EMLL_INTEGER_RESULTS && p->adds_zero_row) subtract_zero_row(walk);
+    if (EMLL_INTEGER_RESULTS && p->adds_zero_row) subtract_zero_row(w);
     if (by_columns && p->reads_c) move(w->recorder, transpose, c, rows, w->columns, w->rows);
     apply_stage(w, rows);
   }
@@ -320,6 +310,7 @@ static void run_block(walker *walk) {
     if (!p->product->dynamic) fetch_a(walk, k, depth);
     fetch_b(walk, k, depth);
   }
+  if (EMLL_INTEGER_RESULTS && p->sums_packed_b) subtract_column_sums(w, w->scratch->column_sums);
   finish(walk);
 }
 
@@ -361,7 +352,8 @@ static void work(void *argument, void *scratch) {
   w->scratch = scratch;
   walk.at = p->transposed ? (emll_operands){at.b, at.a, at.c} : at;
   if (p->transposed && p->is_packed) walk.at.a = p->a.data;
-  walk.packed_a.source = walk.packed_b.source = NULL;
+  walk.packed_a.source = walk.packed_b.source = walk.row_sums.source = walk.column_sums.source =
+      NULL;
   w->a = w->b = (region){(char *)emll_zeros, 0}, w->steps = 0,
   w->b_in_place = false; /* which stay if K is 0 */
   w->variant = variant_for(context, shared->planned.recipe, p);

@@ -1,4 +1,4 @@
-/* The steps of a product that only copy bytes, and so are not TVM's. */
+/* The steps of a product that only move bytes, and so are not TVM's. */
 #include "calls.h"
 
 /* Rows of `piece` to 2 * `piece` bytes, each in two moves that may overlap. */
@@ -14,8 +14,13 @@ INLINE void copy_short_rows(const emll_arguments *with, const char *from, char *
 
 static __attribute__((noinline)) void copy_long_rows(const emll_arguments *with, const char *from,
                                                      char *to) {
-  for (int64_t row = 0; row < with->rows; row++)
-    memcpy(to + row * with->c_stride, from + row * with->a_stride, (size_t)with->columns);
+  for (int64_t row = 0; row < with->rows; row++, to += with->c_stride) {
+    /* A core's own prefetcher takes a few lines to notice a new row. */
+    uintptr_t next = (uintptr_t)from + (uintptr_t)((row + 1) * with->a_stride);
+    for (uintptr_t line = 0; line < 3; line++)
+      __builtin_prefetch((const void *)(next + line * EMLL_CACHE_LINE));
+    memcpy(to, from + row * with->a_stride, (size_t)with->columns);
+  }
 }
 
 void emll_copy_bytes(const emll_arguments *with, const void *a, const void *b, void *c, void *d,
@@ -29,6 +34,15 @@ void emll_copy_bytes(const emll_arguments *with, const void *a, const void *b, v
   else if (bytes <= 32) copy_short_rows(with, a, c, 16);
   else if (bytes <= 64) copy_short_rows(with, a, c, 32);
   else copy_long_rows(with, a, c);
+}
+
+void emll_prefetch_bytes(const emll_arguments *with, const void *a, const void *b, void *c, void *d,
+                         const void *next) {
+  enum { READ = 0, INTO_L2 = 2 };
+  (void)b, (void)c, (void)d, (void)next;
+  for (int64_t row = 0; row < with->rows; row++)
+    for (int64_t at = 0; at < with->columns; at += EMLL_CACHE_LINE)
+      __builtin_prefetch((const char *)a + row * with->a_stride + at, READ, INTO_L2);
 }
 
 void emll_fill_bytes(const emll_arguments *with, const void *a, const void *b, void *c, void *d,

@@ -26,8 +26,8 @@ static inline void move(emll_recorder *recorder, emll_kernel *kernel, region fro
   call(recorder, kernel, &with, from.data, NULL, to.data, NULL, NULL);
 }
 
-/* These two count in bytes. The first copies at least one in each row. */
-emll_kernel emll_copy_bytes, emll_fill_bytes;
+/* These count in bytes. The first copies at least one in each row. */
+emll_kernel emll_copy_bytes, emll_fill_bytes, emll_prefetch_bytes;
 
 static inline void fill_bytes(emll_recorder *recorder, char *first, int value, int64_t count) {
   emll_arguments with;

@@ -196,13 +196,20 @@ static void place_epilogue(const emll_context *context, const emll_gemm_desc *ge
   if (p->product->dynamic) describe_dequantizing(p);
 }
 
-/* A pass that sums b's columns takes as long as about ten more rows. One more row does the same,
- * but needs a pass over the sums, and an output stage even where the tiles could requantize. */
+/* A tile of one row sums packed columns fastest. A tuned plan may have no such tile. */
+static bool can_sum_packed_b(const emll_problem *p) {
+  return !p->weights && p->variant->path->kind == EMLL_BY_PANELS && !p->b_in_place &&
+         !(p->tuned && p->tuned->fixed) && !p->is_wide;
+}
+
+/* Any other pass that sums b's columns takes as long as about ten more rows. One more row does the
+ * same, but needs a pass over the sums, and an output stage even where tiles could requantize. */
 static bool suits_zero_row(const emll_problem *p) {
   enum { MOST_ROWS = 64, FEWEST_COLUMNS = 16 };
   int64_t shortest_k = (p->m + 2) * (p->variant->path->direct || p->b_in_place ? 3 : 8);
-  return !p->weights && p->k >= shortest_k && p->n >= larger(p->m, FEWEST_COLUMNS) &&
-         p->m <= MOST_ROWS && is_byte(p->a.type) &&
+  if (p->b_in_place && p->m % EMLL_IN_PLACE_ROWS == 0) return false; /* it would add a strip */
+  return !p->weights && !can_sum_packed_b(p) && p->k >= shortest_k &&
+         p->n >= larger(p->m, FEWEST_COLUMNS) && p->m <= MOST_ROWS && is_byte(p->a.type) &&
          (uint32_t)p->a.zero_point - (uint32_t)emll_types[p->a.type].lowest < 256 &&
          packed_zero_point(p->a.type, p->a.zero_point, p->variant->path->a_bytes_type);
 }
@@ -212,6 +219,9 @@ static void set_zero_points(emll_problem *p) {
   if (p->adds_zero_row) p->a_zero_point = 0;
   if (p->weights && !p->is_wide) p->a_zero_point -= p->weights->a_zero_point;
   if (has_b_zero_point(p)) repeat(p->same_b_zero_point, p->b.zero_point, EMLL_SHORT_VECTOR);
+  p->sums_packed_b = p->a_zero_point && can_sum_packed_b(p);
+  /* As a 16-bit element, two bytes of 1 are 257. This factor undoes that, as products wrap. */
+  if (p->sums_packed_b && p->variant->path->a_size == 2) p->a_zero_point *= 0xff00ff01;
   p->subtracts_zero_points = p->a_zero_point || has_b_zero_point(p);
 }
 
@@ -275,7 +285,7 @@ FLATTENED emll_status emll_read_problem(const emll_context *context,
   } else {
     place_epilogue(context, gemm, p);
   }
-  p->subtracts_zero_points = false;
+  p->subtracts_zero_points = p->sums_packed_b = false;
   if (sums_integers && p->k) set_zero_points(p);
   return EMLL_OK;
 }

@@ -34,8 +34,7 @@ static int64_t even_blocks(int64_t extent, int64_t limit, int64_t unit) {
 /* Kernels read whole steps. What follows a row meets only the zeros that pad the weights, and in a
  * dense a it is the next row. */
 static inline bool can_overread_a(const emll_problem *p) {
-  return p->a.order == EMLL_ROW_MAJOR && p->a.stride == p->k && p->k >= p->variant->path->depth &&
-         p->m > EMLL_MOST_COPIED_ROWS;
+  return p->a.stride == p->k && p->k >= p->variant->path->depth && p->m > EMLL_MOST_COPIED_ROWS;
 }
 
 /* How many of `count` lines, `stride` bytes apart, share the first one's set of L1 as a tile walks
@@ -55,15 +54,29 @@ static __attribute__((noinline)) bool a_collides(const emll_problem *p) {
   int64_t a = p->a.stride * path->a_size, b = path->direct * p->b.stride * size_of(p->b.type);
   if ((a | b) < SHORTEST_RIVAL || on_matrix_unit(path)) return false;
   int64_t tallest = p->n < path->columns ? EMLL_MAX_ROWS : p->variant->rows;
-  int64_t rows = p->a.order == EMLL_ROW_MAJOR ? smaller(p->m, tallest) : 1;
   int64_t columns = b ? lines_in_set(p->variant, b, path->columns) : 0;
-  return lines_in_set(p->variant, a, rows) + columns > EMLL_L1_WAYS;
+  return lines_in_set(p->variant, a, smaller(p->m, tallest)) + columns > EMLL_L1_WAYS;
+}
+
+/* Transposing reads `count` lines at once, and each in several pieces. */
+static bool crowds_l1(const emll_problem *p, const emll_matrix *matrix, int64_t count) {
+  return matrix->order == EMLL_COLUMN_MAJOR &&
+         lines_in_set(p->variant, matrix->stride * size_of(matrix->type), count) > EMLL_L1_WAYS &&
+         matrix->stride >= SMALL;
+}
+
+static bool must_spread_b(const emll_problem *p, int64_t depth) {
+  const emll_path *layout = p->variant->path->layout;
+  int64_t size = size_of(p->b.type);
+  return !p->weights && !layout->direct &&
+         crowds_l1(p, &p->b, smaller(p->n, packed_together(layout, size))) &&
+         layout->columns * spread_stride(depth, size) * size <= EMLL_ROOM(staged_c);
 }
 
 INLINE bool must_pack_a(const emll_problem *p) {
   const emll_path *path = p->variant->path;
   if (path->row_group > 1 || (is_byte(p->a.type) && p->a.type != path->a_bytes_type) ||
-      path->a_size != size_of(p->a.type) || p->adds_zero_row)
+      path->a_size != size_of(p->a.type) || p->adds_zero_row || p->a.order == EMLL_COLUMN_MAJOR)
     return true;
   if (p->k & (path->depth - 1) && !can_overread_a(p)) return true;
   if (p->tuned) return p->tuned->pack_a;
@@ -79,7 +92,7 @@ static bool streams_weights(const emll_problem *p) {
 /* With few columns, a is the larger operand, so the kernels prefetch a. */
 static bool streams_a(const emll_problem *p, bool packed) {
   return p->n <= FEW_PANELS * p->variant->path->columns && p->m > 2 * p->n && !packed &&
-         p->a.order == EMLL_ROW_MAJOR && p->a.stride - p->k <= p->k / 4;
+         p->a.stride - p->k <= p->k / 4;
 }
 
 static int64_t plan_depth(const emll_problem *p, bool streams_a) {
@@ -174,7 +187,7 @@ static int64_t plan_rows(const emll_problem *p, const emll_plan *plan) {
                                                    : 0;
   rows = rows_that_fit(rows, EMLL_ROOM(staged_c), staged * size_of(p->c.type)) - spare;
   bool needs_l1 = plan->pack_a || (reads_a_twice && p->n > path->columns);
-  if (needs_l1 && !p->tuned && !spare && !on_matrix_unit(path)) {
+  if (needs_l1 && !p->tuned && !spare && p->a.order == EMLL_ROW_MAJOR && !on_matrix_unit(path)) {
     int64_t in_l1 = rows_in_l1(p, plan);
     if (in_l1 < rows) return in_l1;
   }
@@ -218,6 +231,8 @@ static __attribute__((noinline)) emll_plan plan_blocks(const emll_problem *p) {
   plan.streams_b = p->weights ? plan.depth == p->k || plan.columns == path->columns
                               : path->direct && p->b.stride - plan.depth <= plan.depth / 4;
   plan.rows = plan_rows(p, &plan);
+  plan.spreads_a = crowds_l1(p, &p->a, smaller(p->k, EMLL_CACHE_LINE / size_of(p->a.type)));
+  plan.spreads_b = must_spread_b(p, plan.depth);
   if (p->tuned && p->tuned->thread_limit == threads) {
     plan.threads = p->tuned->threads;
     return plan;

@@ -3,7 +3,8 @@
  *   descriptor.c  checks the descriptor, and reduces it to an emll_problem through simplify.h
  *   route.c       chooses which operand is packed, if either
  *   plan.c        chooses block sizes and threads, within those of a tuned plan if there is one
- *   blocks.c      walks the blocks, and packs their operands
+ *   blocks.c      walks the blocks, and starts their sums
+ *   packing.c     moves a block's operands into the scratch
  *   tiles.c       covers each block with tiles
  *   calls.h       calls each kernel, or has script.c record the call for a prepared product
  */
@@ -32,6 +33,7 @@ typedef struct {
   bool subtracts_zero_points;
   bool is_wide;       /* see wide.h. The bias is then in `data`, or in the weights */
   bool adds_zero_row; /* a gets a further row of its zero point, whose sums are that one's term */
+  bool sums_packed_b; /* a's zero point meets the sums of b's columns once they are packed */
   bool is_packed; /* the caller passes no b. Even so, a route may read the weights as a matrix */
   bool reads_c, scales; /* the second is set if alpha or beta has an effect */
   bool transposed;      /* everything here describes c' = b' * a' */
@@ -63,6 +65,11 @@ static inline bool requantizes(const emll_problem *p) {
 
 static inline bool has_b_zero_point(const emll_problem *p) {
   return p->b.zero_point || p->b_zero_points;
+}
+
+/* The columns of a column-major b that packing transposes as one square of vectors. */
+static inline int64_t packed_together(const emll_path *layout, int64_t size) {
+  return smaller(in_units(16, layout->depth * size), layout->columns);
 }
 
 /* Packing may give a another signedness. That moves its values, and so its zero point. */

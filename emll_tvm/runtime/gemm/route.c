@@ -7,6 +7,7 @@
 enum {
   MOVE = 5,      /* packing or transposing a vector */
   LANE_SUMS = 3, /* starting a direct kernel's sum, and adding up its lanes */
+  ROW_SUM = 10,  /* starting and ending the sum of a row, in moves */
   SHORT_PASS = 2 /* a direct kernel's pass over less than a vector */
 };
 /* Rows of a multiple of this length may share a set of L1, and are then copied. */
@@ -21,6 +22,7 @@ typedef struct {
 typedef struct {
   int64_t m, n;
   bool a_lies, b_lies, c_lies;
+  bool a_has_zero_point, b_has_zero_point;
 } product;
 
 static rates rates_of(const emll_problem *p, const emll_variant *direct) {
@@ -39,14 +41,33 @@ static rates rates_of(const emll_problem *p, const emll_variant *direct) {
   return r;
 }
 
+/* These two count in moves of one line. What is too narrow for vectors goes a lane at a time. */
+static float moves_of_b(const emll_problem *p, const emll_path *path, product x) {
+  if (path->direct) return 0;
+  if (!x.b_lies && suits_in_place(p->variant, x.m, x.n)) return (float)x.n / 2;
+  int64_t side = packed_together(path, size_of(p->b.type));
+  if (x.b_lies) return (float)(x.n + (x.n & (side - 1)) * (side - 1));
+  return (float)(x.n + (path->depth > 1) * (x.n & (path->columns - 1)) * side);
+}
+
+static float moves_of_a(const emll_problem *p, const emll_path *path, product x) {
+  int64_t size = size_of(p->a.type), side = in_units(16, size);
+  bool collides = x.m > 3 && !(p->k * path->a_size & (COLLIDING_BYTES - 1));
+  bool is_short = p->k & (path->depth - 1) && x.m <= EMLL_MOST_COPIED_ROWS;
+  bool packs = path->pack_rows[p->a.type] || (x.a_lies && (collides || is_short));
+  float by_lanes = x.m < side ? 1 : (float)(p->k & (side - 1)) / (float)(p->k + 1);
+  float transposing = x.a_lies ? 0 : 1.5f + by_lanes * (float)(side - 1);
+  return (float)x.m * (transposing + (float)(packs * in_units(path->a_size, size)));
+}
+
 static float cost(const emll_problem *p, const emll_path *path, product x, rates r) {
-  bool collides = x.a_lies && x.m > 3 && !(p->k * path->a_size & (COLLIDING_BYTES - 1));
-  bool packs_a = path->pack_rows[p->a.type] || collides ||
-                 (p->k & (path->depth - 1) && x.m <= EMLL_MOST_COPIED_ROWS);
-  int64_t a_moves = !x.a_lies + packs_a * in_units(path->a_size, size_of(p->a.type));
-  float moved = r.vectors * (float)(x.m * a_moves + (path->direct ? 0 : x.n));
+  float moved = r.vectors * (moves_of_a(p, path, x) + moves_of_b(p, path, x));
   if (!x.c_lies) moved += (float)(x.m * x.n) * (float)size_of(p->c.type) / 16;
+  /* A zero point takes the sums of the other operand, and b's also a start for each result. */
+  if (x.a_has_zero_point) moved += r.vectors * (float)x.n / 2;
+  if (x.b_has_zero_point) moved += (float)x.m * (r.vectors + (float)(x.n / 4 + ROW_SUM));
   int64_t columns = round_up(x.n, path->edge_columns ? path->edge_columns : path->columns);
+  columns += (columns & path->edge_columns) / 4; /* a tile of one vector waits for its loads */
   return MOVE * moved +
          (float)(x.m * columns) * (path->direct ? r.direct_result : r.panel_result + 1);
 }
@@ -54,8 +75,13 @@ static float cost(const emll_problem *p, const emll_path *path, product x, rates
 emll_route emll_choose_route(const emll_problem *p, const emll_variant *direct,
                              bool may_transpose) {
   rates r = rates_of(p, direct);
-  product x = {p->m, p->n, p->a.order == EMLL_ROW_MAJOR, p->b.order == EMLL_COLUMN_MAJOR,
-               p->c.order == EMLL_ROW_MAJOR};
+  product x = {p->m,
+               p->n,
+               p->a.order == EMLL_ROW_MAJOR,
+               p->b.order == EMLL_COLUMN_MAJOR,
+               p->c.order == EMLL_ROW_MAJOR,
+               p->a.zero_point,
+               has_b_zero_point(p)};
   emll_route best = {false, false};
   float lowest = HUGE_VALF;
   for (int transposed = 0; transposed <= may_transpose; transposed++) {
@@ -64,7 +90,13 @@ emll_route emll_choose_route(const emll_problem *p, const emll_variant *direct,
       if (estimate < lowest) lowest = estimate, best = (emll_route){transposed, directly};
     }
     bool is_vector = smaller(x.m, x.n) == 1 && x.c_lies && (x.m == 1 || p->c.stride == 1);
-    x = (product){x.n, x.m, x.b_lies, x.a_lies, !x.c_lies || is_vector};
+    x = (product){x.n,
+                  x.m,
+                  x.b_lies,
+                  x.a_lies,
+                  !x.c_lies || is_vector,
+                  x.b_has_zero_point,
+                  x.a_has_zero_point};
   }
   return best;
 }

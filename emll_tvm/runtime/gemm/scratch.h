@@ -8,6 +8,7 @@ typedef struct {
   int64_t rows, columns, depth; /* of a block */
   int threads;
   bool pack_a;
+  bool spreads_a, spreads_b; /* its lines share a set of L1, and are copied to be transposed */
   bool streams_a, streams_b; /* it is read in the order in which it lies, and can be prefetched */
 } emll_plan;
 
@@ -16,7 +17,8 @@ typedef struct {
   char packed_a[384 << 10];
   char transposed_a[256 << 10];
   char sums[512 << 10];
-  char staged_c[256 << 10]; /* results on their way to a column-major c, or to c's last columns */
+  /* Results on their way to a column-major c, or to c's last columns. Packing b borrows it. */
+  char staged_c[256 << 10];
   int32_t column_sums[EMLL_BLOCK_SIDE], column_start[EMLL_BLOCK_SIDE], row_sums[EMLL_BLOCK_SIDE];
   emll_row_factors row_factors[EMLL_BLOCK_SIDE];
   /* The last columns of a caller's arrays, with room for a tile to read beyond them. */
@@ -59,10 +61,13 @@ static inline char *matrix_strip(const emll_problem *p, emll_gemm_scratch *scrat
 }
 _Static_assert(EMLL_MATRIX_ROWS *EMLL_LONGEST_MATRIX_K <= EMLL_ROOM(packed_b), "no room");
 
-/* Elements from one group of packed rows to the next. An odd number of cache lines keeps the rows
- * of a tile in different sets of the cache. */
+/* An odd number of cache lines keeps neighbouring rows in different sets of the cache. */
+static inline int64_t spread_stride(int64_t length, int64_t size) {
+  return in_units((units_for(length * size, EMLL_CACHE_LINE) | 1) * EMLL_CACHE_LINE, size);
+}
+
+/* Elements from one group of packed rows to the next. */
 static inline int64_t packed_a_stride(const emll_path *path, int64_t depth) {
   int64_t step_bytes = path->k_per_step * path->row_group * path->a_size + path->block_header;
-  int64_t lines = units_for(units_for(depth, path->k_per_step) * step_bytes, EMLL_CACHE_LINE);
-  return in_units((lines | 1) * EMLL_CACHE_LINE, path->a_size);
+  return in_units(spread_stride(units_for(depth, path->k_per_step) * step_bytes, 1), path->a_size);
 }

@@ -18,11 +18,9 @@ static void prefer_orders(emll_problem *p) {
   prefer_order(&p->c, EMLL_ROW_MAJOR, p->m, p->n);
 }
 
-/* The transposed product is the same, unless something belongs to the columns. It also needs a pass
- * that sums b for a's zero point, which a product with few rows can avoid. */
+/* The transposed product is the same, unless something belongs to the columns. */
 static bool can_transpose(const emll_problem *p) {
-  bool per_column = p->bias || p->b_zero_points || p->data.channel_step;
-  return !per_column && p->a.type == p->b.type && !(p->a.zero_point && p->m < p->n);
+  return !(p->bias || p->b_zero_points || p->data.channel_step) && p->a.type == p->b.type;
 }
 
 static void transpose(emll_problem *p) {
@@ -71,11 +69,8 @@ INLINE void follow_route(emll_problem *p, const emll_variant *direct, emll_route
     if (may_change || p->tuned->variant->path == p->variant->path) p->variant = p->tuned->variant;
     else p->tuned = NULL;
   }
-  /* With more strips, packing pays. It does so at once if the tiles have to zip b's bytes. */
-  int64_t in_place_strips = p->variant->path->depth > 1 ? 1 : 3;
-  p->b_in_place = !p->weights && p->b.order == EMLL_ROW_MAJOR &&
-                  p->variant->tiles[EMLL_KEEP_SUMS][EMLL_IN_PLACE_TILE] &&
-                  p->m <= in_place_strips * EMLL_IN_PLACE_ROWS && p->n >= p->variant->path->columns;
+  p->b_in_place =
+      !p->weights && p->b.order == EMLL_ROW_MAJOR && suits_in_place(p->variant, p->m, p->n);
 }
 
 /* NEON keeps what would not repay a change of mode, or would leave most of the unit idle. */

@@ -1,6 +1,7 @@
 /* Covers a block with tiles: whole panels first, and then the columns that are left. */
 #include "tiles.h"
 
+#include "packing.h"
 #include "strips.h"
 
 /* Some columns of a block, as a kernel takes them. */
@@ -93,10 +94,7 @@ static void run_in_place(const block *w, span *s) {
     run_strips(w, s, s->tiles[EMLL_IN_PLACE_TILE][height - 1], row, 1);
   }
   region source = {s->b + whole * size, w->b.stride}, rest = {w->scratch->packed_b, width};
-  int64_t left = w->columns - whole;
-  if (left && w->path->depth == 1) copy_rows(w->recorder, source, rest, depth, left, size);
-  else if (left)
-    move(w->recorder, w->path->pack_weights[EMLL_ROW_MAJOR], source, rest, depth, left);
+  if (whole < w->columns) emll_pack_rows_of_b(w, source, rest, depth, w->columns - whole);
   s->b = rest.data, s->with.b_stride = rest.stride;
 }
 

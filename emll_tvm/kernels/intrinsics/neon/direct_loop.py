@@ -6,7 +6,7 @@ result, whose lanes are added up at the end.
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import cycle
+from itertools import cycle, zip_longest
 
 from emll_tvm.kernels.intrinsics.neon.k_loop import STAGING, KLoop, load_vector, multiply, spread
 from emll_tvm.kernels.intrinsics.neon.ordering import Instruction
@@ -35,12 +35,22 @@ class DirectLoop(KLoop):
         """Each row's sums end up in the first of its registers."""
         lanes, unroll = 16 // size_of(self.path.a_type), self.settings.unroll
         lines = [*spread(self.row_pointers, "a_stride"), *spread(self.column_pointers, "b_stride")]
-        lines += [f"movi v{register}.2d, #0" for register in self.sum_registers]
+        zeroing = [f"movi v{register}.2d, #0" for register in self.sum_registers]
+        pairs = zip_longest(zeroing, self._prefetch_next_columns())
+        lines += [line for pair in pairs for line in pair if line]
         lines += self.main_loop([*self._steps(unroll, lanes, split=True)], unroll * lanes)
         # A short load clears the rest of its register, so the same multiplies serve the remainder.
         for length in sorted({lanes, lanes // 4, 1}, reverse=True):
             lines += self.remainder_loop([*self._steps(1, length, split=False)], length)
         return [*lines, "9:", *self._add_lanes()]
+
+    def _prefetch_next_columns(self) -> Iterator[str]:
+        """An in-order core would wait for the first line of each, one after the other."""
+        first = f"{{{self.column_pointers[-1]}}}"
+        for _ in range(self.path.columns // 2 if self.settings.order != "plain" else 0):
+            yield f"prfm pldl1keep, [{first}, {{b_stride}}]"
+            yield f"add {{next}}, {first}, {{b_stride}}, lsl #1"
+            yield f"prfm pldl1keep, [{(first := '{next}')}]"
 
     def _steps(self, count: int, length: int, *, split: bool) -> Iterator[Instruction]:
         path, staging = self.path, cycle(STAGING)
