@@ -87,7 +87,7 @@ def _tile_forms(
             yield "EMLL_TWIN_TILE", replace(path, reader=TWINS), settings, [1]
     for vectors, form in enumerate(("EMLL_EDGE_TILE", "EMLL_WIDE_EDGE_TILE"), start=1):
         if 0 < vectors * path.edge_columns < path.columns:
-            yield form, path.at_edge(vectors), settings.at_edge(vectors), EDGE_TILES[vectors]
+            yield form, path.at_edge(vectors), settings.at_edge(path, vectors), EDGE_TILES[vectors]
 
 
 def _fused_epilogues(path: KernelPath, activations: Sequence[str]) -> list[Epilogue]:

@@ -132,6 +132,7 @@ def _variant(variant: Variant, catalogue: Catalogue, lists: _KernelLists) -> str
         (f"tiles[{epilogue.number}]", form, str(rows - 1)): kernel.name
         for (epilogue, form, rows), kernel in variant.slots.items()
     }
+    at_edge = variant.usual_settings.at_edge(variant.path, 1)
     return _struct(
         {},
         **lists.nested(tiles, "EMLL_TILE_FORMS", ""),
@@ -143,7 +144,7 @@ def _variant(variant: Variant, catalogue: Catalogue, lists: _KernelLists) -> str
         up_to=variant.settings.up_to,
         least_work=variant.settings.least_work,
         steps_per_prefetch=variant.settings.steps_per_prefetch(variant.path),
-        steps_per_edge_prefetch=variant.usual_settings.at_edge(1).steps_per_prefetch(variant.path),
+        steps_per_edge_prefetch=at_edge.steps_per_prefetch(variant.path),
         tile_bytes=variant.recipe.tile_kib << 10,
         weights_bytes=variant.recipe.weights_kib << 10,
     )

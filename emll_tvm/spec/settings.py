@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, fields, replace
 
-from emll_tvm.spec.limits import MATRIX_ROWS, MAX_ROWS
+from emll_tvm.spec.limits import CACHE_LINE, MATRIX_ROWS, MAX_ROWS
 from emll_tvm.spec.orders import PLAIN, order_named
 from emll_tvm.spec.paths import PANELS, KernelPath
 from emll_tvm.spec.types import size_of
@@ -51,9 +51,12 @@ class Settings:
         is_bound = path.widen and path.reader == PANELS and not path.edge_of
         return twice if is_bound and self.order != PLAIN else self
 
-    def at_edge(self, vectors: int) -> "Settings":
-        """An edge tile has few multiplies to hide prefetches behind, and its weights stay in L1."""
-        return replace(self, rows=MAX_ROWS, prefetch=0, lookahead=vectors if self.lookahead else 0)
+    def at_edge(self, path: KernelPath, vectors: int) -> "Settings":
+        """An edge tile has few multiplies to hide prefetches behind. It leaves its weights to the
+        core's own prefetcher, unless it skips whole lines of them."""
+        prefetch = self.prefetch if path.b_step_bytes > CACHE_LINE else 0
+        lookahead = vectors if self.lookahead else 0
+        return replace(self, rows=MAX_ROWS, prefetch=prefetch, lookahead=lookahead)
 
     def steps_per_prefetch(self, path: KernelPath) -> int:
         steps = self.unroll * (16 // size_of(path.a_type) if path.direct else 1)

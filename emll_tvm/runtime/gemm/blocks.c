@@ -46,7 +46,7 @@ static char *b_at(const walker *walk, int64_t k) {
 }
 
 static region sums_of(const block *w) {
-  return (region){w->scratch->sums, round_up(w->columns, w->path->columns)};
+  return (region){w->scratch->sums, result_stride(w->path, w->columns)};
 }
 
 /* ---- The operands, as the tiles read them ---- */
@@ -277,16 +277,16 @@ static void finish(walker *walk) {
   region c = {walk->at.c + offset_in(&p->c, walk->batch, w->row, w->column), p->c.stride};
   bool by_columns = p->c.order == EMLL_COLUMN_MAJOR;
   region rows = by_columns ? (region){w->scratch->staged_c, sums_of(w).stride} : c;
-  emll_kernel *transpose = w->p->table->transpose[size_of(p->c.type)];
   if (!p->stage) {
     multiply_last(w, rows, by_columns);
   } else {
     multiply_last(w, sums_of(w), true);
     if (EMLL_INTEGER_RESULTS && p->adds_zero_row) subtract_zero_row(w);
-    if (by_columns && p->reads_c) move(w->recorder, transpose, c, rows, w->columns, w->rows);
+    if (by_columns && p->reads_c)
+      emll_transpose(w, c, rows, w->columns, w->rows, size_of(p->c.type));
     apply_stage(w, rows);
   }
-  if (by_columns) move(w->recorder, transpose, rows, c, w->rows, w->columns);
+  if (by_columns) emll_transpose(w, rows, c, w->rows, w->columns, size_of(p->c.type));
 }
 
 static void run_block(walker *walk) {
@@ -316,14 +316,11 @@ static void run_block(walker *walk) {
 
 /* ---- Threads ---- */
 
-/* Blocks are taken downwards first, so that a thread's next block often has the same weights. Those
- * of a dynamic product are taken across, so that it has the same quantized rows. */
 static __attribute__((noinline)) void claim_blocks(job *shared, walker *walk) {
   block *w = &walk->block;
   const emll_plan *plan = w->plan;
   const emll_problem *p = w->p;
-  bool dynamic = p->product->dynamic;
-  if (plan->threads == 1 && !dynamic) {
+  if (plan->threads == 1 && !plan->goes_across) {
     for (walk->batch = 0; walk->batch < p->batch; walk->batch++)
       for (w->column = 0; w->column < p->n; w->column += plan->columns)
         for (w->row = 0; w->row < p->m; w->row += plan->rows) run_block(walk);
@@ -333,8 +330,8 @@ static __attribute__((noinline)) void claim_blocks(job *shared, walker *walk) {
   for (bool first = true; (next = atomic_fetch_add(&shared->next, 1)) < p->batch * down * across;
        first = false) {
     if (!first) w->variant = variant_for(shared->planned.context, shared->planned.recipe, p);
-    w->row = (dynamic ? next / across : next) % down * plan->rows;
-    w->column = (dynamic ? next : next / down) % across * plan->columns;
+    w->row = (plan->goes_across ? next / across : next) % down * plan->rows;
+    w->column = (plan->goes_across ? next : next / down) % across * plan->columns;
     walk->batch = next / down / across;
     run_block(walk);
   }

@@ -41,8 +41,9 @@ void emll_prefetch_bytes(const emll_arguments *with, const void *a, const void *
   enum { READ = 0, INTO_L2 = 2 };
   (void)b, (void)c, (void)d, (void)next;
   for (int64_t row = 0; row < with->rows; row++)
-    for (int64_t at = 0; at < with->columns; at += EMLL_CACHE_LINE)
-      __builtin_prefetch((const char *)a + row * with->a_stride + at, READ, INTO_L2);
+    for (int64_t at = 0; at < with->columns + EMLL_CACHE_LINE - 1; at += EMLL_CACHE_LINE)
+      __builtin_prefetch((const char *)a + row * with->a_stride + smaller(at, with->columns - 1),
+                         READ, INTO_L2);
 }
 
 void emll_fill_bytes(const emll_arguments *with, const void *a, const void *b, void *c, void *d,

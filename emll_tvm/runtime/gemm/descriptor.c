@@ -207,7 +207,6 @@ static bool can_sum_packed_b(const emll_problem *p) {
 static bool suits_zero_row(const emll_problem *p) {
   enum { MOST_ROWS = 64, FEWEST_COLUMNS = 16 };
   int64_t shortest_k = (p->m + 2) * (p->variant->path->direct || p->b_in_place ? 3 : 8);
-  if (p->b_in_place && p->m % EMLL_IN_PLACE_ROWS == 0) return false; /* it would add a strip */
   return !p->weights && !can_sum_packed_b(p) && p->k >= shortest_k &&
          p->n >= larger(p->m, FEWEST_COLUMNS) && p->m <= MOST_ROWS && is_byte(p->a.type) &&
          (uint32_t)p->a.zero_point - (uint32_t)emll_types[p->a.type].lowest < 256 &&

@@ -1,5 +1,17 @@
 #include "packing.h"
 
+void emll_transpose(const block *w, region from, region to, int64_t rows, int64_t columns,
+                    int64_t size) {
+  emll_kernel *kernel = w->p->table->transpose[size];
+  /* The kernel would move the rows after its last square by lanes. A square can overlap them. */
+  int64_t side = in_units(16, size), last = rows - side;
+  bool overlaps = last > 0 && columns >= side && rows & (side - 1);
+  move(w->recorder, kernel, from, to, overlaps ? rows & -side : rows, columns);
+  if (!overlaps) return;
+  from.data += last * from.stride * size, to.data += last * size;
+  move(w->recorder, kernel, from, to, side, columns);
+}
+
 /* Transposing reads more lines at once than a core's own prefetcher follows. */
 static void prefetch_if_large(const block *w, region lines, int64_t count, int64_t bytes,
                               int64_t size) {
@@ -14,7 +26,7 @@ static void transpose_a(const block *w, region rows, char *spare, int64_t count,
   prefetch_if_large(w, w->a, depth, count * size, size);
   region columns = w->plan->spreads_a ? (region){spare, count} : w->a;
   if (w->plan->spreads_a) copy_rows(w->recorder, w->a, columns, depth, count, size);
-  move(w->recorder, w->p->table->transpose[size], columns, rows, depth, count);
+  emll_transpose(w, columns, rows, depth, count, size);
 }
 
 /* What follows a copied row meets only the zeros that pad the weights. */

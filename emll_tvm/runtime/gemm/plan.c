@@ -12,7 +12,7 @@ enum {
   DIRECT_FLOAT_DEPTH = 4096, /* the same on every core, since it shows in the result */
   SMALL = 64,                /* a product with all extents below this is one block */
   MODEST = 1024,             /* so is one strip by packed weights whose N and K are below this */
-  IN_PLACE_DEPTH = 16,
+  MOST_SPREAD_ROWS = 240,    /* so that the lines of the copy are too close to share a set of L1 */
   FEW_STRIPS = 8,
   FEW_PANELS = 4,
   BLOCKS_PER_THREAD = 4 /* so that fast cores can take work from slow ones */
@@ -95,21 +95,28 @@ static bool streams_a(const emll_problem *p, bool packed) {
          p->a.stride - p->k <= p->k / 4;
 }
 
+/* Each row in hand is a stream through memory, so they should be few. */
+static int64_t depth_in_place(const emll_problem *p) {
+  enum { LARGE_L1 = 32 << 10 }; /* the cores that have one run out of order, past a miss */
+  const emll_variant *variant = p->variant;
+  int64_t size = size_of(p->b.type), step = variant->path->depth;
+  int64_t in_l1 = variant->tile_bytes / 2 / (p->n * size);
+  int64_t depth = larger(in_l1 & -EMLL_IN_PLACE_DEPTH, EMLL_IN_PLACE_DEPTH);
+  if (size > 1 && p->m > 2 && variant->tile_bytes > LARGE_L1) return depth;
+  /* A tile may use only part of a line, which has to stay in L1 for the next tiles. */
+  while (depth > larger(step, EMLL_L1_WAYS) &&
+         lines_in_set(variant, p->b.stride * size, smaller(depth, 64)) > EMLL_L1_WAYS)
+    depth = round_up(depth / 2, step);
+  return depth;
+}
+
 static int64_t plan_depth(const emll_problem *p, bool streams_a) {
   const emll_variant *variant = p->variant;
   const emll_path *path = variant->path;
   if (p->product->dynamic || (p->tuned && p->tuned->fixed)) return p->k;
   if (path->direct && is_float(p->b.type))
     return smaller(p->k, even_blocks(p->k, DIRECT_FLOAT_DEPTH, EMLL_DEPTH_UNIT));
-  if (p->b_in_place) { /* Each row in hand is a stream through memory, so they should be few. */
-    int64_t in_l1 = variant->tile_bytes / 2 / (p->n * size_of(p->b.type));
-    int64_t depth = larger(in_l1 & -IN_PLACE_DEPTH, IN_PLACE_DEPTH);
-    /* A tile of bytes uses only part of a line, which has to stay in L1 for the next tiles. */
-    while (is_byte(p->b.type) && depth > larger(path->depth, EMLL_L1_WAYS) &&
-           lines_in_set(variant, p->b.stride, smaller(depth, 64)) > EMLL_L1_WAYS)
-      depth = round_up(depth / 2, path->depth);
-    return smaller(p->k, depth);
-  }
+  if (p->b_in_place) return smaller(p->k, depth_in_place(p));
   int64_t bytes_per_k = variant->rows * path->a_size + path->columns * size_of(p->b.type);
   /* A streamed operand lies in order only if K stays whole. */
   int64_t roomy = variant->weights_bytes / 2;
@@ -168,6 +175,8 @@ static int64_t plan_rows(const emll_problem *p, const emll_plan *plan) {
   const emll_path *path = p->variant->path;
   int64_t all = round_up(p->m, path->row_group), rows = smaller(all, EMLL_BLOCK_SIDE);
   if (p->tuned) rows = smaller(rows, round_up(p->tuned->rows, path->row_group));
+  if (plan->spreads_a) rows = smaller(rows, MOST_SPREAD_ROWS);
+  int64_t stride = widest_result_stride(plan->columns);
   int64_t spare = p->adds_zero_row * path->row_group;
   rows += spare;
   if (plan->pack_a) {
@@ -181,8 +190,8 @@ static int64_t plan_rows(const emll_problem *p, const emll_plan *plan) {
   if (p->a.order == EMLL_COLUMN_MAJOR || spare)
     rows = rows_that_fit(rows, EMLL_ROOM(transposed_a), plan->depth * size_of(p->a.type));
   if (plan->depth < p->k || p->stage || has_b_zero_point(p))
-    rows = rows_that_fit(rows, EMLL_ROOM(sums), plan->columns * sum_bytes(p));
-  int64_t staged = p->c.order == EMLL_COLUMN_MAJOR ? plan->columns
+    rows = rows_that_fit(rows, EMLL_ROOM(sums), stride * sum_bytes(p));
+  int64_t staged = p->c.order == EMLL_COLUMN_MAJOR ? stride
                    : p->n & (path->columns - 1)    ? path->columns
                                                    : 0;
   rows = rows_that_fit(rows, EMLL_ROOM(staged_c), staged * size_of(p->c.type)) - spare;
@@ -218,6 +227,13 @@ static bool repays_threads(const emll_problem *p) {
   return work_of(p) >= FEWEST_SHARES * WORK_PER_THREAD;
 }
 
+/* So that the costlier operand is packed only once. Weights that stream come in narrow blocks. */
+static bool goes_across(const emll_problem *p, const emll_plan *plan) {
+  bool is_direct = p->variant->path->direct;
+  return p->product->dynamic || (plan->pack_a && plan->rows < p->m && plan->depth == p->k &&
+                                 (is_direct || (p->weights && streams_weights(p))));
+}
+
 static __attribute__((noinline)) emll_plan plan_blocks(const emll_problem *p) {
   int threads = p->thread_limit;
   emll_plan plan = {.threads = 1, .pack_a = must_pack_a(p)};
@@ -230,8 +246,9 @@ static __attribute__((noinline)) emll_plan plan_blocks(const emll_problem *p) {
   const emll_path *path = p->variant->path;
   plan.streams_b = p->weights ? plan.depth == p->k || plan.columns == path->columns
                               : path->direct && p->b.stride - plan.depth <= plan.depth / 4;
-  plan.rows = plan_rows(p, &plan);
   plan.spreads_a = crowds_l1(p, &p->a, smaller(p->k, EMLL_CACHE_LINE / size_of(p->a.type)));
+  plan.rows = plan_rows(p, &plan);
+  plan.goes_across = goes_across(p, &plan);
   plan.spreads_b = must_spread_b(p, plan.depth);
   if (p->tuned && p->tuned->thread_limit == threads) {
     plan.threads = p->tuned->threads;

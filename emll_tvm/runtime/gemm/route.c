@@ -5,11 +5,12 @@
 #include "route.h"
 
 enum {
-  MOVE = 5,      /* packing or transposing a vector */
+  MOVE = 5,      /* packing a vector */
   LANE_SUMS = 3, /* starting a direct kernel's sum, and adding up its lanes */
   ROW_SUM = 10,  /* starting and ending the sum of a row, in moves */
   SHORT_PASS = 2 /* a direct kernel's pass over less than a vector */
 };
+static const float TRANSPOSING = 1.5f; /* in moves */
 /* Rows of a multiple of this length may share a set of L1, and are then copied. */
 enum { COLLIDING_BYTES = 8192 };
 
@@ -44,7 +45,8 @@ static rates rates_of(const emll_problem *p, const emll_variant *direct) {
 /* These two count in moves of one line. What is too narrow for vectors goes a lane at a time. */
 static float moves_of_b(const emll_problem *p, const emll_path *path, product x) {
   if (path->direct) return 0;
-  if (!x.b_lies && suits_in_place(p->variant, x.m, x.n)) return (float)x.n / 2;
+  if (!x.b_lies && suits_in_place(p->variant, x.m, x.n, x.n * size_of(p->b.type)))
+    return (float)x.n / 2;
   int64_t side = packed_together(path, size_of(p->b.type));
   if (x.b_lies) return (float)(x.n + (x.n & (side - 1)) * (side - 1));
   return (float)(x.n + (path->depth > 1) * (x.n & (path->columns - 1)) * side);
@@ -55,14 +57,13 @@ static float moves_of_a(const emll_problem *p, const emll_path *path, product x)
   bool collides = x.m > 3 && !(p->k * path->a_size & (COLLIDING_BYTES - 1));
   bool is_short = p->k & (path->depth - 1) && x.m <= EMLL_MOST_COPIED_ROWS;
   bool packs = path->pack_rows[p->a.type] || (x.a_lies && (collides || is_short));
-  float by_lanes = x.m < side ? 1 : (float)(p->k & (side - 1)) / (float)(p->k + 1);
-  float transposing = x.a_lies ? 0 : 1.5f + by_lanes * (float)(side - 1);
+  float transposing = x.a_lies ? 0 : smaller(x.m, p->k) < side ? (float)side : TRANSPOSING;
   return (float)x.m * (transposing + (float)(packs * in_units(path->a_size, size)));
 }
 
 static float cost(const emll_problem *p, const emll_path *path, product x, rates r) {
   float moved = r.vectors * (moves_of_a(p, path, x) + moves_of_b(p, path, x));
-  if (!x.c_lies) moved += (float)(x.m * x.n) * (float)size_of(p->c.type) / 16;
+  if (!x.c_lies) moved += TRANSPOSING * (float)(x.m * x.n) * (float)size_of(p->c.type) / 16;
   /* A zero point takes the sums of the other operand, and b's also a start for each result. */
   if (x.a_has_zero_point) moved += r.vectors * (float)x.n / 2;
   if (x.b_has_zero_point) moved += (float)x.m * (r.vectors + (float)(x.n / 4 + ROW_SUM));

@@ -16,11 +16,12 @@ int64_t emll_compact_scratch(const emll_problem *p, const emll_plan *plan, emll_
   int64_t a = units_for(rows, path->row_group) * packed_a_stride(path, plan->depth) * path->a_size;
   int64_t b = columns * round_up(plan->depth, path->depth) * size_of(p->b.type);
   int64_t borrowed = plan->spreads_b ? INT64_MAX : p->sums_packed_b * a;
+  int64_t results = rows * widest_result_stride(columns);
   part parts[] = {PART(packed_b, on_matrix_unit(path) ? INT64_MAX : b),
                   PART(packed_a, a + packed_a_offset(path)),
                   PART(transposed_a, a),
-                  PART(sums, rows * columns * sum_bytes(p)),
-                  PART(staged_c, larger(rows * columns * 4, borrowed)),
+                  PART(sums, results * sum_bytes(p)),
+                  PART(staged_c, larger(results * 4, borrowed)),
                   PART(column_sums, columns * 4),
                   PART(column_start, columns * 4),
                   PART(row_sums, rows * 4),

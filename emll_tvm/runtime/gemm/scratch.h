@@ -8,6 +8,7 @@ typedef struct {
   int64_t rows, columns, depth; /* of a block */
   int threads;
   bool pack_a;
+  bool goes_across; /* a thread's next block has the same rows of a, not the same weights */
   bool spreads_a, spreads_b; /* its lines share a set of L1, and are copied to be transposed */
   bool streams_a, streams_b; /* it is read in the order in which it lies, and can be prefetched */
 } emll_plan;
@@ -39,6 +40,7 @@ int64_t emll_compact_scratch(const emll_problem *problem, const emll_plan *plan,
                              int64_t count);
 
 enum { EMLL_L1_WAYS = 4 };
+enum { EMLL_IN_PLACE_DEPTH = 16 }; /* of a block, unless its rows would share a set of L1 */
 
 /* Lines this far apart compete for one set of L1, which holds a little more than `tile_bytes`. */
 static inline int64_t l1_way_bytes(const emll_variant *variant) {
@@ -64,6 +66,18 @@ _Static_assert(EMLL_MATRIX_ROWS *EMLL_LONGEST_MATRIX_K <= EMLL_ROOM(packed_b), "
 /* An odd number of cache lines keeps neighbouring rows in different sets of the cache. */
 static inline int64_t spread_stride(int64_t length, int64_t size) {
   return in_units((units_for(length * size, EMLL_CACHE_LINE) | 1) * EMLL_CACHE_LINE, size);
+}
+
+/* Of the sums and the staged results of a block. Only long rows would share sets of the cache. */
+enum { EMLL_LONG_ROW = 512 };
+static inline int64_t result_stride(const emll_path *path, int64_t columns) {
+  int64_t whole = round_up(columns, path->columns);
+  return whole & (EMLL_LONG_ROW - 1) ? whole : whole + EMLL_CACHE_LINE;
+}
+
+/* Among blocks of at most that many columns. */
+static inline int64_t widest_result_stride(int64_t columns) {
+  return columns + (columns >= EMLL_LONG_ROW) * EMLL_CACHE_LINE;
 }
 
 /* Elements from one group of packed rows to the next. */

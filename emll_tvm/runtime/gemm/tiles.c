@@ -83,11 +83,11 @@ static void run_in_place(const block *w, span *s) {
   int64_t size = size_of(w->p->b.type), width = w->path->columns, whole = s->with.panels * width;
   int64_t group = w->path->row_group, depth = w->steps * w->path->depth;
   int64_t strips = ceil_div(w->rows, EMLL_IN_PLACE_ROWS);
-  int64_t row_bytes = w->b.stride * size, collides = !(row_bytes & (l1_way_bytes(w->variant) - 1));
   /* A tile of floats takes whole lines, and prefetches where its part of a later row ends: the line
-   * before that came with the previous tile. One of bytes stays on its lines for a few tiles. */
-  int64_t later_row = row_bytes * (collides ? 2 : 4) + EMLL_CACHE_LINE - 1;
-  s->next = (uintptr_t)(size == 1 ? 2 * EMLL_CACHE_LINE : later_row);
+   * before that came with the previous tile. With bytes or with few rows, it looks along them. */
+  int64_t row_bytes = w->b.stride * size, later_row = 4 * row_bytes + EMLL_CACHE_LINE - 1;
+  bool looks_along = size == 1 || w->plan->depth < EMLL_IN_PLACE_DEPTH;
+  s->next = (uintptr_t)(looks_along ? 2 * EMLL_CACHE_LINE : later_row);
   s->with.pace = depth * row_bytes;
   for (int64_t row = 0, height; whole && strips; row += height, strips--) {
     height = smaller(round_up(ceil_div(w->rows - row, strips), group), w->rows - row);
