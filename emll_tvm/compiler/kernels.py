@@ -213,7 +213,8 @@ def byte_sums() -> Slots:
 
 
 def _sum(lines: str, dtype: str) -> Slots:
-    kernel = Kernel(f"emll_sum_{lines}_{SHORT_NAMES[dtype]}", f"sums.sum_{lines}", {"dtype": dtype})
+    name = f"emll_sum_{lines}_{SHORT_NAMES[dtype]}"
+    kernel = Kernel(name, f"sums.sum_{lines}", {"dtype": dtype}, effort=2)
     return {f"sum_{lines}[{c_type(dtype)}]": kernel}
 
 

@@ -46,10 +46,11 @@ class Settings:
         )
 
     def for_one_row(self, path: KernelPath) -> "Settings":
-        """Widening makes one row wait for the core, not for memory, and its passes are short."""
+        """Without a dot product, a row of bytes waits for the core, and its passes are short."""
         twice = replace(self, unroll=2 * self.unroll, lookahead=2 * self.lookahead)
-        is_bound = path.widen and path.reader == PANELS and not path.edge_of
-        return twice if is_bound and self.order != PLAIN else self
+        widens_bytes = path.widen and path.product.inputs[0] in ("int8", "float32")
+        is_whole_panel = path.reader == PANELS and not path.edge_of
+        return twice if widens_bytes and is_whole_panel and self.order != PLAIN else self
 
     def at_edge(self, path: KernelPath, vectors: int) -> "Settings":
         """An edge tile has few multiplies to hide prefetches behind. It leaves its weights to the

@@ -131,24 +131,21 @@ def transpose(f: CFunction, dtype: str) -> None:
     """Moves [rows, columns] into [columns, rows]."""
     source, stride, target, target_stride, rows, columns = _parameters(f, dtype, dtype)
     side, line = (size // size_of(dtype) for size in (VECTOR_BYTES, CACHE_LINE))
-    # The last square of a row of them overlaps the one before.
-    overlaps = te.min(columns % side, te.min(columns // side, wide(1)))
     # Whole cache lines first: the target's rows may be too many for one set of the cache.
     for first_row, run in ((wide(0), line), (rows // line * line, side)):
-        for first_column, count in ((wide(0), columns // side), (columns - side, overlaps)):
-            read = (run * stride, side, side * stride, stride, 1, 1)
-            written = (run, side * target_stride, side, target_stride, 1, 1)
-            before = Strided(source, read, first_row * stride + first_column)
-            after = Strided(target, written, first_column * target_stride + first_row)
-            shape = ((rows - first_row) // run, count, run // side, side, side, 1)
-            _transpose_tiles(f, before, after, shape)
+        read = (run * stride, side, side * stride, stride, 1, 1)
+        written = (run, side * target_stride, side, target_stride, 1, 1)
+        before = Strided(source, read, first_row * stride)
+        shape = ((rows - first_row) // run, columns // side, run // side, side, side, 1)
+        _transpose_tiles(f, before, Strided(target, written, first_row), shape)
     whole_rows = rows // side * side
     for row, height, width in (
-        (wide(0), whole_rows, tirx.Select(columns < side, columns, wide(0))),
+        (wide(0), whole_rows, columns % side),
         (whole_rows, rows % side, columns),
     ):
-        edge = f.tensor((height, width), Strided(source, (stride, 1), row * stride))
-        view = Strided(target, (target_stride, 1), row)
+        column = columns - width
+        edge = f.tensor((height, width), Strided(source, (stride, 1), row * stride + column))
+        view = Strided(target, (target_stride, 1), column * target_stride + row)
         f.part((packing.permute(edge, (1, 0)), view))
 
 

@@ -2,14 +2,18 @@
 
 void emll_transpose(const block *w, region from, region to, int64_t rows, int64_t columns,
                     int64_t size) {
-  emll_kernel *kernel = w->p->table->transpose[size];
-  /* The kernel would move the rows after its last square by lanes. A square can overlap them. */
-  int64_t side = in_units(16, size), last = rows - side;
-  bool overlaps = last > 0 && columns >= side && rows & (side - 1);
-  move(w->recorder, kernel, from, to, overlaps ? rows & -side : rows, columns);
-  if (!overlaps) return;
-  from.data += last * from.stride * size, to.data += last * size;
-  move(w->recorder, kernel, from, to, side, columns);
+  /* The kernel would move what follows its last squares by lanes. More squares can overlap them. */
+  int64_t side = smaller(rows, columns) * size < 16 ? 1 : in_units(16, size);
+  int64_t tall = rows & -side, wide = columns & -side;
+  for (int down = 0; down <= (tall < rows); down++) {
+    for (int across = 0; across <= (wide < columns); across++) {
+      int64_t row = down * (rows - side), column = across * (columns - side);
+      region source = {from.data + (row * from.stride + column) * size, from.stride};
+      region target = {to.data + (column * to.stride + row) * size, to.stride};
+      move(w->recorder, w->p->table->transpose[size], source, target, down ? side : tall,
+           across ? side : wide);
+    }
+  }
 }
 
 /* Transposing reads more lines at once than a core's own prefetcher follows. */
