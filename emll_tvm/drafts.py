@@ -7,13 +7,12 @@ import shutil
 import stat
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
 
 from emll_tvm.processes import tidy_endings
 
-_PREFIX, _LOCK = ".emll-draft-", ".lock"
+_PREFIX = ".emll-draft-"
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
@@ -30,14 +29,15 @@ class DraftFolder:
         while True:  # another process may take a new folder for a dead one, before it is locked
             self._folder = tempfile.TemporaryDirectory(prefix=_PREFIX, dir=parent)
             self.path = Path(self._folder.name)
-            with suppress(BlockingIOError, FileNotFoundError):
-                self._lock = _locked(self.path, is_own=True)
-                if os.fstat(self._lock.fileno()).st_nlink:
+            with suppress(BlockingIOError, FileNotFoundError), ExitStack() as lock:
+                lock.enter_context(_locked(self.path, is_own=True))
+                if self.path.exists():
+                    self._lock = lock.pop_all()
                     return
 
     def close(self) -> None:
-        self._lock.close()
-        self._folder.cleanup()
+        with self._lock:  # or another process might remove it at the same time
+            self._folder.cleanup()
 
     def __enter__(self) -> Path:
         return self.path
@@ -51,17 +51,20 @@ def user_cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "emll-tvm").absolute()
 
 
-def _locked(folder: Path, is_own: bool = False) -> BinaryIO:
+@contextmanager
+def _locked(folder: Path, is_own: bool = False) -> Iterator[None]:
     import fcntl  # which Windows lacks, and we must get far enough there to say so
 
-    file = (folder / _LOCK).open("ab")
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        if not is_own or isinstance(error, BlockingIOError):  # some file systems have no locks
-            file.close()
-            raise
-    return file
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            if not is_own or isinstance(error, BlockingIOError):  # some file systems have no locks
+                raise
+        yield
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager

@@ -137,6 +137,21 @@ def test_a_mount_point_is_overwritten(tmp_path, monkeypatch, is_folder):
     assert [each.read_text() for each in tmp_path.rglob("*") if each.is_file()] == ["later"]
 
 
+def test_processes_that_share_a_folder_keep_their_own_drafts(tmp_path):
+    """Each removes the drafts of killed processes as it makes one."""
+    program = """
+import pathlib, sys
+from emll_tvm.drafts import DraftFolder
+for _ in range(1000):
+    with DraftFolder(pathlib.Path(sys.argv[1])) as folder:
+        (folder / "file").write_text("mine")
+        assert (folder / "file").read_text() == "mine"
+"""
+    children = [subprocess.Popen([sys.executable, "-c", program, tmp_path]) for _ in range(4)]
+    assert [child.wait() for child in children] == [0] * 4
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_a_stream_of_ours_is_written_to_and_never_replaced():
     for name in ("/dev/stdout", "/dev/fd/1"):
         with drafts.replacing(Path(name)) as draft:

@@ -68,7 +68,8 @@ static float cost(const emll_problem *p, const emll_path *path, product x, rates
   if (x.a_has_zero_point) moved += r.vectors * (float)x.n / 2;
   if (x.b_has_zero_point) moved += (float)x.m * (r.vectors + (float)(x.n / 4 + ROW_SUM));
   int64_t columns = round_up(x.n, path->edge_columns ? path->edge_columns : path->columns);
-  columns += (columns & path->edge_columns) / 4; /* a tile of one vector waits for its loads */
+  /* A further tile of one vector reads all of a again, for few multiplies. */
+  if (columns > path->edge_columns) columns += (columns & path->edge_columns) / 4;
   return MOVE * moved +
          (float)(x.m * columns) * (path->direct ? r.direct_result : r.panel_result + 1);
 }

@@ -76,7 +76,7 @@ def test_a_recipe_is_found_for_an_in_order_core_and_builds_a_pack(tmp_path, a55_
     assert hand_made["cycles"] / found["cycles"] > 0.97
 
 
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "tracker"])
+@pytest.mark.parametrize("kind", KINDS)
 def test_a_search_stops_when_unplugged_and_resumes(kind, tmp_path, monkeypatch):
     folder, append = tmp_path / "recipes", Log.append
     options = ["--recipe-out", folder, "--trials", 2]
