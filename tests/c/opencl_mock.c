@@ -16,7 +16,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-int mock_alive, mock_dot_kernels;
+_Atomic int mock_alive; /* threads release their buffers at the same time */
+int mock_dot_kernels;
 int mock_calls_left = -1; /* the call that finds it 0 fails */
 
 static void *real_function(const char *name) {
@@ -39,10 +40,14 @@ void enableOpenCL(void) { is_enabled = 1; }
   type name parameters {                                  \
     if (FAILS) return *error = CL_OUT_OF_RESOURCES, NULL; \
     type made = REAL(name)(__VA_ARGS__, error);           \
-    return mock_alive += made != NULL, made;              \
+    mock_alive += made != NULL;                           \
+    return made;                                          \
   }
-#define RELEASE(name, type) \
-  cl_int name(type object) { return mock_alive--, REAL(name)(object); }
+#define RELEASE(name, type)    \
+  cl_int name(type object) {   \
+    mock_alive--;              \
+    return REAL(name)(object); \
+  }
 
 typedef const cl_event *events;
 PASS(clGetPlatformIDs, (cl_uint n, cl_platform_id *p, cl_uint *found), n, p, found)
@@ -99,7 +104,8 @@ cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint 
     return CL_INVALID_WORK_GROUP_SIZE;
   cl_int error = REAL(clEnqueueNDRangeKernel)(queue, kernel, dimensions, first, items, group, count,
                                               after, done);
-  return mock_alive += done && !error, error;
+  mock_alive += done && !error;
+  return error;
 }
 
 cl_int clWaitForEvents(cl_uint count, events awaited) {
@@ -111,7 +117,8 @@ cl_int clFinish(cl_command_queue queue) { return REAL(clFinish)(queue); }
 
 cl_int clEnqueueUnmapMemObject(cl_command_queue queue, cl_mem buffer, void *mapped, cl_uint count,
                                events after, cl_event *done) {
-  return mock_alive--, REAL(clEnqueueUnmapMemObject)(queue, buffer, mapped, count, after, done);
+  mock_alive--;
+  return REAL(clEnqueueUnmapMemObject)(queue, buffer, mapped, count, after, done);
 }
 
 cl_int clGetDeviceInfo(cl_device_id device, cl_device_info what, size_t room, void *value,
@@ -142,6 +149,7 @@ cl_program clCreateProgramWithSource(cl_context context, cl_uint count, const ch
                          : getenv("MOCK_PREFIX") ? getenv("MOCK_PREFIX")
                                                  : "",
                          texts[0]};
-  mock_alive++, mock_dot_kernels += uses_dot;
+  mock_alive++;
+  mock_dot_kernels += uses_dot;
   return REAL(clCreateProgramWithSource)(context, 2, parts, NULL, error);
 }
