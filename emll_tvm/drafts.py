@@ -3,16 +3,19 @@
 import ctypes
 import errno
 import os
+import platform
 import shutil
 import stat
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from emll_tvm.processes import tidy_endings
 
-_PREFIX = ".emll-draft-"
+# On a network file system, one computer does not see another's lock on a folder.
+_PREFIX = f".emll-draft-{zlib.crc32(os.fsencode(platform.node())):08x}-"
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
