@@ -34,12 +34,12 @@ C_FLAGS = (
 )
 NO_UNWIND_TABLES = ("-fno-unwind-tables", "-fno-asynchronous-unwind-tables")
 # Every pack favours size in what runs once. A trimmed one does in all but what every call runs.
-COLD_SOURCES = ["front/*weights*.c", "lifetime.c", "cpu.c", "loader_*.c", "open.c", "ports.c"]
-COLD_SOURCES += ["quota.c", "recipes.c", "features.c", "replacing.c", "matrix_units.c"]
-COLD_SOURCES += ["affinity.c", "mapping.c", "status.c", "scratch.c", "script.c", "wide.c"]
-COLD_SOURCES += ["views/acl*.c", "views/meta.c", "views/onnx*.c", "front/requantize.c"]
-COLD_SOURCES += ["weight_cache.c", "context.c", "model/run.c", "views/tflite.c"]
-COLD_SOURCES += ["gemm/weights.c", "tuned_plans.c", "thread_pool.c", "views/layers_sums.c"]
+COLD_SOURCES = ["front/*weight*.c", "lifetime.c", "front/requantize.c", "model/*.c"]
+COLD_SOURCES += ["cpu.c", "quota.c", "recipes.c", "features.c", "matrix_units.c", "affinity.c"]
+COLD_SOURCES += ["loader_*.c", "replacing.c", "mapping.c", "status.c", "context.c", "thread_pool.c"]
+COLD_SOURCES += ["gemm/weights.c", "tuned_plans.c", "scratch.c", "script.c", "wide.c"]
+COLD_SOURCES += ["views/acl*.c", "views/meta.c", "views/onnx*.c", "views/tflite.c"]
+COLD_SOURCES += ["views/layers_sums.c", "views/layers_products.c"]
 HOT_SOURCES = ["blocks.c", "calls.c", "descriptor.c", "tiles.c", "front/gemm.c"]
 HOT_SOURCES += ["prepared.c", "steps.c", "workers.c"]
 TRIMMED_FLAGS = (*NO_UNWIND_TABLES, "-fdata-sections")

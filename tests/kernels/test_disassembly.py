@@ -131,7 +131,7 @@ def test_loops_prefetch_where_the_recipe_says(code, variant):
         elif "_twin_" in name:
             into_l1, into_l2 = True, False
         elif f"x{variant.path.columns}_" not in name:  # an edge tile
-            into_l1 = False
+            into_l1 = into_l1 and variant.path.b_step_bytes > 64  # it then skips whole lines
         assert ("pldl1" in loop or "pld [" in loop) == bool(into_l1), name
         assert ("pldl2" in loop) == bool(into_l2), name
 

@@ -103,3 +103,15 @@ emll_status emll_quantize_multiplier(double factor, int32_t *multiplier, int32_t
   *shift = exponent;
   return EMLL_OK;
 }
+
+uint32_t emll_largest_magnitude(const int32_t *values, int64_t count, uint32_t factor,
+                                const int32_t *terms) {
+  uint32_t largest = 0;
+  if (!factor) terms = values;
+  for (int64_t n = 0; n < count; n++) {
+    uint32_t value = (uint32_t)values[n] + factor * (uint32_t)terms[n];
+    uint32_t size = (int32_t)value < 0 ? -value : value;
+    largest = size > largest ? size : largest;
+  }
+  return largest;
+}

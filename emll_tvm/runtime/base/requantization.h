@@ -21,6 +21,10 @@ emll_status emll_read_requantization(const emll_requantization *given, emll_type
 emll_status emll_read_integer_limits(emll_type type, int32_t zero_point, double clamp_min,
                                      double clamp_max, emll_epilogue_data *data);
 
+/* Of values[n] + factor * terms[n], modulo 2^32. `terms` is read only if `factor` is not 0. */
+uint32_t emll_largest_magnitude(const int32_t *values, int64_t count, uint32_t factor,
+                                const int32_t *terms);
+
 INLINE emll_status emll_check_zero_point(const char *name, emll_type type, int32_t zero_point) {
   EMLL_REQUIRE(zero_point >= emll_types[type].lowest && zero_point <= emll_types[type].highest,
                "the zero point of %s is %d, which is outside %s", name, zero_point, name_of(type));

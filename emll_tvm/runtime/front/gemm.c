@@ -52,7 +52,7 @@ emll_status emll_plan_gemm(emll_context *context, const emll_gemm_desc *gemm,
       .block_rows = plan.rows,
       .block_columns = smaller(plan.columns, problem.n),
       .block_depth = plan.depth,
-      .packs_a = plan.pack_a || problem.a.order == EMLL_COLUMN_MAJOR,
+      .packs_a = plan.pack_a,
       .packs_b = !problem.weights && !problem.variant->path->direct && !problem.b_in_place,
   };
   const emll_variant *variant = variant_for(context, EMLL_CURRENT_CORE, &problem);

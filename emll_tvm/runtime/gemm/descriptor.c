@@ -196,7 +196,7 @@ static void place_epilogue(const emll_context *context, const emll_gemm_desc *ge
   if (p->product->dynamic) describe_dequantizing(p);
 }
 
-/* A tile of one row sums packed columns fastest. A tuned plan may have no such tile. */
+/* A tile of one row sums packed columns fastest. Tiles for a fixed shape cannot take that row. */
 static bool can_sum_packed_b(const emll_problem *p) {
   return !p->weights && p->variant->path->kind == EMLL_BY_PANELS && !p->b_in_place &&
          !(p->tuned && p->tuned->fixed) && !p->is_wide;

@@ -227,7 +227,8 @@ static bool repays_threads(const emll_problem *p) {
   return work_of(p) >= FEWEST_SHARES * WORK_PER_THREAD;
 }
 
-/* So that the costlier operand is packed only once. Weights that stream come in narrow blocks. */
+/* Going across packs or quantizes each block of a only once. That pays if b needs no packing, and
+ * comes in many narrow blocks. */
 static bool goes_across(const emll_problem *p, const emll_plan *plan) {
   bool is_direct = p->variant->path->direct;
   return p->product->dynamic || (plan->pack_a && plan->rows < p->m && plan->depth == p->k &&

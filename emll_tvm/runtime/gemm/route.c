@@ -11,8 +11,6 @@ enum {
   SHORT_PASS = 2 /* a direct kernel's pass over less than a vector */
 };
 static const float TRANSPOSING = 1.5f; /* in moves */
-/* Rows of a multiple of this length may share a set of L1, and are then copied. */
-enum { COLLIDING_BYTES = 8192 };
 
 /* The vectors in a row of a or a column of b, and the cost of one result on each kind of path. */
 typedef struct {
@@ -42,10 +40,11 @@ static rates rates_of(const emll_problem *p, const emll_variant *direct) {
   return r;
 }
 
-/* These two count in moves of one line. What is too narrow for vectors goes a lane at a time. */
+/* These two count whole rows or columns moved. What is too narrow for vectors goes a lane at a
+ * time. */
 static float moves_of_b(const emll_problem *p, const emll_path *path, product x) {
   if (path->direct) return 0;
-  if (!x.b_lies && suits_in_place(p->variant, x.m, x.n, x.n * size_of(p->b.type)))
+  if (!x.b_lies && suits_in_place(p, x.m + x.a_has_zero_point, x.n, x.n * size_of(p->b.type)))
     return (float)x.n / 2;
   int64_t side = packed_together(path, size_of(p->b.type));
   if (x.b_lies) return (float)(x.n + (x.n & (side - 1)) * (side - 1));
@@ -54,16 +53,46 @@ static float moves_of_b(const emll_problem *p, const emll_path *path, product x)
 
 static float moves_of_a(const emll_problem *p, const emll_path *path, product x) {
   int64_t size = size_of(p->a.type), side = in_units(16, size);
-  bool collides = x.m > 3 && !(p->k * path->a_size & (COLLIDING_BYTES - 1));
+  bool collides = x.m > 3 && !(p->k * path->a_size & (EMLL_COLLIDING_BYTES - 1));
   bool is_short = p->k & (path->depth - 1) && x.m <= EMLL_MOST_COPIED_ROWS;
   bool packs = path->pack_rows[p->a.type] || (x.a_lies && (collides || is_short));
   float transposing = x.a_lies ? 0 : smaller(x.m, p->k) < side ? (float)side : TRANSPOSING;
   return (float)x.m * (transposing + (float)(packs * in_units(path->a_size, size)));
 }
 
-static float cost(const emll_problem *p, const emll_path *path, product x, rates r) {
+static float moves_of_c(const emll_problem *p) {
+  return TRANSPOSING * (float)(p->m * p->n * size_of(p->c.type)) / 16;
+}
+
+/* A vector has either order. */
+static bool c_lies_transposed(const emll_problem *p) {
+  return p->c.order != EMLL_ROW_MAJOR || p->m == 1 || (p->n == 1 && p->c.stride == 1);
+}
+
+static product product_of(const emll_problem *p) {
+  return (product){p->m,
+                   p->n,
+                   p->a.order == EMLL_ROW_MAJOR,
+                   p->b.order == EMLL_COLUMN_MAJOR,
+                   p->c.order == EMLL_ROW_MAJOR,
+                   p->a.zero_point,
+                   has_b_zero_point(p)};
+}
+
+static product transposed_product(const emll_problem *p) {
+  return (product){p->n,
+                   p->m,
+                   p->b.order == EMLL_COLUMN_MAJOR,
+                   p->a.order == EMLL_ROW_MAJOR,
+                   c_lies_transposed(p),
+                   has_b_zero_point(p),
+                   p->a.zero_point};
+}
+
+static float cost(const emll_problem *p, const emll_path *path, bool transposed, rates r) {
+  product x = transposed ? transposed_product(p) : product_of(p);
   float moved = r.vectors * (moves_of_a(p, path, x) + moves_of_b(p, path, x));
-  if (!x.c_lies) moved += TRANSPOSING * (float)(x.m * x.n) * (float)size_of(p->c.type) / 16;
+  if (!x.c_lies) moved += moves_of_c(p);
   /* A zero point takes the sums of the other operand, and b's also a start for each result. */
   if (x.a_has_zero_point) moved += r.vectors * (float)x.n / 2;
   if (x.b_has_zero_point) moved += (float)x.m * (r.vectors + (float)(x.n / 4 + ROW_SUM));
@@ -77,28 +106,20 @@ static float cost(const emll_problem *p, const emll_path *path, product x, rates
 emll_route emll_choose_route(const emll_problem *p, const emll_variant *direct,
                              bool may_transpose) {
   rates r = rates_of(p, direct);
-  product x = {p->m,
-               p->n,
-               p->a.order == EMLL_ROW_MAJOR,
-               p->b.order == EMLL_COLUMN_MAJOR,
-               p->c.order == EMLL_ROW_MAJOR,
-               p->a.zero_point,
-               has_b_zero_point(p)};
   emll_route best = {false, false};
-  float lowest = HUGE_VALF;
-  for (int transposed = 0; transposed <= may_transpose; transposed++) {
-    for (int directly = 0; directly <= (direct && x.b_lies); directly++) {
-      float estimate = cost(p, directly ? direct->path : p->variant->path, x, r);
-      if (estimate < lowest) lowest = estimate, best = (emll_route){transposed, directly};
-    }
-    bool is_vector = smaller(x.m, x.n) == 1 && x.c_lies && (x.m == 1 || p->c.stride == 1);
-    x = (product){x.n,
-                  x.m,
-                  x.b_lies,
-                  x.a_lies,
-                  !x.c_lies || is_vector,
-                  x.b_has_zero_point,
-                  x.a_has_zero_point};
+  float lowest = cost(p, p->variant->path, false, r), results = (float)(p->m * p->n);
+  float turning = c_lies_transposed(p) ? 0 : MOVE * moves_of_c(p);
+#pragma GCC unroll 3
+  for (int other = 1; other < 4; other++) {
+    emll_route route = {other >> 1, other & 1};
+    bool b_lies = route.transposed ? p->a.order == EMLL_ROW_MAJOR : p->b.order == EMLL_COLUMN_MAJOR;
+    if ((route.transposed && !may_transpose) || (route.direct && !(direct && b_lies))) continue;
+    /* A small call notices each estimate, and the results alone may already cost too much. */
+    float least = results * (route.direct ? r.direct_result : r.panel_result + 1);
+    if (least + (route.transposed ? turning : 0) >= lowest) continue;
+    const emll_path *path = route.direct ? direct->path : p->variant->path;
+    float estimate = cost(p, path, route.transposed, r);
+    if (estimate < lowest) lowest = estimate, best = route;
   }
   return best;
 }

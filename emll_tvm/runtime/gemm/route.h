@@ -1,7 +1,7 @@
 /* How unpacked operands reach the kernels. */
 #pragma once
 
-#include "scratch.h"
+#include "problem.h"
 
 typedef struct {
   bool transposed, direct;
@@ -11,15 +11,24 @@ typedef struct {
  * only the last strip is copied. */
 enum { EMLL_MOST_COPIED_ROWS = 32 };
 
+/* Rows of a multiple of this length may share a set of L1. It is the same on every core, since a
+ * route can show in a float result. */
+enum { EMLL_COLLIDING_BYTES = 8192 };
+
 /* `direct` may be NULL. */
 emll_route emll_choose_route(const emll_problem *problem, const emll_variant *direct,
                              bool may_transpose);
 
 /* Whether tiles read a row-major b where it lies. With more strips, packing pays. It does so at
- * once if the tiles have to zip b's bytes, or if all its rows share a set of L1. */
-static inline bool suits_in_place(const emll_variant *variant, int64_t m, int64_t n,
-                                  int64_t row_bytes) {
-  int64_t strips = variant->path->depth > 1 || !(row_bytes & (l1_way_bytes(variant) - 1)) ? 1 : 3;
+ * once if the tiles have to zip b's bytes, or if all its rows share a set of L1. `m` includes the
+ * row for a's zero point. The last part of a step is packed anyway, which a short K does not repay.
+ */
+static inline bool suits_in_place(const emll_problem *p, int64_t m, int64_t n, int64_t row_bytes) {
+  enum { SHORT_K = 64 };
+  const emll_variant *variant = p->variant;
+  int64_t step = variant->path->depth;
+  int64_t strips = step > 1 || !(row_bytes & (EMLL_COLLIDING_BYTES - 1)) ? 1 : 3;
   return m <= strips * EMLL_IN_PLACE_ROWS && n >= variant->path->columns &&
+         !(p->k < SHORT_K && p->k & (step - 1)) &&
          variant->tiles[EMLL_KEEP_SUMS][EMLL_IN_PLACE_TILE];
 }

@@ -18,7 +18,8 @@ typedef struct {
   char packed_a[384 << 10];
   char transposed_a[256 << 10];
   char sums[512 << 10];
-  /* Results on their way to a column-major c, or to c's last columns. Packing b borrows it. */
+  /* Results on their way to a column-major c, or to c's last columns. Packing b and
+   * summing its columns borrow it. */
   char staged_c[256 << 10];
   int32_t column_sums[EMLL_BLOCK_SIDE], column_start[EMLL_BLOCK_SIDE], row_sums[EMLL_BLOCK_SIDE];
   emll_row_factors row_factors[EMLL_BLOCK_SIDE];

@@ -69,8 +69,9 @@ INLINE void follow_route(emll_problem *p, const emll_variant *direct, emll_route
     if (may_change || p->tuned->variant->path == p->variant->path) p->variant = p->tuned->variant;
     else p->tuned = NULL;
   }
-  p->b_in_place = !p->weights && p->b.order == EMLL_ROW_MAJOR &&
-                  suits_in_place(p->variant, p->m, p->n, p->b.stride * size_of(p->b.type));
+  p->b_in_place =
+      !p->weights && p->b.order == EMLL_ROW_MAJOR &&
+      suits_in_place(p, p->m + !!p->a.zero_point, p->n, p->b.stride * size_of(p->b.type));
 }
 
 /* NEON keeps what would not repay a change of mode, or would leave most of the unit idle. */

@@ -84,7 +84,8 @@ static void run_in_place(const block *w, span *s) {
   int64_t group = w->path->row_group, depth = w->steps * w->path->depth;
   int64_t strips = ceil_div(w->rows, EMLL_IN_PLACE_ROWS);
   /* A tile of floats takes whole lines, and prefetches where its part of a later row ends: the line
-   * before that came with the previous tile. With bytes or with few rows, it looks along them. */
+   * before that came with the previous tile. With bytes or a short depth, it looks along the rows.
+   */
   int64_t row_bytes = w->b.stride * size, later_row = 4 * row_bytes + EMLL_CACHE_LINE - 1;
   bool looks_along = size == 1 || w->plan->depth < EMLL_IN_PLACE_DEPTH;
   s->next = (uintptr_t)(looks_along ? 2 * EMLL_CACHE_LINE : later_row);

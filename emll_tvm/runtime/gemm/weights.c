@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/requantization.h"
 #include "base/status.h"
-#include "wide.h"
 
 emll_weights emll_describe_weights(const emll_path *path, int64_t k, int64_t n, bool has_start) {
   int64_t panel_stride = round_up(stored_depth(path->product, k), path->depth) * path->columns;

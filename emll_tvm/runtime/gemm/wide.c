@@ -1,17 +1,5 @@
 #include "wide.h"
 
-uint32_t emll_largest_magnitude(const int32_t *values, int64_t count, uint32_t factor,
-                                const int32_t *terms) {
-  uint32_t largest = 0;
-  if (!factor) terms = values;
-  for (int64_t n = 0; n < count; n++) {
-    uint32_t value = (uint32_t)values[n] + factor * (uint32_t)terms[n];
-    uint32_t size = (int32_t)value < 0 ? -value : value;
-    largest = size > largest ? size : largest;
-  }
-  return largest;
-}
-
 EMLL_SMALL void emll_start_wide(emll_recorder *recorder, const emll_table *table,
                                 const int32_t *bias, region totals, int64_t rows, int64_t columns) {
   emll_arguments with = {.b_stride = bias != NULL, .c_stride = totals.stride};

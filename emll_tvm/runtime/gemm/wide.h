@@ -9,10 +9,6 @@
 /* So many products of an int16 and an int8 fit int32. */
 enum { EMLL_INT16_DEPTH = 511 / EMLL_DEPTH_UNIT * EMLL_DEPTH_UNIT };
 
-/* Of values[n] + factor * terms[n], modulo 2^32. `terms` is read only if `factor` is not 0. */
-uint32_t emll_largest_magnitude(const int32_t *values, int64_t count, uint32_t factor,
-                                const int32_t *terms);
-
 /* NULL for the rounding that wraps around by its definition. */
 static inline emll_kernel *wide_stage_for(const emll_table *table, emll_type type,
                                           emll_rounding rounding) {

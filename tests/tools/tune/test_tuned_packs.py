@@ -128,10 +128,14 @@ def test_floats_have_the_same_bits_on_the_big_cores_as_on_all(tuned, tmp_path, m
     write_chip(tmp_path, chip, cpuinfo(chip))
     monkeypatch.setenv("QEMU_LD_PREFIX", str(tmp_path))
     layers = [{"type": "f32", "m": m, "n": 20, "k": 4500} for m in (3, 13, 23, 40)]
+    # The rows of this b share a set of the A55's cache, and two of the A76's.
+    random = np.random.default_rng(0).random
+    a, b, bias = (random(shape, np.float32) for shape in ((8, 64), (64, 2048), 2048))
     results = []
     for cores in ("all", "big"):
         with load(tuned, on="qemu:cortex-a76", cores=cores) as pack:
-            results.append([run_layer(pack, layer) for layer in layers])
+            clamped = pack.gemm(a, b, bias=bias, clamp=(0, None)).tobytes()
+            results.append([clamped, *(run_layer(pack, layer) for layer in layers)])
     assert results[0] == results[1]
 
 
