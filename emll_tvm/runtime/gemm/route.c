@@ -44,7 +44,8 @@ static rates rates_of(const emll_problem *p, const emll_variant *direct) {
  * time. */
 static float moves_of_b(const emll_problem *p, const emll_path *path, product x) {
   if (path->direct) return 0;
-  if (!x.b_lies && suits_in_place(p, x.m + x.a_has_zero_point, x.n, x.n * size_of(p->b.type)))
+  bool collides = !(x.n * size_of(p->b.type) & (EMLL_COLLIDING_BYTES - 1));
+  if (!x.b_lies && suits_in_place(p, x.m + x.a_has_zero_point, x.n, collides))
     return (float)x.n / 2;
   int64_t side = packed_together(path, size_of(p->b.type));
   if (x.b_lies) return (float)(x.n + (x.n & (side - 1)) * (side - 1));

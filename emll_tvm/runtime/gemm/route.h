@@ -11,8 +11,7 @@ typedef struct {
  * only the last strip is copied. */
 enum { EMLL_MOST_COPIED_ROWS = 32 };
 
-/* Rows of a multiple of this length may share a set of L1. It is the same on every core, since a
- * route can show in a float result. */
+/* Rows of a multiple of this length may share a set of L1, on one core or another. */
 enum { EMLL_COLLIDING_BYTES = 8192 };
 
 /* `direct` may be NULL. */
@@ -23,11 +22,11 @@ emll_route emll_choose_route(const emll_problem *problem, const emll_variant *di
  * once if the tiles have to zip b's bytes, or if all its rows share a set of L1. `m` includes the
  * row for a's zero point. The last part of a step is packed anyway, which a short K does not repay.
  */
-static inline bool suits_in_place(const emll_problem *p, int64_t m, int64_t n, int64_t row_bytes) {
+static inline bool suits_in_place(const emll_problem *p, int64_t m, int64_t n, bool rows_collide) {
   enum { SHORT_K = 64 };
   const emll_variant *variant = p->variant;
   int64_t step = variant->path->depth;
-  int64_t strips = step > 1 || !(row_bytes & (EMLL_COLLIDING_BYTES - 1)) ? 1 : 3;
+  int64_t strips = step > 1 || rows_collide ? 1 : 3;
   return m <= strips * EMLL_IN_PLACE_ROWS && n >= variant->path->columns &&
          !(p->k < SHORT_K && p->k & (step - 1)) &&
          variant->tiles[EMLL_KEEP_SUMS][EMLL_IN_PLACE_TILE];

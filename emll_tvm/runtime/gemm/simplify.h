@@ -4,6 +4,7 @@
 #pragma once
 
 #include "route.h"
+#include "scratch.h"
 #include "tuned_plans.h"
 
 /* A dense vector has either order, so give it the one that needs no transposing. */
@@ -69,9 +70,14 @@ INLINE void follow_route(emll_problem *p, const emll_variant *direct, emll_route
     if (may_change || p->tuned->variant->path == p->variant->path) p->variant = p->tuned->variant;
     else p->tuned = NULL;
   }
-  p->b_in_place =
-      !p->weights && p->b.order == EMLL_ROW_MAJOR &&
-      suits_in_place(p, p->m + !!p->a.zero_point, p->n, p->b.stride * size_of(p->b.type));
+  p->b_in_place = false;
+  if (p->weights || p->b.order != EMLL_ROW_MAJOR) return;
+  /* Before a clamp, tiles in place add a bias in another order. That must not depend on the core.
+   */
+  bool shows = p->bias && p->epilogue == EMLL_CLAMP;
+  int64_t way_bytes = shows ? EMLL_COLLIDING_BYTES : l1_way_bytes(p->variant);
+  bool collides = !(p->b.stride * size_of(p->b.type) & (way_bytes - 1));
+  p->b_in_place = suits_in_place(p, p->m + !!p->a.zero_point, p->n, collides);
 }
 
 /* NEON keeps what would not repay a change of mode, or would leave most of the unit idle. */
