@@ -2,13 +2,14 @@
 
 import ctypes
 import errno
+import hashlib
 import os
 import platform
 import shutil
 import stat
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -49,9 +50,15 @@ class DraftFolder:
         self.close()
 
 
-def user_cache() -> Path:
-    """Where files last from run to run. The user may delete them at any time."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "emll-tvm").absolute()
+def cached_file(name: str, source: bytes, write: Callable[[Path], object]) -> Path:
+    """Written once for each `source`, into the user's cache, which may be deleted at any time."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "emll-tvm").absolute()
+    file = cache / hashlib.sha256(source).hexdigest()[:16] / name
+    if not file.exists():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(file) as draft:
+            write(draft)
+    return file
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Compiles the C runtime, and links it and the kernels into a pack's libraries and its agent."""
 
-import hashlib
 import os
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,7 +13,7 @@ from emll_tvm.compiler.operators import FLOAT_GEMMS
 from emll_tvm.compiler.targets import Target
 from emll_tvm.compiler.toolchain import checked_compiler
 from emll_tvm.compiler.views import refusals_source, unused_views
-from emll_tvm.drafts import replacing, user_cache
+from emll_tvm.drafts import cached_file
 from emll_tvm.processes import Command, run_together, run_zig, zig
 from emll_tvm.spec.headers import RUNTIME
 from emll_tvm.spec.manifest import GPU_AGENT, shared_folder
@@ -54,12 +53,7 @@ def _by_content(header: Path) -> Path:
     """A lasting folder with a copy of it. zig's cache knows a header by its path, so it can then
     reuse the runtime's objects, and never takes another build's header for this one."""
     text = header.read_bytes()
-    folder = user_cache() / f"headers-{hashlib.sha256(text).hexdigest()[:16]}"
-    if not (folder / header.name).exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        with replacing(folder / header.name) as draft:
-            draft.write_bytes(text)
-    return folder
+    return cached_file(header.name, text, lambda draft: draft.write_bytes(text)).parent
 
 
 class Linker:

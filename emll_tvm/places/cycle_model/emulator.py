@@ -1,6 +1,5 @@
 """Sets QEMU up with the plugin, and answers the plugin's questions."""
 
-import hashlib
 import os
 import platform
 import struct
@@ -13,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from emll_tvm.drafts import DraftFolder, replacing, user_cache
+from emll_tvm.drafts import DraftFolder, cached_file
 from emll_tvm.places.cycle_model.cores import CORES, ModelledCore
 from emll_tvm.places.cycle_model.decode import decode
 from emll_tvm.places.qemu import qemu_command
@@ -82,14 +81,12 @@ def built_plugin() -> Path:
     """Compiled once into the user's cache."""
     source = Path(__file__).with_name("plugin.c")
     recipe = repr((source.read_bytes(), _PLUGIN_FLAGS, platform.machine())).encode()
-    name = f"plugin-{hashlib.sha256(recipe).hexdigest()[:16]}.so"
-    folder = user_cache()
+
+    def build(draft: Path) -> None:
+        run_zig([["cc", *_PLUGIN_FLAGS, source, "-o", draft.name]], draft.parent)
+
     with _building:
-        if not (folder / name).exists():
-            folder.mkdir(parents=True, exist_ok=True)
-            with replacing(folder / name) as draft:
-                run_zig([["cc", *_PLUGIN_FLAGS, source, "-o", draft.name]], draft.parent)
-    return folder / name
+        return cached_file("plugin.so", recipe, build)
 
 
 def _system_root(core: ModelledCore, root: Path) -> Path:
