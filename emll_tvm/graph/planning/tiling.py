@@ -127,7 +127,7 @@ def too_few_rows(tiled: TiledProduct) -> Size:
     if not path.beside or path.a_type != path.beside.a_type or isinstance(rows, int):
         return 0
     in_row = highest(tiled.column.extent * tiled.run * product(tap.extent for tap in tiled.taps))
-    fewest = max(-(-tiled.settings.least_work // in_row), FEWEST_MATRIX_ROWS)
+    fewest = max(highest(ceil_div(tiled.settings.least_work, in_row)), FEWEST_MATRIX_ROWS)
     return larger(fewest - rows, 0) if lowest(rows) < fewest else 0
 
 

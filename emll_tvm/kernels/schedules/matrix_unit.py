@@ -24,6 +24,7 @@ from emll_tvm.spec.epilogues import Epilogue
 from emll_tvm.spec.limits import MATRIX_VECTOR
 from emll_tvm.spec.paths import KernelPath
 from emll_tvm.spec.settings import Settings
+from emll_tvm.spec.sizes import ceil_div
 from emll_tvm.spec.types import size_of
 
 _ROWS_AT_ONCE = 4  # in a short epilogue
@@ -66,7 +67,7 @@ class MatrixProduct:
             )
         for first, end, stored, panels in runs:
             count = wide(end) - wide(first)
-            with f.loop("tile", 0, (count + (in_pass - 1)) // in_pass) as number:
+            with f.loop("tile", 0, ceil_div(count, in_pass)) as number:
                 tile, left = number * in_pass + wide(first), count - number * in_pass
                 live = te.min(wide(panels) - number * form.panels, left * SQUARE.panels)
                 tiles = self.tiles_at(row, tile, stored)
@@ -98,7 +99,7 @@ class MatrixProduct:
 
     def _group_stride(self, form: TileForm) -> Extent:
         piece = _piece(form, self.path.a_type)
-        return (self._run + (piece - 1)) // piece * (piece * LANES)
+        return ceil_div(self._run, piece) * (piece * LANES)
 
     @contextmanager
     def _each_tap(self) -> Iterator[tuple[dict[str, Expr], Extent]]:
@@ -123,7 +124,7 @@ class MatrixProduct:
         if self._pairing == Pairing.CROSSED:
             b = {"word": LANES, "depth": 2 * LANES, "column": 1}
         b = {"panel": self.panel_stride, "step": step * LANES} | b
-        steps = self.steps if step == self.path.depth else (self._run + (step - 1)) // step
+        steps = self.steps if step == self.path.depth else ceil_div(self._run, step)
         in_a, in_b = form.groups * self._group_stride(form), self._run * LANES
         for name, extent in reversed([*self.taps.items()]):
             a, b = {name: in_a} | a, {name: in_b} | b
@@ -201,7 +202,7 @@ def transpose(
 ) -> None:
     """From rows to [group][word][row]. It writes whole pieces, with zeros after the rows' end."""
     dtype, piece = target.dtype, _piece(form, target.dtype)
-    with f.loop("piece", 0, (wide(length) + (piece - 1)) // piece) as number:
+    with f.loop("piece", 0, ceil_div(wide(length), piece)) as number:
         with f.loop("row", 0, rows) as row:
             line = f.tensor([piece], Strided(source(row) + number * piece, [1]))
             held = te.compute([wide(piece)], lambda n: line(n), "held")
@@ -230,7 +231,7 @@ def strips(
 ) -> Iterator[tuple[TileForm, Expr, Extent]]:
     """Of the strips from `first` up to `end`: each one's form, its first row and its height."""
     square = (rows + (LOW.rows - 1)) // SQUARE.rows
-    every = (rows + (SQUARE.rows - 1)) // SQUARE.rows
+    every = ceil_div(rows, SQUARE.rows)
     for form, low, high in ((SQUARE, 0, square), (LOW, square, every)):
         if not (isinstance(rows, int) and low == high):
             bounds = te.max(wide(low), wide(first)), te.min(wide(high), wide(end))
@@ -260,7 +261,7 @@ def gemm(f: CFunction, path: KernelPath, settings: Settings, epilogue: Epilogue)
         call.operand("next", "uint8"),
         lambda row, tile, _: tiles_of_call(call, path, epilogue, rows, row, tile),
     )
-    panels = (call.argument("columns") + (LANES - 1)) // LANES
+    panels = ceil_div(call.argument("columns"), LANES)
     for form, row, height in strips(f, rows, 0, rows):
         product.multiply_strip(form, row, height, [Columns(0, count, path.columns, panels)])
 
@@ -272,7 +273,7 @@ def pack_weights(f: CFunction, path: KernelPath) -> None:
     (b, b_stride), (panels, stride) = call.matrix("a", dtype), call.matrix("c", dtype)
     n, k = call.argument("columns"), call.argument("rows")
     pairing = Pairing.TOGETHER if size_of(dtype) == 1 else Pairing.APART
-    with f.loop("panel", 0, (n + (LANES - 1)) // LANES) as panel:
+    with f.loop("panel", 0, ceil_div(n, LANES)) as panel:
         count, first = te.min(n - panel * LANES, wide(LANES)), b + panel * LANES * b_stride
         target = panels + panel * stride
         transpose(f, LOW, count, k, lambda row: first + row * b_stride, target, 0, pairing)

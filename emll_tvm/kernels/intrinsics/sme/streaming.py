@@ -6,7 +6,7 @@ because LLVM's own would call libraries that a kernel cannot link with.
 
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from zlib import crc32
 
 import tvm
@@ -81,9 +81,7 @@ def inlined(result: str, parameters: Sequence[str], lines: Sequence[str]) -> tup
 
 def emit(lines: Sequence[str], **arguments: Expr) -> None:
     """Puts lines of LLVM's language into an intrinsic. They have each argument as %name."""
-    types = ("i64" if str(x.ty) == "int64" else "ptr" for x in arguments.values())
-    parameters = [f"{kind} %{name}" for kind, name in zip(types, arguments, strict=True)]
-    name, source = inlined("void", parameters, [*lines, "ret void"])
+    name, source = inlined("void", _typed(arguments), [*lines, "ret void"])
     with T.attr(0, "pragma_import_llvm", source):
         T.evaluate(tirx.call_extern("void", name, *arguments.values()))
 
@@ -100,5 +98,9 @@ def emit_assembly(lines: Sequence[str], **arguments: Expr) -> None:
     for number, name in enumerate(arguments):
         text = text.replace(f"{{{name}}}", f"${number}")
     constraints = ",".join(["r"] * len(arguments) + [f"~{{{name}}}" for name in changed])
-    typed = (f"{'i64' if str(x.ty) == 'int64' else 'ptr'} %{n}" for n, x in arguments.items())
-    emit([f'call void asm sideeffect "{text}", "{constraints}"({", ".join(typed)})'], **arguments)
+    operands = ", ".join(_typed(arguments))
+    emit([f'call void asm sideeffect "{text}", "{constraints}"({operands})'], **arguments)
+
+
+def _typed(arguments: Mapping[str, Expr]) -> list[str]:
+    return [f"{'i64' if str(x.ty) == 'int64' else 'ptr'} %{name}" for name, x in arguments.items()]
