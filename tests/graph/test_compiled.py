@@ -42,5 +42,5 @@ def test_random_graphs(device, opset, tmp_path):
 
 @pytest.mark.parametrize(("seed", "device"), [*enumerate(PLACES)])
 def test_quantized_graphs(seed, device, tmp_path):
-    graphs = {name: quantized_graph(seed, name) for name in (QUANTIZERS * 2)[seed : seed + 2]}
+    graphs = {name: quantized_graph(seed, name) for name in QUANTIZERS}
     assert wrong_random_graphs(graphs, device, PLACES[device], tmp_path) == {}
